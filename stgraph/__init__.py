@@ -1,0 +1,37 @@
+"""Forecast industrial plants as sensor graphs.
+
+Names are imported when first used, so that `import stgraph` does not wait for torch.
+"""
+
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any
+
+_PUBLIC = {
+    "load_plant": "stgraph.plant.description",
+    "read": "stgraph.api.data",
+    "simulate": "stgraph.api.data",
+    "train": "stgraph.api.training",
+    "load": "stgraph.api.model",
+    "TrainedModel": "stgraph.api.model",
+    "Model": "stgraph.models.model",
+    "GraphBatch": "stgraph.data.batch",
+    "PlantGraph": "stgraph.data.batch",
+    "Recording": "stgraph.data.recording",
+    "StgraphError": "stgraph.errors",
+}
+__all__ = list(_PUBLIC)
+
+# A first import of the `simulate` folder would hide the function of that name, so get it over with.
+import_module("stgraph.simulate")
+del globals()["simulate"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'stgraph' has no attribute {name!r}")
+    return resolve_name(f"{_PUBLIC[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return __all__

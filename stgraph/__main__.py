@@ -1,0 +1,3 @@
+from stgraph.cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""Writing results: atomically, never over earlier ones unasked, and with text kept as text."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stgraph.errors import StgraphError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def check_free(path: Path, overwrite: bool, marker: str | None = None) -> None:
+    """Refuse a path that holds something. With `overwrite`, a folder must hold `marker`, the sign that we wrote it."""
+    if not path.exists() or (marker and path.is_dir() and not any(path.iterdir())):
+        return
+    if not (path.is_file() if marker is None else (path / marker).is_file()):
+        raise StgraphError(f"{path} exists and is not an earlier result of this kind; choose another path")
+    if not overwrite:
+        raise StgraphError(f"{path} already exists; choose another path, or ask to overwrite it (--overwrite)")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a path at which to write a file or folder; it takes the place of `path` once it is whole."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
+    try:
+        draft = staging / f"new{path.suffix}"
+        yield draft
+        if draft.is_dir() and path.is_dir():
+            path.rename(staging / "old")
+        draft.replace(path)
+    finally:
+        shutil.rmtree(staging)
+
+
+@contextmanager
+def work_folder(out: str | Path | None) -> Iterator[Path | None]:
+    """A hidden folder beside `out` for unfinished work. It stays if the block fails, for the next try to resume."""
+    if out is None:
+        yield None
+        return
+    path = Path(out).resolve()
+    folder = path.with_name(f".{path.name}.unfinished")
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def as_text(name: object) -> object:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    return f"'{name}" if isinstance(name, str) and name.startswith(FORMULA_STARTS) else name
+
+
+def write_table(table: "pd.DataFrame", path: Path) -> None:
+    """Write Parquet or CSV, by the path's ending. In CSV, times are ISO 8601 and names cannot act as formulas."""
+    import pandas as pd
+
+    with atomic(path) as draft:
+        if path.suffix == ".parquet":
+            table.to_parquet(draft, index=False)
+            return
+        table = table.copy(deep=False)
+        for name in table.select_dtypes(exclude=["number", "bool"]):
+            codes, distinct = pd.factorize(table[name])
+            texts = iso_times(distinct) if isinstance(distinct, pd.DatetimeIndex) else list(map(as_text, distinct))
+            table[name] = pd.Categorical.from_codes(codes, texts)
+        table.rename(columns=as_text).to_csv(draft, index=False, float_format="%.10g")
+
+
+def iso_times(times: "pd.DatetimeIndex") -> list[str]:
+    precision = "microseconds" if times.microsecond.any() else "seconds"
+    return [time.isoformat(timespec=precision) for time in times]

@@ -1,0 +1,1 @@
+"""Plant file to Plant: sensors, roles, the lagged graph and the physical prior."""

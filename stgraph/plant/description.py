@@ -1,0 +1,99 @@
+"""The plant file as written, before its patterns have met any data."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainSerializer, PrivateAttr, ValidationError, model_validator
+
+from stgraph import catalog
+from stgraph.errors import StgraphError, nearest
+from stgraph.plant.document import Document, Location, read_document
+from stgraph.plant.edge import Edge
+from stgraph.plant.fields import Duration, FieldError, Names, Section, Span, parse_duration, spelled
+from stgraph.plant.sensor import Sensor
+from stgraph.plant.sources import DataSettings
+from stgraph.settings import merge
+
+Step = Annotated[
+    timedelta | Literal["event"],
+    BeforeValidator(lambda text: text if text == "event" else parse_duration(text)),
+    PlainSerializer(spelled),
+]
+
+
+class PlantFile(Section):
+    name: str
+    step: Step
+    window: Span
+    horizon: Span
+    stages: dict[str, Names] = Field(min_length=1)
+    targets: Names = Field(min_length=1)
+    controls: Names = Field([])
+    broadcast: Names = Field([])
+    edges: list[Edge] = Field([])
+    sensors: dict[str, Sensor] = Field({})
+    sigma: Duration | None = None
+    data: DataSettings = DataSettings()
+    _document: Document = PrivateAttr(default_factory=Document)
+
+    @model_validator(mode="after")
+    def _positive(self) -> Self:
+        for key in ("step", "window", "sigma"):
+            if getattr(self, key) in (0, timedelta(0)):
+                raise FieldError(key, "must be more than zero")
+        return self
+
+    @classmethod
+    def parse(cls, content: Any, document: Document | None = None) -> Self:
+        document = document or Document()
+        if not isinstance(content, dict):
+            raise document.error((), "a plant file is a mapping with name, step, window, horizon, stages and targets")
+        try:
+            plant = cls.model_validate(content)
+        except ValidationError as error:
+            raise document.error(*_explain(error)) from None
+        plant._document = document
+        return plant
+
+    @property
+    def dataset(self) -> str | None:
+        """The entry of `datasets/` that supplies this plant's history, if it was loaded by a built-in name."""
+        return self._document.dataset
+
+    def content(self) -> dict[str, Any]:
+        """Plain data that `parse` reads back."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        return self.parse(merge(self.content(), changes), self._document)
+
+    def error(self, at: Location, message: str) -> StgraphError:
+        return self._document.error(at, message)
+
+
+def _explain(error: ValidationError) -> tuple[Location, str]:
+    first = error.errors()[0]
+    at, cause = tuple(first["loc"]), first.get("ctx", {}).get("error")
+    key = next((part for part in reversed(at) if isinstance(part, str)), "")
+    if isinstance(cause, FieldError):
+        return (*at, cause.key), str(cause) if repr(cause.key) in str(cause) else f"{cause.key}: {cause}"
+    if first["type"] == "missing":
+        return at, f"{key!r} is missing" if at[-1] == key else f"{key}: write the limits as [low, high]"
+    if first["type"] in ("model_type", "dict_type"):
+        return at, f"{key}: expected `key: value` pairs"
+    return at, f"{key}: {cause or first['msg'][0].lower() + first['msg'][1:]}"
+
+
+def load_plant(plant: str | Path) -> PlantFile:
+    """Read a plant file, given its path or a built-in name."""
+    path = Path(plant)
+    if path.is_file():
+        return PlantFile.parse(*read_document(path))
+    if not (dataset := catalog.entry("datasets", str(plant))):
+        hint = nearest(str(plant), [*catalog.files("datasets"), *map(str, path.parent.glob("*.y*ml"))])
+        raise StgraphError(f"{plant} is neither a file nor a built-in plant; {hint}")
+    content, document = read_document(catalog.files("graphs")[dataset["plant"]])
+    document.dataset = str(plant)
+    return PlantFile.parse(content, document)

@@ -1,0 +1,84 @@
+"""YAML text to plain data in which every scalar is a string and every item has a line."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from charset_normalizer import from_bytes
+
+from stgraph.errors import StgraphError
+
+MAX_BYTES = 2_000_000
+MAX_DEPTH = 20
+MAX_ITEMS = 200_000  # counted with aliases expanded
+
+Location = tuple[str | int, ...]
+
+
+@dataclass
+class Document:
+    """Where a description came from, so that a message can name the line."""
+
+    name: str = "plant"
+    lines: dict[Location, int] = field(default_factory=dict)
+    dataset: str | None = None  # the built-in name that it was loaded by
+
+    def error(self, at: Location, message: str) -> StgraphError:
+        known = (self.lines[at[:n]] for n in range(len(at), 0, -1) if at[:n] in self.lines)
+        return self.error_at_line(next(known, None), message)
+
+    def error_at_line(self, line: int | None, message: str) -> StgraphError:
+        return StgraphError(f"{self.name}{f', line {line}' if line else ''}: {message}")
+
+
+def read_document(path: Path) -> tuple[Any, Document]:
+    if path.stat().st_size > MAX_BYTES:
+        raise StgraphError(f"{path}: a plant file may hold {MAX_BYTES // 10**6} MB at most")
+    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252", "gb18030"], threshold=0.5).best()
+    if text is None:
+        raise StgraphError(f"{path}: this is not a text file; save the plant file as UTF-8")
+    return parse_document(str(text), str(path))
+
+
+def parse_document(text: str, name: str = "plant") -> tuple[Any, Document]:
+    document = Document(name)
+    try:
+        root = yaml.compose(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark if "flow" in (error.context or "") else error.problem_mark
+        hint = "indent with spaces" if "'\\t'" in str(error.problem) else "quote names that hold * : , # [ ] { } % or @"
+        raise document.error_at_line(mark.line + 1 if mark else None, f"{error.problem}; {hint}") from None
+    except yaml.reader.ReaderError as error:
+        raise document.error_at_line(text.count("\n", 0, error.position) + 1, error.reason) from None
+    except RecursionError:
+        raise document.error((), f"nested more than {MAX_DEPTH} levels deep") from None
+    return (_plain(root, (), document) if root else None), document
+
+
+def _plain(node: yaml.Node, at: Location, document: Document) -> Any:
+    document.lines.setdefault(at, node.start_mark.line + 1)
+    if len(at) > MAX_DEPTH:
+        raise document.error(at, f"nested more than {MAX_DEPTH} levels deep")
+    if len(document.lines) > MAX_ITEMS:
+        raise document.error(at, f"more than {MAX_ITEMS:,} items once aliases are expanded")
+    if isinstance(node, yaml.ScalarNode):
+        return None if not node.style and node.value in ("", "~", "null") else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, (*at, index), document) for index, item in enumerate(node.value)]
+    own: dict[str, Any] = {}
+    for key, value in node.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise document.error_at_line(line, "a key must be a name; quote names that hold [ ] { or }")
+        if key.value in own:
+            first = document.lines[(*at, key.value)]
+            raise document.error_at_line(line, f"{key.value!r} is repeated; it first stands on line {first}")
+        document.lines[(*at, key.value)] = line
+        own[key.value] = _plain(value, (*at, key.value), document)
+    bases = own.pop("<<", [])
+    for base in bases if isinstance(bases, list) else [bases]:
+        if not isinstance(base, dict):
+            raise document.error((*at, "<<"), "<< merges mappings only")
+        own = base | own
+    return own

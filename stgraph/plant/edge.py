@@ -1,0 +1,52 @@
+"""What the plant file may say about one edge."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
+
+from stgraph.plant.fields import QUANTITY, SECONDS_IN, Names, Section, parse_duration, spelled
+
+METRES_IN = {"mm": 0.001, "cm": 0.01, "m": 1.0, "km": 1000.0, "in": 0.0254, "ft": 0.3048}
+
+
+def _parse_lag(text: Any) -> timedelta | None:
+    return None if text in (None, "unknown") else parse_duration(text)
+
+
+def _parse_distance(text: Any) -> float:
+    match = re.fullmatch(QUANTITY, str(text).strip().lower())
+    if not match or match[2] not in METRES_IN:
+        raise ValueError(f"{text!r} is not a distance; write a number and a unit ({', '.join(METRES_IN)}), such as 3m")
+    return float(match[1]) * METRES_IN[match[2]]
+
+
+def metres_per_second(unit: str) -> float | None:
+    """The size of a unit of speed such as m/min, or None if it is not one."""
+    length, _, time = unit.lower().replace(" ", "").partition("/")
+    return METRES_IN[length] / SECONDS_IN[time] if length in METRES_IN and time in SECONDS_IN else None
+
+
+Lag = Annotated[timedelta | None, BeforeValidator(_parse_lag), PlainSerializer(spelled)]
+Distance = Annotated[float, BeforeValidator(_parse_distance), PlainSerializer(lambda metres: f"{metres:f}m")]
+
+
+class Edge(Section):
+    source: Names = Field([], alias="from")
+    target: Names = Field([], alias="to")
+    chain: Names = Field([])
+    lag: Lag = None
+    distance: Distance | None = None
+    speed: str | None = None
+    sign: Literal["positive", "negative"] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.source or self.target) if self.chain else not (self.source and self.target):
+            raise ValueError("an edge needs either `from` and `to`, or `chain`")
+        if (self.distance is None) != (self.speed is None):
+            raise ValueError("`distance` and `speed` go together")
+        if self.distance is not None and self.lag is not None:
+            raise ValueError("give either `lag`, or `distance` and `speed`")
+        return self

@@ -1,0 +1,32 @@
+"""Matching the plant file's names and patterns to columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from natsort import natsorted
+
+
+def fold(name: str) -> str:
+    """A name without the differences that nobody means: letter case, Unicode form, stray spaces, a guarding quote."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("'").split())
+
+
+class NameIndex:
+    """Finds names by pattern. Only * is special, since tags hold brackets and question marks."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.by_fold: dict[str, list[str]] = {}
+        for name in dict.fromkeys(names):
+            self.by_fold.setdefault(fold(name), []).append(name)
+
+    def match(self, pattern: str) -> list[str]:
+        """What a name or pattern stands for, in natural order. An exact spelling wins over a loose one."""
+        if same := self.by_fold.get(fold(pattern)):
+            return [pattern] if pattern in same else same
+        if "*" not in pattern:
+            return []
+        first, *middle, last = map(re.escape, fold(pattern).split("*"))
+        # Atomic groups keep a pattern with many stars from backtracking.
+        regex = re.compile(first + "".join(f"(?>.*?{part})" for part in middle) + f".*{last}")
+        return natsorted(name for folded, names in self.by_fold.items() if regex.fullmatch(folded) for name in names)

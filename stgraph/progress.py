@@ -1,0 +1,37 @@
+"""Progress bars and notes, on standard error."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+console = Console(stderr=True)
+log = logging.getLogger("stgraph")
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Show a bar while the block runs. Yields `update(completed, note="")`."""
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        *([MofNCompleteColumn()] if total else []),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+    )
+    shown = console.is_terminal or console.is_jupyter
+    with Progress(*columns, console=console, transient=True, disable=not shown, refresh_per_second=4) as bar:
+        task = bar.add_task(label, total=total, note="")
+        yield lambda completed, note="": bar.update(task, completed=completed, note=note)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(self.format(record), markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def show_notes() -> None:
+    """Print what the library logs, above any progress bar."""
+    log.handlers, log.level = [_Notes()], logging.INFO
