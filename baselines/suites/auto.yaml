@@ -1,0 +1,2 @@
+# The models that `auto` may blend.
+models: [ridge, lightgbm, lagnet]

@@ -1,0 +1,41 @@
+"""Training one model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stgraph.api.job import Job, PlantLike
+from stgraph.files import check_free, work_folder
+from stgraph.settings import Overrides
+
+if TYPE_CHECKING:
+    from stgraph.api.model import TrainedModel
+    from stgraph.data.reading import Data
+    from stgraph.data.recording import Recording
+
+
+def train(
+    plant: PlantLike,
+    data: "Data | Recording | None" = None,
+    model: str = "auto",
+    *,
+    seed: int = 0,
+    overrides: Overrides = (),
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> "TrainedModel":
+    """Fit a model. The last eighth of the rows validates, and the final fit then learns from those rows too.
+
+    With `out` the model is saved there, and a call that was killed goes on where it stopped.
+    """
+    job = Job.of(plant, overrides, models=[model])
+    from stgraph.api.model import TrainedModel
+    from stgraph.forecasting.fitter import Fitter
+    from stgraph.forecasting.storage import DESCRIPTION
+
+    if out is not None:
+        check_free(Path(out), overwrite, DESCRIPTION)
+    with work_folder(out) as folder:
+        trained = TrainedModel(Fitter(job.recording(data), [model], job.overrides, folder).fit(model, seed))
+        if out is not None:
+            trained.save(out, overwrite)
+    return trained

@@ -1,0 +1,28 @@
+"""Argument parsing only. Commands import what they need when they run, so that help and errors come at once."""
+
+import sys
+
+import typer
+
+from stgraph.cli import models
+from stgraph.errors import StgraphError
+
+app = typer.Typer(
+    help="Forecast industrial plants as sensor graphs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (models.train, models.backtest, models.forecast):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    from stgraph.progress import show_notes
+
+    show_notes()
+    try:
+        app(arguments, prog_name="stgraph")
+    except (StgraphError, OSError) as error:
+        sys.exit(f"stgraph: {' '.join(str(error).split())}")

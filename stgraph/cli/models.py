@@ -1,0 +1,54 @@
+"""Commands that train a model or forecast with one."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+import stgraph
+from stgraph.cli import options
+from stgraph.files import check_free, write_table
+
+
+def train(
+    plant: options.PlantArgument,
+    out: options.OutFolder,
+    overrides: options.OverrideWords = None,
+    data: options.OptionalData = None,
+    model: Annotated[str, Option(help="A model's name, or package.module:Class for your own.")] = "auto",
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Train one model and save it. Run it again after a kill and it resumes."""
+    stgraph.train(plant, data, model, seed=seed, overrides=overrides or (), out=out, overwrite=overwrite)
+    print(f"Saved {out}")
+
+
+def backtest(
+    model: options.ModelArgument,
+    data: options.Data,
+    out: options.OutFile,
+    since: Annotated[str | None, Option(help="The first origin, as 2024-03-31 or 2024-03-31T14:00.")] = None,
+    controls: Annotated[Literal["recorded", "held"], Option(help="The controls over each horizon.")] = "recorded",
+    level: options.Level = 0.9,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Forecast from every origin, beside what was measured."""
+    check_free(out, overwrite)
+    write_table(stgraph.load(model).backtest(data, since, controls, level), out)
+    print(f"Wrote {out}")
+
+
+def forecast(
+    model: options.ModelArgument,
+    data: options.Data,
+    out: options.OutFile,
+    plan: Annotated[list[Path] | None, Option(help="Future controls; repeat it to compare plans.")] = None,
+    level: options.Level = 0.9,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Forecast from the last row. Controls are held unless a plan moves them."""
+    check_free(out, overwrite)
+    plans = None if not plan else plan[0] if len(plan) == 1 else {str(path): path for path in plan}
+    write_table(stgraph.load(model).forecast(data, plans, level), out)
+    print(f"Wrote {out}")

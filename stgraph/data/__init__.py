@@ -1,0 +1,1 @@
+"""Files to Recording to GraphBatch."""

@@ -1,0 +1,88 @@
+"""A plant's history on its modelling clock."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from stgraph.errors import StgraphError
+from stgraph.plant.plant import Plant
+
+Table = NDArray[np.float64]
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Two views of the same rows, each with a column per sensor and NaN where there is nothing.
+
+    `values` holds the inputs as known at each row, and `age` how many steps before that row they were sampled.
+    `measured` holds the fresh measurements that are scored, at the row where they were sampled. The views differ
+    for late, held and cleaned values; otherwise they are one array. A run has a row for every step.
+    """
+
+    plant: Plant
+    times: pd.DatetimeIndex
+    run: Rows  # never falls from one row to the next
+    values: Table
+    age: NDArray[np.int32]
+    measured: Table
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, rows: slice) -> Self:
+        parts = {name: getattr(self, name)[rows] for name in ("times", "run", "values", "age", "measured")}
+        return replace(self, **parts)
+
+    def __repr__(self) -> str:
+        return f"<Recording of {self.plant.name}: {len(self):,} rows, {len(self.plant.sensors)} sensors>"
+
+    @cached_property
+    def mask(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.values)
+
+    @cached_property
+    def run_start(self) -> Rows:
+        """For each row, the first row of its run."""
+        return np.searchsorted(self.run, self.run, side="left")
+
+    @cached_property
+    def run_end(self) -> Rows:
+        """For each row, the last row of its run."""
+        return np.searchsorted(self.run, self.run, side="right") - 1
+
+    def origins(self, start: int = 0, stop: int | None = None) -> Rows:
+        """The rows from `start` at which a target is known and the horizon ends inside the run, before `stop`."""
+        rows = np.arange(len(self))
+        reach = rows + max(self.plant.horizons.values())
+        known = self.mask[:, self.plant.indices(self.plant.targets)].any(axis=1)
+        inside = (reach <= self.run_end) & (reach < (len(self) if stop is None else stop))
+        return rows[known & inside & (rows >= start)]
+
+    def row_at(self, time: str | pd.Timestamp) -> int:
+        """The first row at or after `time`, which is read in the recording's zone unless it names one."""
+        try:
+            moment = pd.to_datetime(time, format="ISO8601")
+        except ValueError:
+            raise StgraphError(f"{time!r} is not a time; write it as 2024-03-31 or 2024-03-31T14:00") from None
+        if moment.tz is None:
+            moment = moment.tz_localize(self.times.tz, ambiguous=True, nonexistent="shift_forward")
+        elif self.times.tz is None:
+            moment = moment.tz_convert(None)
+        return int(self.times.searchsorted(moment))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The aligned table: `time`, then each sensor's measurements."""
+        frame = pd.DataFrame(self.measured, columns=self.plant.sensors)
+        frame.insert(0, "time", self.times, allow_duplicates=True)
+        return frame
+
+
+def last_known_rows(known: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """For each cell, the latest row up to it at which its column was known; -1 before the first."""
+    rows = np.where(known, np.arange(len(known), dtype=np.int32)[:, None], np.int32(-1))
+    return np.maximum.accumulate(rows, axis=0, out=rows)

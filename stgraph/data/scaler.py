@@ -1,0 +1,50 @@
+"""Plant units to the standard units that models see."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from stgraph.data.recording import Recording, Table
+
+SAMPLE_ROWS = 20_000
+OUTLIER_REACH = 10  # in widths of the central 99% of the readings
+LIMIT = 100  # in deviations; keeps a wild reading from overflowing a model
+MIN_DAYS = 4
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Z-scores from training rows. A sensor that never varied there has spread 0 and reads as 0 ever after."""
+
+    centre: Table
+    spread: Table
+    daily: bool  # whether the training rows can tell time of day from a trend
+
+    @classmethod
+    def fit(cls, training: Recording) -> Self:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty sensors
+            centre, spread = np.nan_to_num([_moments(column) for column in training.values.T]).T
+        step = training.plant.step
+        daily = step < pd.Timedelta(days=1) and len(training) * step >= pd.Timedelta(days=MIN_DAYS)
+        return cls(centre.copy(), spread.copy(), daily)
+
+    def standardise(self, values: Table, columns: list[int] | slice = slice(None)) -> NDArray[np.float32]:
+        spread = self.spread[columns]
+        scaled = values - self.centre[columns]
+        scaled *= np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        return np.clip(scaled, -LIMIT, LIMIT, out=scaled).astype(np.float32)
+
+
+def _moments(column: Table) -> tuple[float, float]:
+    """Mean and deviation, with glitches such as 2.4e30 pulled in first."""
+    column = column[~np.isnan(column)]
+    if not len(column) or column.min() == column.max():
+        return (column[0] if len(column) else 0.0), 0.0
+    low, high = np.quantile(column[:: len(column) // SAMPLE_ROWS + 1], [0.005, 0.995])
+    if high > low:
+        column = column.clip(low - OUTLIER_REACH * (high - low), high + OUTLIER_REACH * (high - low))
+    return column.mean(), column.std()

@@ -1,0 +1,151 @@
+"""Gathering batches from a Recording by index."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from stgraph.data.batch import GraphBatch
+from stgraph.data.recording import Recording, Rows, Table, last_known_rows
+from stgraph.data.scaler import Scaler
+from stgraph.plant.plant import Plant
+
+CELLS_PER_BATCH = 500_000  # small enough that a network's activations stay near the cache
+
+
+def steps_ahead(plant: Plant) -> Rows:
+    """How far past the origin each output (horizon, target) lies; -1 beyond that target's own horizon.
+
+    A target with horizon 0 uses the first output for the origin itself.
+    """
+    horizons = np.array(list(plant.horizons.values()))
+    steps = np.arange(1, plant.horizon + 1)[:, None] - (horizons == 0)
+    return np.where(steps <= horizons, steps, -1)
+
+
+def actuals(recording: Recording, origins: Rows) -> Table:
+    """The measurements (origin, horizon, target) that forecasts are scored against; NaN where there is none."""
+    plant, steps = recording.plant, steps_ahead(recording.plant)
+    rows, end = origins[:, None, None] + steps, recording.run_end[origins, None, None]
+    measured = recording.measured[np.minimum(rows, end), plant.indices(plant.targets)]
+    return np.where((steps >= 0) & (rows <= end), measured, np.nan)
+
+
+class Windows:
+    """A recording in standard units, stored once on a device."""
+
+    def __init__(self, recording: Recording, scaler: Scaler, device: torch.device | str = "cpu") -> None:
+        self.recording, self.scaler, self.device = recording, scaler, torch.device(device)
+        plant = recording.plant
+        self.targets, self.controls = plant.indices(plant.targets), plant.indices(plant.controls)
+
+        newest = last_known_rows(recording.mask)
+        seen = newest >= recording.run_start[:, None]
+        values = np.take_along_axis(scaler.standardise(recording.values), newest, axis=0)
+        age = np.take_along_axis(recording.age, newest, axis=0) + (
+            np.arange(len(newest), dtype=np.int32)[:, None] - newest
+        )
+        # A target with no reading in this run falls back on the training mean.
+        last = np.take_along_axis(recording.values[:, self.targets], newest[:, self.targets], axis=0)
+        self.last: Table = np.where(seen[:, self.targets], last, scaler.centre[self.targets])
+
+        self.values = self._tensor(np.where(seen, values, np.float32(0)))
+        self.mask = self._tensor(recording.mask)
+        self.age = self._tensor(np.where(seen, age, plant.window).astype(np.float32))
+        self.run_start, self.run_end = self._tensor(recording.run_start), self._tensor(recording.run_end)
+        self.first_reading = self._tensor(_first_readings(recording, seen))
+        self.run = self._tensor(np.unique(recording.run, return_inverse=True)[1])
+        self.planned = self.values[:, self.controls]
+        self.measured = self._tensor(scaler.standardise(recording.measured[:, self.targets], self.targets))
+        self.steps = self._tensor(steps_ahead(plant))
+
+        wall = recording.times.tz_localize(None)
+        self.day_per_step = scaler.daily * (plant.step / pd.Timedelta(days=1))
+        self.clock = self._tensor(scaler.daily * ((wall - wall.normalize()) / pd.Timedelta(days=1)).to_numpy())
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
+
+    def batch(self, origins: Int[Tensor, " batch"], lookback: int, hold_controls: bool = False) -> GraphBatch:
+        origin = origins[:, None]
+        back = torch.arange(1 - lookback, 1, device=self.device)
+        ahead = torch.arange(1, len(self.steps) + 1, device=self.device)
+        wanted, start = origin + back, self.run_start[origin]
+        rows = wanted.maximum(start)
+        past, mask = _take(self.values, rows), _take(self.mask, rows)
+        first = self.first_reading[self.run[origins]]
+        if (early := (wanted[:, :1] < first).any(dim=1).nonzero()[:, 0]).numel():
+            since = first[early].minimum(origin[early])[:, None]
+            past[early] = self.values.gather(0, rows[early, :, None].maximum(since).flatten(0, 1)).view_as(past[early])
+            mask[early] &= (wanted >= start)[early, :, None]
+        future = origin.expand(-1, len(ahead)) if hold_controls else (origin + ahead).minimum(self.run_end[origin])
+        # Counted from the origin, since the time of a later event is not known yet.
+        clock = ((self.clock[origin] + torch.cat([back, ahead]).double() * self.day_per_step + 1e-9) % 1).float()
+        controls = _take(self.planned, future)
+        return GraphBatch(past, mask, self.age[origins], controls, clock[:, :lookback], clock[:, lookback:])
+
+    def labels(self, origins: Int[Tensor, " batch"]) -> Float[Tensor, "batch horizon target"]:
+        """`actuals` in standard units."""
+        rows, end = origins[:, None, None] + self.steps, self.run_end[origins, None, None]
+        measured = self.measured.gather(0, rows.minimum(end).clamp(min=0).flatten(0, 1)).view_as(rows)
+        return measured.where((self.steps >= 0) & (rows <= end), torch.nan)
+
+    def examples(self, start: int = 0, stop: int | None = None) -> "Examples":
+        """The origins from `start` that have something to score, all of it before `stop`."""
+        origins = self.recording.origins(start, stop)
+        fresh = np.pad(np.isfinite(self.recording.measured[:, self.targets]).cumsum(axis=0), ((1, 0), (0, 0)))
+        horizons, targets = np.array(list(self.recording.plant.horizons.values())), np.arange(len(self.targets))
+        origin = origins[:, None]
+        scored = fresh[origin + horizons + 1, targets] > fresh[origin + (horizons > 0), targets]
+        return Examples(self, self._tensor(origins[scored.any(axis=1)]))
+
+
+def _take(table: Tensor, rows: Tensor) -> Tensor:
+    return table.index_select(0, rows.flatten()).view(*rows.shape, table.shape[1])
+
+
+def _first_readings(recording: Recording, seen: np.ndarray) -> Rows:
+    """The row of each sensor's first reading in each run; the run's first row if it has none."""
+    starts = np.unique(recording.run_start)
+    unseen = np.add.reduceat(~seen, starts, axis=0, dtype=np.int64)
+    return starts[:, None] + np.where(seen[recording.run_end[starts]], unseen, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Origins of one recording, in time order."""
+
+    windows: Windows
+    origins: Int[Tensor, " origin"]
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def __getitem__(self, chosen: slice | Tensor) -> Self:
+        return replace(self, origins=self.origins[chosen])
+
+    def thinned(self, most: int) -> Self:
+        """At most `most` origins, evenly spread."""
+        return self if len(self) <= most else self[torch.linspace(0, len(self) - 1, most).round().long()]
+
+    @cached_property
+    def labels(self) -> Float[Tensor, "origin horizon target"]:
+        return self.windows.labels(self.origins)
+
+    @cached_property
+    def last(self) -> Float[Tensor, "origin 1 target"]:
+        return self.windows.values[self.origins[:, None], self.windows.targets][:, None]
+
+    def batch(self, lookback: int, hold_controls: bool = False) -> GraphBatch:
+        return self.windows.batch(self.origins, lookback, hold_controls)
+
+    def batches(self, lookback: int, hold_controls: bool = False) -> Iterator[GraphBatch]:
+        size = min(256, max(1, CELLS_PER_BATCH // (lookback * self.windows.values.shape[1])))
+        for origins in self.origins.split(size):
+            yield self.windows.batch(origins, lookback, hold_controls)

@@ -1,0 +1,1 @@
+"""Backtests, benchmarks and significance."""

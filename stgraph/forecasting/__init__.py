@@ -1,0 +1,1 @@
+"""The Forecaster: fitted members, blending, intervals and the saved form."""

@@ -1,0 +1,74 @@
+"""Fitted members behind one call, from plant units to plant units."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from stgraph.data.batch import GraphBatch, PlantGraph
+from stgraph.data.recording import Recording, Rows, Table
+from stgraph.data.windows import Examples, Windows
+from stgraph.errors import StgraphError
+from stgraph.plant.plant import Plant
+from stgraph.training.fitting import Member
+
+
+@dataclass(frozen=True, eq=False)
+class Forecaster:
+    name: str
+    graph: PlantGraph
+    members: list[Member]
+    weights: Table  # (member, target); a target with no weight gets its last value
+    quantiles: dict[str, Table]  # of validation errors, for each control mode
+    trained_on: tuple[pd.Timestamp, pd.Timestamp]
+
+    @property
+    def plant(self) -> Plant:
+        return self.graph.plant
+
+    @property
+    def lookback(self) -> int:
+        return max(member.model.lookback for member in self.members)
+
+    @property
+    def device(self) -> torch.device:
+        tensors = (tensor for member in self.members for tensor in member.model.state_dict().values())
+        return next((tensor.device for tensor in tensors), torch.device("cpu"))
+
+    def windows(self, recording: Recording) -> Windows:
+        return Windows(recording, self.graph.scaler, self.device)
+
+    @torch.no_grad()
+    def change(self, batch: GraphBatch) -> Table:
+        """How far each target will lie from its last value, in plant units. The batch looks `lookback` rows back."""
+        last = batch.past[:, -1:, self.graph.targets]
+        change = np.zeros((len(batch), self.graph.horizon, len(self.graph.targets)))
+        for member, weights in zip(self.members, self.weights, strict=True):
+            if weights.any():
+                change += weights * (member.model(batch.recent(member.model.lookback)) - last).cpu().numpy()
+        if not np.isfinite(change).all():
+            raise StgraphError(f"{self.name} gave a forecast that is not finite; train it again")
+        return change * self.graph.scaler.spread[self.graph.targets]
+
+    def predict_at(self, windows: Windows, origins: Rows, hold_controls: bool = False) -> Table:
+        """Forecasts (origin, horizon, target) with the recorded controls, or with controls held."""
+        examples = Examples(windows, _tensor(origins, windows))
+        changes = [self.change(batch) for batch in examples.batches(self.lookback, hold_controls)]
+        return windows.last[origins, None] + np.concatenate(changes)
+
+    def predict(self, history: Recording, plans: Table) -> Table:
+        """Forecasts (plan, horizon, target) from the last row, for plans (plan, horizon, control).
+
+        A control is held where its plan is NaN.
+        """
+        windows = self.windows(history)
+        origins = _tensor(np.full(len(plans), len(history) - 1), windows)
+        held = windows.batch(origins, self.lookback, hold_controls=True)
+        planned = _tensor(self.graph.scaler.standardise(plans, self.graph.controls), windows)
+        return windows.last[-1] + self.change(replace(held, controls=planned.where(planned.isfinite(), held.controls)))
+
+
+def _tensor(array: np.ndarray, windows: Windows) -> Tensor:
+    return torch.tensor(array, device=windows.device)

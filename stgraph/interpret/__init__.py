@@ -1,0 +1,1 @@
+"""What a model learned: adjacency, lags and influence."""

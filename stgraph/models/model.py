@@ -1,0 +1,50 @@
+"""What every model is."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from stgraph.data.batch import GraphBatch, PlantGraph
+from stgraph.data.windows import Examples
+
+
+@dataclass(frozen=True)
+class NoSettings:
+    pass
+
+
+class Model(nn.Module):
+    """Forecasts the targets from a `GraphBatch`, in standard units.
+
+    The trainer calls `solve`, then runs gradient descent on any parameters. All that is learned lives in
+    `state_dict()`; `settings` and `graph` rebuild the rest.
+    """
+
+    Settings: ClassVar[type] = NoSettings
+    uses_controls: ClassVar[bool] = True
+
+    def __init__(self, settings: Any, graph: PlantGraph) -> None:
+        super().__init__()
+        self.settings, self.graph = settings, graph
+        self.lookback = graph.window
+
+    def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
+        raise NotImplementedError
+
+    def solve(self, training: Examples, validation: Examples | None) -> None:
+        """Fit what needs no gradients. In the final fit `validation` is None: keep the choices that it made."""
+
+    def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
+        """The graphs that the model uses, by name, averaged over the batch. Rows act on columns."""
+        return {}
+
+    def last(self, batch: GraphBatch) -> Float[Tensor, "batch 1 target"]:
+        return batch.past[:, -1:, self.graph.targets]
+
+    @torch.no_grad()
+    def predict(self, examples: Examples, hold_controls: bool = False) -> Float[Tensor, "origin horizon target"]:
+        self.eval()
+        return torch.cat([self(batch) for batch in examples.batches(self.lookback, hold_controls)])

@@ -1,0 +1,35 @@
+"""Models by name."""
+
+from pkgutil import resolve_name
+
+from stgraph.errors import StgraphError, nearest
+from stgraph.models.model import Model
+
+MODELS = {
+    "last": "naive:Last",
+    "ha": "naive:HistoricalAverage",
+    "hi": "naive:HistoricalInertia",
+    "ridge": "ridge:Ridge",
+    "lightgbm": "boosting:LightGBM",
+    "lstm": "recurrent:LSTM",
+    "gru": "recurrent:GRU",
+    "agcrn": "agcrn:AGCRN",
+    "gwnet": "gwnet:GraphWaveNet",
+    "promix": "promix:ProMix",
+    "lagnet": "lagnet:LagNet",
+}
+
+
+def model_class(name: str) -> type[Model]:
+    """A built-in model, or one of the user's own as `package.module:Class`."""
+    if name in MODELS:
+        return resolve_name(f"stgraph.models.{MODELS[name]}")
+    if ":" not in name:
+        raise StgraphError(f"there is no model {name!r}; {nearest(name, [*MODELS, 'auto'])}")
+    try:
+        found = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise StgraphError(f"cannot import the model {name!r}: {error}; is its folder on PYTHONPATH?") from None
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise StgraphError(f"{name} is not a subclass of stgraph.Model")
+    return found

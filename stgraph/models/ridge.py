@@ -1,0 +1,44 @@
+"""Ridge regression from the window and the future controls to each target's change."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from pydantic import PositiveFloat
+from torch import Tensor, nn
+
+from stgraph.data.batch import GraphBatch, PlantGraph
+from stgraph.data.windows import Examples
+from stgraph.models.model import Model
+from stgraph.nn.least_squares import LeastSquares
+
+
+class Ridge(Model):
+    @dataclass(frozen=True)
+    class Settings:
+        penalties: tuple[PositiveFloat, ...] = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
+
+    def __init__(self, settings: Settings, graph: PlantGraph) -> None:
+        super().__init__(settings, graph)
+        features = graph.window * graph.nodes + graph.horizon * len(graph.controls)
+        self.weights = nn.Buffer(torch.zeros(features, graph.horizon * len(graph.targets)))
+        self.bias = nn.Buffer(torch.zeros(graph.horizon * len(graph.targets)))
+        self.penalty = nn.Buffer(torch.ones(len(graph.targets)))
+
+    def features(self, batch: GraphBatch) -> Float[Tensor, "batch feature"]:
+        return torch.cat([batch.past.flatten(1), batch.controls.flatten(1)], dim=1)
+
+    def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
+        change = torch.addmm(self.bias, self.features(batch), self.weights)
+        return self.last(batch) + change.unflatten(1, (self.graph.horizon, -1))
+
+    def solve(self, training: Examples, validation: Examples | None) -> None:
+        problem = LeastSquares(self.features(training.batch(self.lookback)))
+        changes = (training.labels - training.last).flatten(1)
+        if validation:
+            errors = []
+            for penalty in self.settings.penalties:
+                self.weights, self.bias = problem.solve(changes, changes.new_tensor([penalty]))
+                errors.append((self.predict(validation) - validation.labels).abs().nansum(dim=(0, 1)))
+            self.penalty = changes.new_tensor(self.settings.penalties)[torch.stack(errors).argmin(dim=0)]
+        self.weights, self.bias = problem.solve(changes, self.penalty.repeat(self.graph.horizon))

@@ -1,0 +1,45 @@
+"""Ridge regression for many outputs that share their features but not their missing labels."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+CONJUGATE_STEPS = 8
+
+
+class LeastSquares:
+    """Works in the features' principal axes, where an output with every label is solved by one division."""
+
+    def __init__(self, features: Float[Tensor, "row feature"]) -> None:
+        self.centre = features.mean(dim=0)
+        centred = features - self.centre
+        tall = len(centred) >= centred.shape[1]
+        gram = centred.T @ centred if tall else centred @ centred.T
+        energy, vectors = torch.linalg.eigh(gram)
+        kept = energy > 1e-7 * energy[-1].clamp(min=1e-6)
+        energy, vectors = energy[kept], vectors[:, kept]
+        self.axes = vectors if tall else centred.T @ vectors / energy.sqrt()
+        self.design = torch.cat([centred @ self.axes, centred.new_ones(len(centred), 1)], dim=1)
+        self.variance = torch.cat([energy / len(centred), energy.new_ones(1)])[:, None]
+        self.penalised = torch.cat([torch.ones_like(energy), energy.new_zeros(1)])[:, None]
+
+    def solve(
+        self, labels: Float[Tensor, "row output"], penalty: Float[Tensor, "#output"]
+    ) -> tuple[Float[Tensor, "feature output"], Float[Tensor, " output"]]:
+        """Weights and bias that minimise the mean squared error over finite labels plus `penalty`·‖weights‖²."""
+        present = labels.isfinite()
+        share = present / present.sum(dim=0).clamp(min=1)
+        ridge = self.penalised * penalty
+        residual = self.design.T @ (share * labels.nan_to_num())
+        solution, direction, previous = torch.zeros_like(residual), torch.zeros_like(residual), 1.0
+        if present.all():
+            solution = residual / (self.variance + ridge)
+        for _ in range(0 if present.all() else CONJUGATE_STEPS):
+            scaled = residual / (self.variance + ridge)
+            size = (residual * scaled).sum(dim=0) + 1e-30
+            direction, previous = scaled + size / previous * direction, size
+            curved = self.design.T @ (share * (self.design @ direction)) + ridge * direction
+            length = size / ((direction * curved).sum(dim=0) + 1e-30)
+            solution, residual = solution + length * direction, residual - length * curved
+        weights = self.axes @ solution[:-1]
+        return weights, solution[-1] - self.centre @ weights

@@ -1,0 +1,1 @@
+"""Physical models of the built-in plants."""

@@ -1,0 +1,1 @@
+"""The one trainer, its losses and metrics, and what is estimated before it starts."""

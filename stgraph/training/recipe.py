@@ -1,0 +1,49 @@
+"""Which model to build, and the settings of it and its trainer."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import torch
+
+from stgraph import catalog
+from stgraph.data.batch import PlantGraph
+from stgraph.errors import StgraphError, nearest
+from stgraph.models.model import Model
+from stgraph.models.registry import model_class
+from stgraph.settings import Groups, build, merge
+from stgraph.training.trainer import TrainerSettings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    settings: Any
+    trainer: TrainerSettings
+
+    def build(self, graph: PlantGraph, seed: int = 0) -> Model:
+        torch.manual_seed(seed)
+        return model_class(self.name)(self.settings, graph)
+
+
+def recipes(names: list[str], overrides: Groups) -> dict[str, Recipe]:
+    """Settings by model name: its file in `baselines/`, under `model.*` and `trainer.*`, under its own overrides."""
+    valid = {name: [field.name for field in fields(model_class(name).Settings)] for name in names}
+    shared = overrides.get("model", {})
+    for key in shared:
+        if not any(key in keys for keys in valid.values()):
+            every = [key for keys in valid.values() for key in keys]
+            raise StgraphError(f"there is no setting model.{key}; {nearest(key, every) if every else 'remove it'}")
+
+    def recipe(name: str) -> Recipe:
+        published, own = catalog.entry("baselines", name), dict(overrides.get(name, {}))
+        own_trainer = merge({"trainer": {}}, own)["trainer"]
+        if not isinstance(own_trainer, dict):
+            raise StgraphError(f"{name}.trainer is a group of settings; write {name}.trainer.SETTING={own_trainer}")
+        own.pop("trainer", None)
+        trainer = merge(published.get("trainer", {}), overrides.get("trainer", {}), own_trainer)
+        settings = merge(published.get("model", {}), {key: shared[key] for key in shared if key in valid[name]}, own)
+        return Recipe(
+            name, build(model_class(name).Settings, settings, name), build(TrainerSettings, trainer, "trainer")
+        )
+
+    return {name: recipe(name) for name in names}

@@ -1,0 +1,69 @@
+"""The rows that a fit may see, divided into training and validation, with all that is estimated from them."""
+
+import hashlib
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from stgraph.data.batch import PlantGraph
+from stgraph.data.recording import Recording
+from stgraph.data.scaler import Scaler
+from stgraph.data.windows import Windows
+from stgraph.errors import StgraphError
+from stgraph.progress import log
+from stgraph.training.discovery import estimate_links
+
+MIN_TRAINING_WINDOWS = 8
+
+
+class Split:
+    """By default the last eighth of the rows validates."""
+
+    def __init__(self, recording: Recording, device: torch.device, validation_start: int | None = None) -> None:
+        self.recording = recording
+        self.boundary = len(recording) * 7 // 8 if validation_start is None else validation_start
+        plant = recording.plant
+        if not self.boundary:
+            raise self._too_few_rows()
+        self.training_rows = recording[: self.boundary]
+        self.scaler = Scaler.fit(self.training_rows)
+        self.windows = Windows(recording, self.scaler, device)
+        self._check_sensors()
+        self.training = self.windows.examples(stop=self.boundary)
+        # An origin just before the boundary is scored on validation rows alone, unless it is scored on its own row.
+        self.validation = self.windows.examples(start=self.boundary - min(1, *plant.horizons.values()))
+        self.everything = self.windows.examples()
+        if len(self.training) < MIN_TRAINING_WINDOWS or not len(self.validation):
+            raise self._too_few_rows()
+
+    def _too_few_rows(self) -> StgraphError:
+        horizon, runs = self.recording.plant.horizon, len(np.unique(self.recording.run))
+        return StgraphError(
+            f"too few rows: {len(self.recording)} to learn from in {runs} run(s); a horizon of {horizon} steps needs "
+            f"about {8 * (horizon + 1)} in one run, with targets measured in both the first seven eighths and the last"
+        )
+
+    def _check_sensors(self) -> None:
+        plant, empty = self.recording.plant, ~self.training_rows.mask.any(axis=0)
+        for target in plant.targets:
+            if empty[plant.position[target]]:
+                raise StgraphError(f"the target {target!r} has no reading in the training rows; drop it from `targets`")
+        for what, chosen in (("empty", empty), ("constant", ~empty & (self.scaler.spread == 0))):
+            if names := [plant.sensors[index] for index in np.flatnonzero(chosen)]:
+                log.warning("%s in the training rows, so not learned from: %s", what, ", ".join(names))
+
+    @cached_property
+    def graph(self) -> PlantGraph:
+        return PlantGraph(self.recording.plant, estimate_links(self.training_rows, self.scaler), self.scaler)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when anything that a fit depends on does."""
+        recording = self.recording
+        digest = hashlib.blake2b(
+            repr((recording.plant.file.content(), recording.plant.sensors, self.boundary)).encode()
+        )
+        for array in (recording.times.asi8, recording.run, recording.values, recording.measured):
+            digest.update(np.ascontiguousarray(array))
+        return digest.hexdigest()

@@ -1,0 +1,19 @@
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real plant data, which has no open licence and so lies outside the project."""
+    if not SHARED.is_dir():
+        pytest.skip("the real plant data is not beside the checkout")
+    return SHARED
