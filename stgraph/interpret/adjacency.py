@@ -1,0 +1,44 @@
+"""The graphs inside a trained model, as labelled tables. Rows act on columns."""
+
+import pandas as pd
+import torch
+
+from stgraph.data.batch import GraphBatch
+from stgraph.data.recording import Recording
+from stgraph.data.windows import Examples
+from stgraph.errors import StgraphError
+from stgraph.forecasting.forecaster import Forecaster
+from stgraph.models.model import Model
+
+WINDOWS = 256
+CELLS_PER_BATCH = 8_000_000  # a dynamic graph has a cell per sample and pair of sensors
+
+
+@torch.no_grad()
+def adjacency(forecaster: Forecaster, recording: Recording, start: int = 0) -> dict[str, pd.DataFrame]:
+    """`prior`, then each graph of the model by name, averaged over windows spread evenly from row `start` on.
+
+    Where several members of a blend have graphs, a name starts with its member's, as in `promix static`.
+    """
+    graph, origins = forecaster.graph, recording.origins(start)
+    if not len(origins):
+        raise StgraphError(f"too few rows: a graph needs a known target and {graph.horizon} more rows after it")
+    windows = forecaster.windows(recording)
+    examples = Examples(windows, torch.tensor(origins, device=windows.device)).thinned(WINDOWS)
+    batch = examples.batch(forecaster.lookback)
+    found = {each.recipe.name: graphs for each in forecaster.members if (graphs := _averaged(each.model, batch))}
+    matrices = {"prior": graph.prior}
+    for member, graphs in found.items():
+        matrices |= {f"{member} {name}" if len(found) > 1 else name: matrix for name, matrix in graphs.items()}
+    sources, targets = (pd.Index(graph.plant.sensors, name=axis) for axis in ("source", "target"))
+    return {name: pd.DataFrame(matrix.cpu().double().numpy(), sources, targets) for name, matrix in matrices.items()}
+
+
+def _averaged(model: Model, batch: GraphBatch) -> dict[str, torch.Tensor]:
+    total: dict[str, torch.Tensor] = {}
+    size = max(1, CELLS_PER_BATCH // model.graph.nodes**2)
+    for first in range(0, len(batch), size):
+        part = batch[first : first + size].recent(model.lookback)
+        for name, matrix in model.adjacency(part).items():
+            total[name] = total.get(name, 0) + matrix * (len(part) / len(batch))
+    return total
