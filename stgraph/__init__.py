@@ -11,6 +11,7 @@ _PUBLIC = {
     "load_plant": "stgraph.plant.description",
     "read": "stgraph.api.data",
     "simulate": "stgraph.api.data",
+    "simulator": "stgraph.api.data",
     "train": "stgraph.api.training",
     "load": "stgraph.api.model",
     "TrainedModel": "stgraph.api.model",

@@ -6,10 +6,23 @@ from stgraph.api.job import Job, PlantLike
 from stgraph.settings import Overrides
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from stgraph.data.reading import Data
     from stgraph.data.recording import Recording
+    from stgraph.simulate.base import Simulator
 
 
 def read(plant: PlantLike, data: "Data | None" = None, *, overrides: Overrides = ()) -> "Recording":
     """Bring files, folders or DataFrames onto the plant's clock. Without data, a built-in plant supplies its own."""
     return Job.of(plant, overrides).recording(data)
+
+
+def simulator(plant: PlantLike, *, seed: int | None = None, overrides: Overrides = ()) -> "Simulator":
+    """A built-in plant's physical model, to be stepped under outside control."""
+    return Job.of(plant, overrides).simulator(seed)
+
+
+def simulate(plant: PlantLike, *, seed: int | None = None, overrides: Overrides = ()) -> "pd.DataFrame":
+    """A built-in plant's history under its simulated operator, as a historian would export it."""
+    return simulator(plant, seed=seed, overrides=overrides).history()

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stgraph import catalog
+from stgraph.errors import StgraphError
 from stgraph.plant.description import PlantFile, load_plant
 from stgraph.settings import Groups, Overrides, parse_overrides
 
 if TYPE_CHECKING:
     from stgraph.data.reading import Data
     from stgraph.data.recording import Recording
+    from stgraph.simulate.base import Simulator
 
 PlantLike = PlantFile | str | Path
 
@@ -31,11 +33,42 @@ class Job:
         file = file.changed(parsed["plant"]) if "plant" in parsed else file
         return cls(file, parsed)
 
+    def simulator(self, seed: int | None = None) -> "Simulator":
+        from stgraph.simulate.registry import create, simulated
+
+        if self.plant.dataset is None:
+            raise StgraphError(f"only built-in plants can be simulated; choose from {', '.join(simulated())}")
+        changes = self.overrides.get("simulator", {})
+        if seed is not None and changes.get("seed", seed) != seed:
+            raise StgraphError(f"the seed is given twice, as {seed} and as simulator.seed={changes['seed']}")
+        return create(self.plant.dataset, changes if seed is None else changes | {"seed": seed})
+
+    def data(self, given: "Data | None") -> "Data":
+        """The data given or, without any, what a built-in plant supplies."""
+        if given is not None:
+            self._refuse_simulator_settings()
+            return given
+        if self.plant.dataset is None:
+            raise StgraphError(
+                f"plant {self.plant.name!r} is not built in, so it needs its history; give it with --data"
+            )
+        return self.simulator().history()
+
     def recording(self, data: "Data | Recording | None") -> "Recording":
-        """Without data, a built-in plant is simulated."""
         from stgraph.data.reading import read
         from stgraph.data.recording import Recording
 
-        if isinstance(data, Recording):
-            return data
-        return read(self.plant, data)
+        if not isinstance(data, Recording):
+            return read(self.plant, self.data(data))
+        self._refuse_simulator_settings()
+        ours, theirs = self.plant.model_dump(), data.plant.file.model_dump()
+        if differing := [key for key in ours if ours[key] != theirs[key]]:
+            raise StgraphError(
+                f"this recording was read with another plant, which differs in {', '.join(differing)}; "
+                "read the data again with this one, or pass the files or the DataFrame themselves"
+            )
+        return data
+
+    def _refuse_simulator_settings(self) -> None:
+        if keys := self.overrides.get("simulator"):
+            raise StgraphError(f"simulator.{next(iter(keys))} has no effect on recorded data; leave one of them out")
