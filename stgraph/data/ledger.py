@@ -1,0 +1,29 @@
+"""The account of a reading: what was taken, masked, dropped and ignored, and why."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Masked:
+    """Samples of one sensor that became missing for one reason: `counts[i]` of them in the step ending `times[i]`."""
+
+    sensor: str
+    reason: str  # status text, bad quality, sentinel, wild value, outside valid, unknown state or repeated time
+    times: pd.DatetimeIndex
+    counts: list[int]
+    example: str = ""
+
+
+@dataclass(eq=False)
+class Ledger:
+    """Counts are of samples as the files hold them, before they are gathered into steps. Blanks are not counted."""
+
+    rows: Counter[str] = field(default_factory=Counter)  # by file
+    dropped: Counter[tuple[str, str]] = field(default_factory=Counter)  # rows, by file and reason
+    read: dict[str, int] = field(default_factory=dict)  # good samples, by sensor
+    masked: list[Masked] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # columns and tags that no sensor takes
+    notes: list[str] = field(default_factory=list)  # what was decided along the way, a sentence each
