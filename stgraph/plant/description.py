@@ -11,9 +11,10 @@ from stgraph import catalog
 from stgraph.errors import StgraphError, nearest
 from stgraph.plant.document import Document, Location, read_document
 from stgraph.plant.edge import Edge
-from stgraph.plant.fields import Duration, FieldError, Names, Section, Span, parse_duration, spelled
+from stgraph.plant.fields import Duration, FieldError, Names, Section, Span, as_list, parse_duration, spelled
 from stgraph.plant.sensor import Sensor
 from stgraph.plant.sources import DataSettings
+from stgraph.plant.stoppage import Stoppage
 from stgraph.settings import merge
 
 Step = Annotated[
@@ -34,6 +35,7 @@ class PlantFile(Section):
     broadcast: Names = Field([])
     edges: list[Edge] = Field([])
     sensors: dict[str, Sensor] = Field({})
+    stopped: Annotated[list[Stoppage], BeforeValidator(as_list)] = Field([])
     sigma: Duration | None = None
     data: DataSettings = DataSettings()
     _document: Document = PrivateAttr(default_factory=Document)

@@ -2,9 +2,18 @@
 
 import re
 from datetime import timedelta
+from math import isfinite
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, model_validator
+from pydantic import (
+    AfterValidator,
+    AllowInfNan,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    model_validator,
+)
 
 from stgraph.errors import nearest
 
@@ -81,11 +90,28 @@ def _parse_span(text: Any) -> int | timedelta:
 def _listed(names: Any) -> Any:
     if isinstance(names, list) and any(isinstance(name, dict | list) for name in names):
         raise ValueError("expected a list of names; quote names that hold : [ ] { or }")
-    return [names] if isinstance(names, str) else names
+    return as_list(names)
+
+
+def as_list(given: Any) -> Any:
+    """One item may stand for a list of one."""
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _positive(span: int | timedelta) -> int | timedelta:
+    if not span:
+        raise ValueError("must be more than zero")
+    return span
+
+
+def _pair(limits: Any) -> Any:
+    if not isinstance(limits, list | tuple) or len(limits) != 2:
+        raise ValueError("write the limits as [low, high]")
+    return [limit.replace(".inf", "inf") if isinstance(limit, str) else limit for limit in limits]
 
 
 def _rising(limits: tuple[float, float]) -> tuple[float, float]:
-    if limits[0] >= limits[1]:
+    if not limits[0] < limits[1]:
         raise ValueError("write the limits as [low, high]")
     return limits
 
@@ -99,4 +125,9 @@ Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer
 Span = Annotated[int | timedelta, BeforeValidator(_parse_span), PlainSerializer(spelled)]
 """A duration or a number of steps."""
 Names = Annotated[list[str], BeforeValidator(_listed)]
-Limits = Annotated[tuple[float, float], AfterValidator(_rising)]
+PositiveSpan = Annotated[Span, AfterValidator(_positive)]
+Numbers = Annotated[list[float], BeforeValidator(as_list)]
+Limits = Annotated[tuple[float, float], BeforeValidator(_pair), AfterValidator(_rising)]
+Bound = Annotated[float, AllowInfNan(), PlainSerializer(lambda bound: bound if isfinite(bound) else str(bound))]
+OpenLimits = Annotated[tuple[Bound, Bound], BeforeValidator(_pair), AfterValidator(_rising)]
+"""Either end may be infinite."""

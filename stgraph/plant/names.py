@@ -17,8 +17,12 @@ class NameIndex:
 
     def __init__(self, names: Iterable[str]) -> None:
         self.by_fold: dict[str, list[str]] = {}
-        for name in dict.fromkeys(names):
+        for name in sorted(set(names)):
             self.by_fold.setdefault(fold(name), []).append(name)
+
+    def __contains__(self, name: str) -> bool:
+        """Whether a name is there in just this spelling."""
+        return name in self.by_fold.get(fold(name), ())
 
     def match(self, pattern: str) -> list[str]:
         """What a name or pattern stands for, in natural order. An exact spelling wins over a loose one."""

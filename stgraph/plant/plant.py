@@ -1,14 +1,21 @@
 """A plant whose patterns have been resolved to sensors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-import networkx as nx
-
-from stgraph.plant.description import PlantFile
+from stgraph.plant.derived import Derived
 from stgraph.plant.fields import in_steps
 from stgraph.plant.sensor import Sensor
+from stgraph.plant.stoppage import Stoppage
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from stgraph.plant.description import PlantFile
+
+ELAPSED = "seconds_since_last_row"  # the sensor that `step: event` adds
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Link:
 
 @dataclass(frozen=True, eq=False)
 class Plant:
-    file: PlantFile
+    file: "PlantFile"
     step: timedelta  # with `step: event`, the usual time between rows
     stages: dict[str, list[str]]
     targets: list[str]
@@ -35,6 +42,7 @@ class Plant:
     broadcast: list[str]
     details: dict[str, Sensor]
     links: list[Link]
+    stoppages: list[Stoppage] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -43,6 +51,25 @@ class Plant:
     @cached_property
     def sensors(self) -> list[str]:
         return [sensor for members in self.stages.values() for sensor in members]
+
+    @cached_property
+    def derived(self) -> dict[str, Derived]:
+        """The computed sensors, each after those that it needs."""
+        return {sensor: detail.derived for sensor, detail in self.details.items() if detail.derived}
+
+    @cached_property
+    def tags(self) -> list[str]:
+        """The sensors that are read from the data."""
+        return [sensor for sensor in self.sensors if sensor not in self.derived and sensor != ELAPSED]
+
+    @cached_property
+    def late(self) -> set[str]:
+        """The sensors that are known only some time after they were sampled."""
+        late = {sensor for sensor, detail in self.details.items() if detail.delay or detail.reported}
+        for sensor, formula in self.derived.items():
+            if late.intersection(formula.inputs):
+                late.add(sensor)
+        return late
 
     @cached_property
     def position(self) -> dict[str, int]:
@@ -70,8 +97,10 @@ class Plant:
     def horizon(self) -> int:
         return max(1, *self.horizons.values())
 
-    def graph(self) -> nx.DiGraph:
+    def graph(self) -> "nx.DiGraph":
         """Sensors with their stage and role, and the links between them."""
+        import networkx as nx
+
         roles = dict.fromkeys(self.targets, "target") | dict.fromkeys(self.controls, "control")
         graph = nx.DiGraph(name=self.name)
         for stage, members in self.stages.items():

@@ -38,4 +38,6 @@ def physical_prior(plant: Plant, links: list[Link] | None = None) -> NDArray[np.
     for stage in plant.stages.keys() - ordered:
         members = plant.indices(plant.stages[stage])
         prior[np.ix_(members, members)] = 1
+    for sensor, formula in plant.derived.items():
+        prior[plant.indices(formula.inputs), plant.position[sensor]] = 1
     return np.where(prior < CUTOFF, 0, prior).astype(np.float32)

@@ -1,19 +1,42 @@
 """What the plant file may say about one sensor."""
 
 from datetime import timedelta
+from typing import Literal
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
-from stgraph.plant.fields import Duration, Limits, Names, Section, Span
+from stgraph.plant.derived import Derived
+from stgraph.plant.fields import Duration, Limits, Names, Numbers, OpenLimits, PositiveSpan, Section, Span
+
+INPUT_RULES = ("max_rate", "iqr", "hampel", "frozen", "smooth")
 
 
 class Sensor(Section):
     unit: str = ""
-    aliases: Names = []  # noqa: RUF012
-    valid: Limits | None = None
+    horizon: Span | None = None
+    derived: Derived | None = None
+
+    # How it is read.
+    aliases: Names = Field([])
+    aggregate: Literal["mean", "last", "sum", "max"] | None = None
+    missing: Numbers = Field([])  # sentinels, such as -9999
+    states: dict[str, float] = Field({})
+    on_change: bool = False
+    valid: OpenLimits | None = None
+
+    # When it is known.
+    delay: Duration = timedelta(0)
+    reported: str | None = None  # the column that says when each value became known
+    held: bool = False
+    fill: Span | None = None
+
+    # Rules for what models see of it; they never touch what is scored.
     max_rate: PositiveFloat | None = None
+    iqr: PositiveFloat | None = None
+    hampel: PositiveFloat | None = None
+    frozen: PositiveSpan | None = None
+    smooth: PositiveSpan | None = None
+
+    # Limits on advice.
     range: Limits | None = None
     max_change: PositiveFloat | None = None
-    delay: Duration = timedelta(0)
-    held: bool = False
-    horizon: Span | None = None
