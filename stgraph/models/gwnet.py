@@ -1,0 +1,71 @@
+"""Graph WaveNet (Wu et al., 2019)."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from einops import rearrange
+from jaxtyping import Float
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from stgraph.data.batch import GraphBatch, PlantGraph
+from stgraph.models.neural_baseline import NeuralBaseline, value_and_clock
+from stgraph.nn.diffusion import Diffusion, transitions
+from stgraph.nn.dropout import Dropout, Rate
+from stgraph.nn.gated_convolution import GatedConvolution
+from stgraph.nn.patch_embedding import PatchEmbedding
+from stgraph.nn.skip_readout import SkipReadout
+from stgraph.nn.static_graph import StaticGraph
+
+
+class Layer(nn.Module):
+    def __init__(self, channels: int, dilation: int, hops: int, dropout: float) -> None:
+        super().__init__()
+        self.dilation = dilation
+        self.temporal, self.spatial = GatedConvolution(channels), Diffusion(channels, graphs=3, hops=hops)
+        self.dropout, self.norm = Dropout(dropout), nn.BatchNorm1d(channels)
+
+    def forward(
+        self, signal: Float[Tensor, "channel time batch node"], graphs: list[Float[Tensor, "node node"]]
+    ) -> tuple[Float[Tensor, "channel shorter batch node"], Float[Tensor, "channel batch node"]]:
+        """The next layer's input, and the skip connection."""
+        later = signal[:, self.dilation :]
+        gated = self.temporal(signal[:, : -self.dilation], later)
+        summed = self.dropout(self.spatial(gated, graphs)) + later
+        return self.norm(summed.flatten(1)[None]).view_as(summed), gated[:, -1]
+
+
+class GraphWaveNet(NeuralBaseline):
+    @dataclass(frozen=True)
+    class Settings:
+        dilations: Annotated[tuple[PositiveInt, ...], Field(min_length=2)]
+        channels: PositiveInt
+        skip_channels: PositiveInt
+        end_channels: PositiveInt
+        hops: PositiveInt
+        embedding: PositiveInt
+        dropout: Rate
+
+    def __init__(self, settings: Settings, graph: PlantGraph) -> None:
+        super().__init__(settings, graph)
+        channels, dilations = settings.channels, settings.dilations
+        self.transitions = nn.Buffer(transitions(graph.prior), persistent=False)
+        self.static = StaticGraph(*(torch.randn(graph.nodes, settings.embedding) for _ in range(2)))
+        self.embed = PatchEmbedding(2, channels, graph.window, steps=1 + sum(dilations))
+        self.layers = nn.ModuleList(Layer(channels, each, settings.hops, settings.dropout) for each in dilations[:-1])
+        self.last_layer = GatedConvolution(channels)  # only its skip connection reaches the output
+        self.readout = SkipReadout(
+            len(dilations) * channels, settings.skip_channels, settings.end_channels, graph.horizon, graph.targets
+        )
+
+    def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
+        graphs, skips = [*self.transitions, self.static()], []
+        signal = self.embed(rearrange(value_and_clock(batch), "f b t n -> f t b n"))
+        for layer in self.layers:
+            signal, skip = layer(signal, graphs)
+            skips.append(skip)
+        return self.readout([*skips, self.last_layer(signal[:, :1], signal[:, -1:])[:, 0]])
+
+    def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
+        return {"static": self.static()}

@@ -1,0 +1,152 @@
+"""ProMix-DGNet (Zhang et al., 2026). docs/promix.md says which parts are reconstructed."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import torch
+from einops import rearrange, repeat
+from jaxtyping import Float
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from stgraph.data.batch import GraphBatch, PlantGraph
+from stgraph.models.model import Model
+from stgraph.nn.diffusion import Diffusion, transitions
+from stgraph.nn.dropout import Dropout, Rate
+from stgraph.nn.dynamic_graph import DynamicGraph, Kernel
+from stgraph.nn.gated_convolution import GatedConvolution
+from stgraph.nn.mixer import ChannelMLP, Mixer, NodeAttention, NodeMLP
+from stgraph.nn.patch_embedding import PatchEmbedding
+from stgraph.nn.plan_decoder import Encoder, PlanDecoder
+from stgraph.nn.plan_projection import PlanProjection
+from stgraph.nn.revin import RevIN, WindowScale
+from stgraph.nn.skip_readout import SkipReadout
+from stgraph.nn.static_graph import StaticGraph
+
+
+@dataclass(frozen=True)
+class ProMixSettings:
+    blocks: Annotated[int, Field(ge=2, le=8)]
+    channels: Annotated[int, Field(gt=0, multiple_of=2)]
+    skip_channels: PositiveInt
+    end_channels: PositiveInt
+    hops: PositiveInt
+    rank: PositiveInt  # of the static graph
+    dynamic_graph: Kernel | Literal["none"]
+    dynamic_channels: PositiveInt
+    top_k: PositiveInt
+    mixer: Literal["nodes", "channels", "attention", "none"]
+    expansion: PositiveFloat
+    plan_encoder: Encoder | Literal["none"]
+    dropout: Rate
+    departures: tuple[str, ...]  # from the paper
+
+
+class Block(nn.Module):
+    def __init__(self, settings: ProMixSettings, nodes: int, dilation: int, ends_only: bool) -> None:
+        """With `ends_only` it gives its first and last step, which are all that the last convolution reads."""
+        super().__init__()
+        channels, self.dilation, self.ends_only = settings.channels, dilation, ends_only
+        self.temporal = GatedConvolution(channels)
+        self.dynamic = None
+        if settings.dynamic_graph != "none":
+            self.dynamic = DynamicGraph(channels, settings.dynamic_channels, settings.top_k, settings.dynamic_graph)
+            self.dynamic_share = nn.Parameter(torch.zeros(()))  # a logit
+        self.spatial = Diffusion(channels, graphs=3, hops=settings.hops)
+        mixings = {
+            "nodes": lambda: NodeMLP(nodes, settings.expansion, nodes),
+            "channels": lambda: ChannelMLP(channels, settings.expansion),
+            "attention": lambda: NodeAttention(channels),
+        }
+        self.mixer = nn.Identity() if settings.mixer == "none" else Mixer(channels, mixings[settings.mixer]())
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(
+        self,
+        signal: Float[Tensor, "channel time batch node"],
+        prior: Float[Tensor, "2 node node"],
+        static: Float[Tensor, "node node"],
+    ) -> tuple[Float[Tensor, "channel shorter batch node"], Float[Tensor, "channel batch node"], dict[str, Tensor]]:
+        """The next block's input, the skip connection, and the graphs made for these windows."""
+        later = signal[:, self.dilation :]
+        gated, graphs = self.temporal(signal[:, : -self.dilation], later), {"mixed": static}
+        if self.dynamic:
+            dynamic, share = self.dynamic(gated), self.dynamic_share.sigmoid()
+            graphs = {"dynamic": dynamic, "mixed": torch.addcmul((1 - share) * static, share, dynamic)}
+        if self.ends_only:
+            gated, later = (each[:, :: each.shape[1] - 1].contiguous() for each in (gated, later))
+        spread = self.spatial(gated, [*prior, graphs["mixed"]])
+        return self.dropout(self.mixer(spread)) + later, gated[:, -1], graphs
+
+
+class ProMix(Model):
+    Settings = ProMixSettings
+
+    def __init__(self, settings: ProMixSettings, graph: PlantGraph) -> None:
+        super().__init__(settings, graph)
+        blocks, channels, departures = settings.blocks, settings.channels, settings.departures
+        self.levels = "levels" in departures
+        self.planned_broadcast = [graph.controls.index(node) for node in graph.broadcast if node in graph.controls]
+        self.revin = RevIN(graph.nodes, graph.targets, centre_on_last="last_value" in departures)
+        self.transitions = nn.Buffer(transitions(graph.prior), persistent=False)
+        self.static = StaticGraph.from_prior(graph.prior, settings.rank)
+        self.static_start = nn.Buffer(self.static().detach())
+        views = 1 + self.levels
+        self.embed = PatchEmbedding(views * (1 + len(graph.broadcast)) + 1, channels, graph.window, steps=2**blocks)
+        self.identity = None
+        if "identity" in departures:
+            self.identity = nn.Parameter(0.3 * torch.randn(channels, 1, 1, graph.nodes))
+        self.blocks = nn.ModuleList(
+            Block(settings, graph.nodes, 2**block, ends_only=block == blocks - 2) for block in range(blocks - 1)
+        )
+        self.last_block = GatedConvolution(channels)  # only its skip connection reaches the output
+        self.readout = SkipReadout(
+            blocks * channels, settings.skip_channels, settings.end_channels, graph.horizon, graph.targets
+        )
+        self.decoder, self.linear_path = None, None
+        self.uses_controls = settings.plan_encoder != "none"
+        if settings.plan_encoder != "none":
+            features = views * (1 + len(self.planned_broadcast)) + 1
+            self.decoder = PlanDecoder(graph, features, channels, settings.expansion, settings.plan_encoder)
+            if "linear_path" in departures and graph.controls:
+                self.linear_path = PlanProjection(graph)
+
+    def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
+        past, scale = self.revin(batch.past)
+        forecast = self.readout(self.encode(past, batch)[0])
+        if self.decoder:
+            gate, bias = self.decoder(*self.future(batch, scale))
+            forecast = forecast + gate * forecast + bias
+        forecast = self.revin.restore(forecast, scale)
+        return forecast + self.linear_path(batch) if self.linear_path else forecast
+
+    def encode(
+        self, past: Float[Tensor, "batch time node"], batch: GraphBatch
+    ) -> tuple[list[Float[Tensor, "channel batch node"]], list[dict[str, Tensor]]]:
+        """Each block's skip connection and graphs."""
+        own = rearrange([past, batch.past] if self.levels else [past], "view b t n -> view t b n")
+        broadcast = rearrange(own[..., self.graph.broadcast], "view t b n -> (view n) t b")
+        shared = repeat(torch.cat([broadcast, batch.past_clock.T[None]]), "f t b -> f t b n", n=self.graph.nodes)
+        signal, static, skips, graphs = self.embed(torch.cat([own, shared])), self.static(), [], []
+        if self.identity is not None:
+            signal = signal + self.identity
+        for block in self.blocks:
+            signal, skip, made = block(signal, self.transitions, static)
+            skips.append(skip)
+            graphs.append(made)
+        return [*skips, self.last_block(signal[:, :1], signal[:, 1:])[:, 0]], graphs
+
+    def future(
+        self, batch: GraphBatch, scale: WindowScale
+    ) -> tuple[Float[Tensor, "view batch horizon control"], Float[Tensor, "batch horizon shared"]]:
+        """The controls' own features, and those that every node sees."""
+        # Not divided by the window's deviation: after a flat window, that would make any step enormous.
+        moves = batch.controls - scale.centre[..., self.graph.controls]
+        own = torch.stack([moves, batch.controls] if self.levels else [moves])
+        return own, torch.cat([*own[..., self.planned_broadcast], batch.future_clock[..., None]], dim=-1)
+
+    def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
+        _, graphs = self.encode(self.revin(batch.past)[0], batch)
+        static = self.static()
+        means = {name: torch.stack([made[name] for made in graphs]).flatten(0, -3).mean(dim=0) for name in graphs[0]}
+        return {"static": static, "static_change": static - self.static_start} | means

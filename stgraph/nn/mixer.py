@@ -1,0 +1,77 @@
+"""ProMix-DGNet's global mixer, and the mixings that its paper compares it with."""
+
+import torch
+from einops import rearrange
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from stgraph.nn.pointwise import Pointwise
+from stgraph.nn.product import along_nodes
+
+
+class ChannelNorm(nn.LayerNorm):
+    """Layer normalisation over the first axis."""
+
+    def forward(self, signal: Float[Tensor, "channel *place"]) -> Float[Tensor, "channel *place"]:
+        flat = signal.flatten(1)
+        centred = flat - flat.mean(dim=0)
+        unit = centred * (centred.square().mean(dim=0) + self.eps).rsqrt()
+        return (unit * self.weight[:, None]).add_(self.bias[:, None]).view(signal.shape)
+
+
+class NodeMLP(nn.Module):
+    """Two layers across the node axis, so that every node hears every other.
+
+    Nodes known to carry the same signal may come as one: `members[kind, node]` is 1 where a node is of that kind.
+    """
+
+    def __init__(
+        self, nodes: int, expansion: float, outputs: int, members: Float[Tensor, "kind node"] | None = None
+    ) -> None:
+        super().__init__()
+        hidden = max(1, round(nodes * expansion))
+        self.gather, self.spread = nn.Linear(nodes, hidden), nn.Linear(hidden, outputs)
+        self.register_buffer("members", members, persistent=False)
+
+    def forward(self, signal: Float[Tensor, "*lead kind"]) -> Float[Tensor, "*lead output"]:
+        gather = self.gather.weight.T if self.members is None else self.members @ self.gather.weight.T
+        hidden = nn.functional.gelu(along_nodes(signal, gather) + self.gather.bias)
+        return along_nodes(hidden, self.spread.weight.T) + self.spread.bias
+
+
+class ChannelMLP(nn.Sequential):
+    """Two layers across the channels, blind to other nodes."""
+
+    def __init__(self, channels: int, expansion: float) -> None:
+        hidden = max(1, round(channels * expansion))
+        super().__init__(Pointwise(channels, hidden), nn.GELU(), Pointwise(hidden, channels))
+
+
+class NodeAttention(nn.Module):
+    """Self-attention among the nodes at each time step."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.attention = nn.MultiheadAttention(channels, num_heads=1, batch_first=True)
+
+    def forward(self, signal: Float[Tensor, "channel time batch node"]) -> Float[Tensor, "channel time batch node"]:
+        tokens = rearrange(signal, "c t b n -> (t b) n c")
+        heard, _ = self.attention(tokens, tokens, tokens, need_weights=False)
+        return rearrange(heard, "(t b) n c -> c t b n", t=signal.shape[1])
+
+
+class Mixer(nn.Module):
+    """Normalises, mixes, and lets a gate blend the result with each node's own signal."""
+
+    def __init__(self, channels: int, mix: nn.Module) -> None:
+        super().__init__()
+        self.norm, self.mix, self.gate = ChannelNorm(channels), mix, Pointwise(2 * channels, channels)
+
+    def forward(
+        self,
+        signal: Float[Tensor, "channel time batch node"],
+        own: Float[Tensor, "channel time batch output"] | None = None,
+    ) -> Float[Tensor, "channel time batch output"]:
+        """`own` is needed where the mixing gives other nodes than it takes."""
+        own, mixed = signal if own is None else own, self.mix(self.norm(signal))
+        return torch.addcmul(own, mixed - own, self.gate(torch.cat([own, mixed])).sigmoid())

@@ -1,0 +1,13 @@
+"""The 1×1 convolution, as one matrix product."""
+
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from stgraph.nn.product import product
+
+
+class Pointwise(nn.Linear):
+    """A linear map of the first axis."""
+
+    def forward(self, signal: Float[Tensor, "channel *place"]) -> Float[Tensor, "output *place"]:
+        return product(self.weight, signal.flatten(1)).add_(self.bias[:, None]).unflatten(1, signal.shape[1:])

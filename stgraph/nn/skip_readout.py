@@ -1,0 +1,22 @@
+"""The output layers of WaveNet-like networks."""
+
+import torch
+from einops import rearrange
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from stgraph.nn.pointwise import Pointwise
+
+
+class SkipReadout(nn.Module):
+    """Sums a projection of each layer's last step, and maps the sum to the horizon, for the targets only."""
+
+    def __init__(self, stacked: int, skip: int, end: int, horizon: int, targets: list[int]) -> None:
+        super().__init__()
+        self.targets = nn.Buffer(torch.tensor(targets), persistent=False)
+        self.skip, self.end, self.out = Pointwise(stacked, skip), Pointwise(skip, end), Pointwise(end, horizon)
+
+    def forward(self, last_steps: list[Float[Tensor, "channel batch node"]]) -> Float[Tensor, "batch horizon target"]:
+        stacked = torch.cat(last_steps)
+        chosen = stacked.gather(2, self.targets.expand(*stacked.shape[:2], -1))
+        return rearrange(self.out(self.end(self.skip(chosen).relu()).relu()), "h b n -> b h n")
