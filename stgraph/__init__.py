@@ -13,6 +13,8 @@ _PUBLIC = {
     "simulate": "stgraph.api.data",
     "simulator": "stgraph.api.data",
     "train": "stgraph.api.training",
+    "benchmark": "stgraph.api.benchmark",
+    "draw_plant": "stgraph.api.drawing",
     "load": "stgraph.api.model",
     "TrainedModel": "stgraph.api.model",
     "Model": "stgraph.models.model",

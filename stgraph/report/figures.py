@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -12,10 +13,14 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from stgraph.errors import StgraphError
+from stgraph.files import atomic
+
 INK, MUTED, FAINT, RULE = "#1b2733", "#5b6b7b", "#9aa7b4", "#dfe5eb"
 BLUE, ORANGE, GREEN, RED = "#1f6fb5", "#d9741a", "#1d8a5c", "#c0392b"
 SERIES = [BLUE, ORANGE, GREEN, "#8a56b8", RED, "#17a2b8", "#b8960c", "#d1569a", "#6b4f3a", "#5b6b7b", "#7aa82e", INK]
 PAGE_WIDTH, HALF_WIDTH = 10.6, 5.2  # inches
+UNITS = [(86400, "d"), (3600, "h"), (60, "min"), (1, "s")]
 
 STYLE: Any = {
     "font.family": "sans-serif",
@@ -77,6 +82,15 @@ def to_svg(figure: Figure) -> Markup:
     return Markup(text[text.index("<svg") :])
 
 
+@styled()
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a picture in the format of the path's ending. Only SVG shows scripts that Matplotlib has no font for."""
+    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise StgraphError(f"cannot tell a picture format from {path.name!r}; end it in .svg, .png or .pdf")
+    with atomic(path) as draft:
+        figure.savefig(draft, dpi=150)
+
+
 def shorten(name: object, most: int = 28) -> str:
     """One line of at most `most` characters. Tags differ at either end, so the middle goes."""
     text = " ".join(str(name).split())
@@ -86,3 +100,9 @@ def shorten(name: object, most: int = 28) -> str:
 def spread_out(count: int, most: int) -> np.ndarray:
     """At most `most` of the places up to `count`, evenly spaced."""
     return np.arange(0, count, -(-count // most) or 1)
+
+
+def duration(seconds: float) -> str:
+    """A length of time in the unit that suits it."""
+    size, unit = next((each for each in UNITS if seconds >= 2 * each[0] or seconds == each[0]), UNITS[-1])
+    return f"{seconds / size:.3g} {unit}"

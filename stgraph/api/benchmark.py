@@ -1,0 +1,67 @@
+"""The main job: which model forecasts this plant best."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stgraph import catalog
+from stgraph.api.job import Job, PlantLike
+from stgraph.errors import StgraphError
+from stgraph.files import work_folder
+from stgraph.settings import Overrides
+
+if TYPE_CHECKING:
+    from stgraph.api.benchmark_result import BenchmarkResult
+    from stgraph.data.reading import Data
+    from stgraph.data.recording import Recording
+    from stgraph.evaluation.folds import Time
+
+
+def benchmark(
+    plant: PlantLike,
+    data: "Data | Recording | None" = None,
+    models: str | Sequence[str] = "default",
+    *,
+    seeds: int = 1,
+    folds: int = 1,
+    validate_from: "Time" = None,
+    test_from: "Time" = None,
+    stress: bool = False,
+    overrides: Overrides = (),
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> "BenchmarkResult":
+    """Train `models`, which are names of models or suites, on the earlier rows and score them on the last fifth.
+
+    With `out` the result is saved there, and a call that was killed goes on where it stopped.
+    """
+    names = model_names(models)
+    if min(seeds, folds) < 1:
+        raise StgraphError("a benchmark needs at least one seed and one fold")
+    job = Job.of(plant, overrides, names)
+    from stgraph.api.benchmark_result import BenchmarkResult, check_folder
+    from stgraph.evaluation.folds import rolling_folds
+    from stgraph.evaluation.results import run_benchmark
+    from stgraph.evaluation.trials import Bench
+    from stgraph.training.recipe import recipes
+
+    recipes(catalog.members(names), job.overrides)  # a wrong name or setting need not wait for the data
+    if out is not None:
+        check_folder(Path(out), overwrite)
+    recording = job.recording(data)
+    parts = rolling_folds(recording, folds, validate_from, test_from)
+    with work_folder(out) as folder:
+        result = BenchmarkResult(run_benchmark(Bench(recording, names, parts, seeds, job.overrides, stress, folder)))
+        if out is not None:
+            result.save(out, overwrite)
+    return result
+
+
+def model_names(models: str | Sequence[str]) -> list[str]:
+    """Each model once, with suites spelled out. `auto` is the blend, not the suite of its members."""
+    words = [word.strip() for word in (models if isinstance(models, str) else ",".join(models)).split(",")]
+    suites = catalog.files("baselines/suites").keys() - {catalog.AUTO}
+    names = [name for word in words if word for name in (catalog.suite(word) if word in suites else [word])]
+    if not names:
+        raise StgraphError("name at least one model or suite, such as last,ridge or default")
+    return list(dict.fromkeys(names))

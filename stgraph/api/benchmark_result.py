@@ -1,0 +1,78 @@
+"""A finished benchmark as users hold it."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from stgraph.api.model import TrainedModel
+from stgraph.errors import StgraphError
+from stgraph.evaluation.results import Results, one_line
+from stgraph.evaluation.verdict import verdict
+from stgraph.files import atomic, check_free, write_table
+from stgraph.forecasting import storage
+from stgraph.progress import log
+
+TABLES = ("leaderboard", "significance", "by_sensor", "by_step", "stress")
+REPORT, MODELS = "report.html", "models"
+
+
+class BenchmarkResult:
+    """The tables are DataFrames. `models` holds each model as fitted with the first seed, for the last fold."""
+
+    def __init__(self, results: Results) -> None:
+        self.results, self.verdict = results, verdict(results)
+        self.leaderboard: pd.DataFrame = results.leaderboard
+        self.significance, self.stress = results.significance, results.stress
+        self.by_sensor, self.by_step = results.by_sensor, results.by_step.reset_index()
+        self.models = {name: TrainedModel(results.cards[name][0].forecasters[-1]) for name in results.ranking()}
+        self.failures = results.failures
+
+    def __repr__(self) -> str:
+        board = self.leaderboard
+        formats = {"relative_mae": "{:.3f}", "relative_mae_held": "{:.3f}", "relative_mae_std": "{:.3f}"}
+        formats |= {"mae": "{:.4g}", "r2": "{:.3f}", "coverage": "{:.1%}", "train_seconds": "{:.1f}"}
+        hidden = {"relative_mae_held": len(self.results.modes) == 1, "relative_mae_std": self.results.seeds == 1}
+        shown = {name: form.format for name, form in formats.items() if not hidden.get(name)}
+        notes = board["status"].map({"ok": ""}).fillna("failed").mask(board["hit_budget"], "budget")
+        table = board[["model", *shown]].assign(**{"": notes})
+        table = table.rename(columns={"relative_mae_held": "held", "relative_mae_std": "spread"})
+        text = table.to_string(index=False, na_rep="-", formatters=[str, *shown.values(), str])
+        return f"{text}\n\n{self.verdict}"
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write the tables as CSV, every trained model, and the report."""
+        folder = Path(folder)
+        check_folder(folder, overwrite)
+        with atomic(folder) as draft:
+            for name in TABLES:
+                if (table := getattr(self, name)) is not None:
+                    write_table(table, draft / f"{name}.csv")
+            for name in self.models:
+                try:
+                    self._save_model(name, draft / MODELS)
+                except (TypeError, ValueError) as error:  # a user's own model may hold what no file can
+                    log.warning("%s was scored but cannot be saved: %s", name, one_line(error))
+        self.write_report(folder / REPORT)
+
+    def write_report(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write the one HTML page, which needs no other file."""
+        from stgraph.report.benchmark_page import write_benchmark_page
+
+        check_free(Path(path), overwrite)
+        write_benchmark_page(self.results, self.verdict, Path(path))
+
+    def _save_model(self, name: str, folder: Path) -> None:
+        for seed, card in enumerate(self.results.cards[name]):
+            for fold, forecaster in enumerate(card.forecasters, 1):
+                ending = f"-seed{seed}" * bool(seed) + f"-fold{fold}" * (fold < len(card.forecasters))
+                storage.save(forecaster, folder / f"{name.replace(':', '.')}{ending}")
+
+
+def check_folder(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder that is taken, or in which overwriting would lose something that we did not write."""
+    check_free(folder, overwrite, f"{TABLES[0]}.csv")
+    ours = {REPORT, MODELS, *(f"{name}.csv" for name in TABLES)}
+    if others := sorted({path.name for path in folder.glob("[!.]*")} - ours):
+        raise StgraphError(
+            f"{folder} also holds {others[0]}, which overwriting would lose; move it or choose another path"
+        )

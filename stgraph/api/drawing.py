@@ -1,0 +1,32 @@
+"""A picture of the plant."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stgraph.api.job import Job, PlantLike
+from stgraph.files import check_free
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from stgraph.data.reading import Data
+    from stgraph.data.recording import Recording
+
+
+def draw_plant(
+    plant: PlantLike, data: "Data | Recording | None" = None, *, out: str | Path | None = None, overwrite: bool = False
+) -> "Figure":
+    """Stages, roles, lags and loops; saved at `out` as SVG, PNG or PDF. Only patterns need `data`, to match columns."""
+    job = Job.of(plant)
+    from stgraph.plant.binding import bind
+    from stgraph.report import figures, plant_drawing
+
+    if out is not None:
+        check_free(Path(out), overwrite)
+    names = [name for members in job.plant.stages.values() for name in members]
+    spelled_out = job.plant.step != "event" and not any("*" in name for name in names)
+    bound = bind(job.plant, names) if data is None and spelled_out else job.recording(data).plant
+    figure = plant_drawing.draw_plant(bound)
+    if out is not None:
+        figures.save_figure(figure, Path(out))
+    return figure

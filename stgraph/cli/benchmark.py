@@ -1,0 +1,53 @@
+"""The command that compares models."""
+
+import re
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import stgraph
+from stgraph.cli import options
+from stgraph.errors import StgraphError
+
+RESULTS = Path("results")
+
+
+def benchmark(
+    plant: options.PlantArgument,
+    overrides: options.OverrideWords = None,
+    data: options.OptionalData = None,
+    models: Annotated[list[str] | None, Option(help="Models or suites, such as last,ridge,promix.")] = None,
+    seeds: Annotated[int, Option(min=1, help="Train each model this many times.")] = 1,
+    folds: Annotated[int, Option(min=1, help="Cut the test rows into this many parts, and refit before each.")] = 1,
+    validate_from: Annotated[str | None, Option(metavar="TIME", help="Where training rows end.")] = None,
+    test_from: Annotated[str | None, Option(metavar="TIME", help="Where test rows start, as 2024-03-31T14:00.")] = None,
+    stress: Annotated[bool, Option("--stress", help="Also score under sensor dropout, noise and spikes.")] = False,
+    out: Annotated[Path | None, Option(help="The folder to write; by default a new one in results/.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Compare models with each other and the last value. Run it again after a kill and it resumes."""
+    out = out or free_folder(plant)
+    result = stgraph.benchmark(
+        plant,
+        data,
+        models or "default",
+        seeds=seeds,
+        folds=folds,
+        validate_from=validate_from,
+        test_from=test_from,
+        stress=stress,
+        overrides=overrides or (),
+        out=out,
+        overwrite=overwrite,
+    )
+    print(f"{result}\n\nOpen {out / 'report.html'}; the tables and trained models lie beside it.")
+    if result.failures:
+        raise StgraphError(f"{', '.join(result.failures)} failed; the other models' results are in {out}")
+
+
+def free_folder(plant: str) -> Path:
+    """The first of results/NAME, results/NAME-2, ... that is free. A killed run leaves its own free, and so resumes."""
+    name = re.sub(r"[^\w-]+", "-", Path(plant).stem).strip("-") or "plant"
+    return next(path for n in count(1) if not (path := RESULTS / (name if n == 1 else f"{name}-{n}")).exists())

@@ -1,0 +1,59 @@
+"""Which rows train, validate and test."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from stgraph.data.recording import Recording, Rows
+from stgraph.data.windows import actuals
+from stgraph.errors import StgraphError
+
+TEST_SHARE = 0.2
+Time = str | pd.Timestamp | None
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows before `validation` train, those from there to `start` validate, and origins up to `stop` are tested."""
+
+    validation: int
+    start: int
+    stop: int
+
+    def tested_rows(self, recording: Recording) -> Recording:
+        """The recording, cut where the horizon of this fold's last origin ends."""
+        return recording[: self.stop + max(recording.plant.horizons.values())]
+
+    def origins(self, recording: Recording) -> Rows:
+        return self.tested_rows(recording).origins(self.start)
+
+
+def rolling_folds(
+    recording: Recording, count: int = 1, validate_from: Time = None, test_from: Time = None
+) -> list[Fold]:
+    """7:1:2 unless dates say otherwise. The folds divide the test origins; each learns from all earlier rows."""
+    start = _row(recording, test_from) if test_from is not None else len(recording) - int(TEST_SHARE * len(recording))
+    validation = _row(recording, validate_from) if validate_from is not None else start * 7 // 8
+    if validate_from is not None and validation >= start:
+        raise StgraphError(
+            f"validation must start before the test rows do, at {recording.times[start - 1]} at the latest"
+        )
+    origins = recording.origins(start)
+    if len(origins) < count or np.isnan(actuals(recording, origins)).all():
+        raise StgraphError(
+            f"too few rows to test on: the last {len(recording) - start} of {len(recording)} give {len(origins)} "
+            f"origin(s) for {count} fold(s); each needs a known target, {recording.plant.horizon} more rows in its "
+            "run and a measurement among them"
+        )
+    edges = [start, *(int(part[0]) for part in np.array_split(origins, count)[1:]), len(recording)]
+    return [Fold(first - (start - validation), first, stop) for first, stop in pairwise(edges)]
+
+
+def _row(recording: Recording, time: str | pd.Timestamp) -> int:
+    row = recording.row_at(time)
+    if not 0 < row < len(recording):
+        first, last = recording.times[[0, -1]]
+        raise StgraphError(f"cannot split at {time}: the data runs from {first} to {last}")
+    return row

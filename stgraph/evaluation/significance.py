@@ -1,0 +1,62 @@
+"""Whether one forecast is better than another by more than chance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, stats
+
+from stgraph.data.recording import Table
+from stgraph.training.metrics import mean, ratio
+
+ALPHA = 0.05
+MIN_COSINES = 3
+NEGLIGIBLE = 1e-9  # of a relative error
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A mean difference in relative error, its 95% interval and its two-sided p-value."""
+
+    mean: float
+    low: float
+    high: float
+    p: float
+
+    @property
+    def significant(self) -> bool:
+        return self.p < ALPHA
+
+
+def origin_losses(error: Table, reference: Table) -> Table:
+    """A loss per origin from absolute errors (origin, horizon, target). The losses' mean is the relative MAE."""
+    total = np.nansum(reference, axis=(0, 1))
+    if not total.any():
+        return np.ones(len(error))
+    return len(error) * mean(ratio(np.nansum(error, axis=1), total), axis=1)
+
+
+def diebold_mariano(differences: Table, horizon: int, comparisons: int = 1) -> Difference:
+    """Test whether loss differences, in time order, have mean zero.
+
+    Forecasts that overlap err together, so the variance comes from the slowest cosine components of the series, which
+    are nearly independent, and their number gives the degrees of freedom. Only those slower than both the horizon and
+    the series' own memory are used. Where this is one of several `comparisons`, Bonferroni's rule widens the result.
+    """
+    count, centre = len(differences), float(differences.mean())
+    if abs(differences).max() < NEGLIGIBLE:
+        return Difference(0.0, 0.0, 0.0, 1.0)
+    if count <= max(MIN_COSINES, horizon):
+        return Difference(centre, -np.inf, np.inf, 1.0)
+    centred = differences - centre
+    memory = centred[horizon:] @ centred[:-horizon] / (centred @ centred + NEGLIGIBLE**2)
+    span = max(horizon, horizon / -np.log(memory)) if memory > 0 else horizon
+    cosines = int(max(MIN_COSINES, min(0.4 * count ** (2 / 3), count / (6 * span))))
+    error = np.sqrt(np.mean(fft.dct(centred, norm="ortho")[1 : cosines + 1] ** 2) / count) + NEGLIGIBLE
+    margin = float(error * stats.t.isf(ALPHA / comparisons / 2, cosines))
+    p = min(1.0, float(2 * comparisons * stats.t.sf(abs(centre) / error, cosines)))
+    return Difference(centre, centre - margin, centre + margin, p)
+
+
+def paired_t_test(differences: Table) -> float:
+    """The p-value for score differences, one a seed; NaN where seeds change nothing, and so can show nothing."""
+    return float(stats.ttest_1samp(differences, 0).pvalue) if np.ptp(differences) > NEGLIGIBLE else np.nan

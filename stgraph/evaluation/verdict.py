@@ -1,0 +1,89 @@
+"""A benchmark's result in plain words."""
+
+from dataclasses import dataclass
+
+from stgraph.evaluation.results import LAST, Results
+
+CONDITIONS = {"recorded": "With the controls as recorded", "held": "With the controls held"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Who wins under one treatment of the controls. `gain` is the share of the last value's error that it removes."""
+
+    condition: str
+    model: str
+    gain: float
+    proven: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    findings: list[Finding]
+    caveats: list[str]
+
+    @property
+    def winner(self) -> str:
+        return self.findings[0].model
+
+    def __str__(self) -> str:
+        return "\n".join([self.headline, *(f"{each.condition}: {each.text}" for each in self.findings), *self.caveats])
+
+
+def verdict(results: Results) -> Verdict:
+    findings = [_finding(results, mode) for mode in results.modes]
+    first, held = findings[0], findings[-1]
+    if first.gain <= 0:
+        headline = "No model beats repeating the last value."
+    elif not first.proven:
+        headline = f"{first.model} comes first, but its lead over the last value could be chance."
+    elif held.proven:
+        headline = f"{first.model} wins, and really beats the last value."
+    else:
+        headline = f"{first.model} wins, and really beats the last value, but only if the coming controls are known."
+    return Verdict(headline, findings, _caveats(results))
+
+
+def _finding(results: Results, mode: str) -> Finding:
+    condition = CONDITIONS[mode] if len(results.modes) > 1 else "On the test rows"
+    model, *others = results.ranking(mode)
+    gap = results.difference(model, LAST, mode)
+    if gap.mean >= 0:
+        rivals = [rival for rival in results.ranking(mode) if rival != LAST]
+        nearest = f" The nearest, {rivals[0]}, {_against_last(results, rivals[0], mode)}." if rivals else ""
+        return Finding(condition, LAST, 0.0, False, f"nothing does better than the last value.{nearest}")
+    chance = "more than chance" if gap.significant else "within chance"
+    text = f"{model} {_against_last(results, model, mode)}, which is {chance} ({spell_p(gap.p)})."
+    if (winner := results.ranking()[0]) not in (model, LAST):
+        text += f" Here {winner} {_against_last(results, winner, mode)}."
+    elif others and others[0] != LAST:
+        clear = results.difference(model, others[0], mode).significant
+        text += f" It is clearly ahead of {others[0]}." if clear else f" {others[0]} is too close to tell apart."
+    return Finding(condition, model, -gap.mean, gap.significant, text)
+
+
+def _against_last(results: Results, model: str, mode: str) -> str:
+    excess = results.difference(model, LAST, mode).mean
+    if abs(excess) < 5e-4:
+        return "errs as much as the last value"
+    return f"errs {abs(excess):.1%} {'less' if excess < 0 else 'more'} than the last value"
+
+
+def _caveats(results: Results) -> list[str]:
+    board, sensors = results.leaderboard, results.by_sensor
+    caveats = [f"{model} failed and has no score: {why}" for model, why in results.failures.items()]
+    if cut_short := list(board["model"][board["hit_budget"]]):
+        caveats.append(f"Stopped by the training budget, so may gain from more trainer.max_steps: {_some(cut_short)}.")
+    if unranked := list(sensors["sensor"][sensors["relative_mae"].isna()].unique()):
+        caveats.append(f"Left out of the ranking, being constant or unmeasured in the test rows: {_some(unranked)}.")
+    return caveats
+
+
+def _some(names: list[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def spell_p(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"

@@ -1,0 +1,93 @@
+"""The benchmark's report.html."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stgraph.evaluation.results import LAST, Results, one_line
+from stgraph.evaluation.verdict import Verdict
+from stgraph.forecasting.forecasts import LEVEL
+from stgraph.interpret.adjacency import adjacency
+from stgraph.progress import log
+from stgraph.report import charts
+from stgraph.report.figures import duration
+from stgraph.report.graphs import Picture, graph_figures
+from stgraph.report.page import write_page
+from stgraph.report.plant_drawing import draw_plant
+
+PLOTTED_TARGETS = 6
+
+
+def write_benchmark_page(results: Results, verdict: Verdict, path: Path) -> None:
+    recording, plant = results.recording, results.recording.plant
+    ranking = results.ranking()
+    shown = next((model for model in ranking if model != LAST), LAST)
+    card, sensors = results.cards[shown][0], results.by_sensor[results.by_sensor["model"] == shown]
+    tests = results.significance.query("against == @LAST and controls == 'recorded'").set_index("model")
+    prior, graphs = _graphs(results)
+    write_page(
+        "benchmark.html",
+        path,
+        version=version("stgraph"),
+        results=results,
+        verdict=verdict,
+        plant=plant,
+        level=LEVEL,
+        step=duration(plant.step.total_seconds()),
+        origins=len(card.losses[LAST]),
+        board=results.leaderboard.to_dict("records"),
+        tests=tests.to_dict("index"),
+        shown=shown,
+        sensors=sensors.to_dict("records"),
+        by_sensor=charts.errors_by_sensor(results.by_sensor),
+        by_step=charts.errors_by_step(results.by_step, plant),
+        forecasts=charts.forecast_plots(card.excerpt, _best_to_worst(sensors)),
+        stress=None if results.stress is None else charts.stress_curves(results.stress),
+        drawing=draw_plant(plant, card.forecasters[-1].graph.links),
+        prior=prior,
+        graphs=graphs,
+        periods=_periods(results),
+        rows=len(recording),
+    )
+
+
+def _best_to_worst(sensors: pd.DataFrame) -> list[str]:
+    """Targets evenly spaced through the ranking, so that the plots flatter nobody."""
+    measured = sensors.dropna(subset="mae").sort_values("relative_mae")["sensor"]
+    places = np.linspace(0, len(measured) - 1, min(len(measured), PLOTTED_TARGETS)).round().astype(int)
+    return list(measured.iloc[places])
+
+
+def _graphs(results: Results) -> tuple[list[Picture], dict[str, list[Picture]]]:
+    """The prior, and the graphs of each model that has any: those with most to show first."""
+    plant, prior, graphs, drawn = results.recording.plant, {}, {}, set()
+    for model in sorted(results.ranking(), key=lambda model: len(results.cards[model][0].forecasters[-1].members)):
+        forecaster = results.cards[model][0].forecasters[-1]
+        if drawn.issuperset(names := [member.recipe.name for member in forecaster.members]):
+            continue
+        drawn.update(names)
+        try:
+            tables = adjacency(forecaster, results.recording, results.folds[-1].start)
+        except Exception as error:  # a user's own model can raise anything
+            log.warning("the report leaves out the graphs of %s: %s", model, one_line(error))
+            continue
+        prior = {"prior": tables.pop("prior")}
+        if tables:
+            graphs[model] = graph_figures(tables, plant)
+    return graph_figures(prior, plant), dict(sorted(graphs.items(), key=lambda item: -len(item[1])))
+
+
+def _periods(results: Results) -> pd.DataFrame:
+    times, rows = results.recording.times, []
+    for number, fold in enumerate(results.folds, 1):
+        parts = {
+            "Training": (0, fold.validation),
+            "Validation": (fold.validation, fold.start),
+            "Test": (fold.start, fold.stop),
+        }
+        for part, (first, stop) in parts.items():
+            name = f"Fold {number}: {part.lower()}" if len(results.folds) > 1 else part
+            rows.append((name, *(f"{times[row]:%Y-%m-%d %H:%M:%S}" for row in (first, stop - 1)), stop - first))
+    return pd.DataFrame(rows, columns=["Part", "From", "To", "Rows"])
