@@ -1,6 +1,6 @@
 """A plant's history on its modelling clock."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -21,7 +21,9 @@ class Recording:
 
     `values` holds the inputs as known at each row, and `age` how many steps before that row they were sampled.
     `measured` holds the fresh measurements that are scored, at the row where they were sampled. The views differ
-    for late, held and cleaned values; otherwise they are one array. A run has a row for every step.
+    for late, held and filled values; otherwise they are one array. A run has a row for every step.
+
+    A stoppage is a run in which both views are empty. `readings` keeps what was read, stopped or not.
     """
 
     plant: Plant
@@ -30,13 +32,21 @@ class Recording:
     values: Table
     age: NDArray[np.int32]
     measured: Table
+    stopped: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, bool))  # by default, no row is
+    readings: Table = field(default_factory=lambda: np.empty(0))  # by default, `measured`
+
+    def __post_init__(self) -> None:
+        if len(self.stopped) != len(self):
+            object.__setattr__(self, "stopped", np.zeros(len(self), bool))
+        if self.readings.shape != self.measured.shape:
+            object.__setattr__(self, "readings", self.measured)
 
     def __len__(self) -> int:
         return len(self.times)
 
     def __getitem__(self, rows: slice) -> Self:
-        parts = {name: getattr(self, name)[rows] for name in ("times", "run", "values", "age", "measured")}
-        return replace(self, **parts)
+        parts = ("times", "run", "values", "age", "measured", "stopped", "readings")
+        return replace(self, **{name: getattr(self, name)[rows] for name in parts})
 
     def __repr__(self) -> str:
         return f"<Recording of {self.plant.name}: {len(self):,} rows, {len(self.plant.sensors)} sensors>"
@@ -55,6 +65,12 @@ class Recording:
         """For each row, the last row of its run."""
         return np.searchsorted(self.run, self.run, side="right") - 1
 
+    @cached_property
+    def clock(self) -> NDArray[np.timedelta64]:
+        """The time since the first row. It never falls, even where runs overlap."""
+        moments = self.times.values
+        return abs(np.diff(moments, prepend=moments[:1])).cumsum()
+
     def origins(self, start: int = 0, stop: int | None = None) -> Rows:
         """The rows from `start` at which a target is known and the horizon ends inside the run, before `stop`."""
         rows = np.arange(len(self))
@@ -62,6 +78,14 @@ class Recording:
         known = self.mask[:, self.plant.indices(self.plant.targets)].any(axis=1)
         inside = (reach <= self.run_end) & (reach < (len(self) if stop is None else stop))
         return rows[known & inside & (rows >= start)]
+
+    def scored_origins(self, start: int = 0, stop: int | None = None) -> Rows:
+        """Those of `origins` that have a fresh measurement to score."""
+        origins, targets = self.origins(start, stop), self.plant.indices(self.plant.targets)
+        fresh = np.pad(np.isfinite(self.measured[:, targets]).cumsum(axis=0), ((1, 0), (0, 0)))
+        horizons, places = np.array(list(self.plant.horizons.values())), np.arange(len(targets))
+        origin = origins[:, None]
+        return origins[(fresh[origin + horizons + 1, places] > fresh[origin + (horizons > 0), places]).any(axis=1)]
 
     def row_at(self, time: str | pd.Timestamp) -> int:
         """The first row at or after `time`, which is read in the recording's zone unless it names one."""

@@ -1,13 +1,14 @@
 """Plant units to the standard units that models see."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from stgraph.data import cleaning
 from stgraph.data.recording import Recording, Table
 
 SAMPLE_ROWS = 20_000
@@ -18,19 +19,26 @@ MIN_DAYS = 4
 
 @dataclass(frozen=True)
 class Scaler:
-    """Z-scores from training rows. A sensor that never varied there has spread 0 and reads as 0 ever after."""
+    """Cleaning limits and z-scores from training rows. A sensor that never varied there reads as 0 ever after."""
 
     centre: Table
     spread: Table
     daily: bool  # whether the training rows can tell time of day from a trend
+    limits: Table = field(default_factory=lambda: np.empty((0, 3)))
 
     @classmethod
     def fit(cls, training: Recording) -> Self:
+        limits = cleaning.fit_limits(training)
+        values = cleaning.clean(training, limits).values
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty sensors
-            centre, spread = np.nan_to_num([_moments(column) for column in training.values.T]).T
+            centre, spread = np.nan_to_num([_moments(column) for column in values.T]).T
         step = training.plant.step
         daily = step < pd.Timedelta(days=1) and len(training) * step >= pd.Timedelta(days=MIN_DAYS)
-        return cls(centre.copy(), spread.copy(), daily)
+        return cls(centre.copy(), spread.copy(), daily, limits)
+
+    def clean(self, recording: Recording) -> Recording:
+        """The recording with the plant file's rules applied to its `values`."""
+        return cleaning.clean(recording, self.limits)
 
     def standardise(self, values: Table, columns: list[int] | slice = slice(None)) -> NDArray[np.float32]:
         spread = self.spread[columns]

@@ -38,11 +38,14 @@ def actuals(recording: Recording, origins: Rows) -> Table:
 
 
 class Windows:
-    """A recording in standard units, stored once on a device."""
+    """A recording, cleaned and in standard units, stored once on a device.
+
+    Origins and labels come from the recording as it was given, so no cleaning rule can change what is scored.
+    """
 
     def __init__(self, recording: Recording, scaler: Scaler, device: torch.device | str = "cpu") -> None:
         self.recording, self.scaler, self.device = recording, scaler, torch.device(device)
-        plant = recording.plant
+        plant, recording = recording.plant, scaler.clean(recording)
         self.targets, self.controls = plant.indices(plant.targets), plant.indices(plant.controls)
 
         newest = last_known_rows(recording.mask)
@@ -98,12 +101,7 @@ class Windows:
 
     def examples(self, start: int = 0, stop: int | None = None) -> "Examples":
         """The origins from `start` that have something to score, all of it before `stop`."""
-        origins = self.recording.origins(start, stop)
-        fresh = np.pad(np.isfinite(self.recording.measured[:, self.targets]).cumsum(axis=0), ((1, 0), (0, 0)))
-        horizons, targets = np.array(list(self.recording.plant.horizons.values())), np.arange(len(self.targets))
-        origin = origins[:, None]
-        scored = fresh[origin + horizons + 1, targets] > fresh[origin + (horizons > 0), targets]
-        return Examples(self, self._tensor(origins[scored.any(axis=1)]))
+        return Examples(self, self._tensor(self.recording.scored_origins(start, stop)))
 
 
 def _take(table: Tensor, rows: Tensor) -> Tensor:

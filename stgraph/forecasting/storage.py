@@ -32,7 +32,7 @@ DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
     check_free(folder, overwrite, DESCRIPTION)
     plant, scaler = forecaster.plant, forecaster.graph.scaler
-    arrays = {"weights": forecaster.weights, "centre": scaler.centre, "spread": scaler.spread}
+    arrays = {"weights": forecaster.weights, "centre": scaler.centre, "spread": scaler.spread, "limits": scaler.limits}
     groups = {
         "forecaster": {name: torch.tensor(array) for name, array in arrays.items()},
         "quantiles": {mode: torch.tensor(array) for mode, array in forecaster.quantiles.items()},
@@ -79,7 +79,7 @@ def _rebuild(description: dict, groups: dict, device: torch.device) -> Forecaste
     file = PlantFile.parse(description["plant"])
     plant = bind(file, description["sensors"], timedelta(seconds=description["step_seconds"]))
     arrays, quantiles = ({k: v.numpy() for k, v in groups[name].items()} for name in ("forecaster", "quantiles"))
-    scaler = Scaler(arrays["centre"], arrays["spread"], description["daily"])
+    scaler = Scaler(arrays["centre"], arrays["spread"], description["daily"], arrays["limits"])
     graph = PlantGraph(plant, [Link(**link) for link in description["links"]], scaler)
     members = []
     for n, saved in enumerate(description["members"]):

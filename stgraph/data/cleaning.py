@@ -1,0 +1,139 @@
+"""Rules that keep doubtful readings from a model's inputs. Each looks only backwards, and never outside the run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter
+
+from stgraph.data.recording import Recording, Rows, Table
+from stgraph.plant.fields import in_steps
+from stgraph.plant.plant import Plant
+from stgraph.plant.sensor import INPUT_RULES
+
+RECENT = 7  # the readings that a new one is compared with; a new level is accepted once it is their median
+MAD_TO_DEVIATION = 1.4826
+NORMAL_90 = 1.645  # nine tenths of a normal distribution lie within this many deviations
+
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class _Stream:
+    """One sensor's samples, each once, in the order in which they became known."""
+
+    values: Table
+    sampled: Rows
+    earlier: Rows  # how many came before each in its run
+    cells: Rows  # the rows of the recording that hold a sample
+    sample_in: Rows  # which sample each of those holds
+
+    @classmethod
+    def of(cls, recording: Recording, column: int) -> "_Stream":
+        values = recording.values[:, column]
+        cells = np.flatnonzero(np.isfinite(values))
+        sampled = cells - recording.age[cells, column]
+        new = np.diff(sampled, prepend=sampled[:1] - 1) != 0
+        earlier = _since(np.diff(recording.run[cells[new]], prepend=-1) != 0)
+        return cls(values[cells[new]], sampled[new], earlier, cells, new.cumsum() - 1)
+
+    def deviation(self) -> Table:
+        """How far each sample lies from the median of the recent ones; NaN until its run has had enough."""
+        recent = np.roll(median_filter(self.values, RECENT, origin=RECENT // 2, mode="nearest"), 1)
+        return np.where(self.earlier >= RECENT, abs(self.values - recent), np.nan)
+
+
+def fit_limits(training: Recording) -> Table:
+    """For each sensor that needs them: its quartiles, and how far a reading usually lies from the recent ones."""
+    limits = np.full((len(training.plant.sensors), 3), np.nan)
+    for sensor, column in _ruled(training.plant):
+        detail, stream = training.plant.details[sensor], _Stream.of(training, column)
+        if detail.iqr and len(stream.values):
+            limits[column, :2] = np.quantile(stream.values, [0.25, 0.75])
+        if detail.hampel and ((deviation := stream.deviation()) > 0).any():
+            # A coarse sensor mostly repeats itself; one step of its resolution is no outlier.
+            limits[column, 2] = max(np.nanquantile(deviation, 0.9) / NORMAL_90, deviation[deviation > 0].min())
+    return limits
+
+
+def clean(recording: Recording, limits: Table) -> Recording:
+    """The recording with its `values` masked and smoothed; the same one if the plant file has no rules."""
+    plant = recording.plant
+    if not (ruled := _ruled(plant)):
+        return recording
+    values = recording.values.copy()
+    for sensor, column in ruled:
+        stream = _Stream.of(recording, column)
+        kept = stream.values.copy()
+        for _, rejected in _verdicts(plant, sensor, stream, limits[column]):
+            kept[rejected] = np.nan
+        if (span := plant.details[sensor].smooth) is not None:
+            kept = _smoothed(stream, kept, in_steps(span, plant.step))
+        values[stream.cells, column] = kept[stream.sample_in]
+    return replace(recording, values=values)
+
+
+def rejections(recording: Recording, limits: Table) -> Iterator[tuple[str, str, Rows]]:
+    """Each sensor and rule, with the rows of the samples that it is the first to reject."""
+    for sensor, column in _ruled(recording.plant):
+        stream = _Stream.of(recording, column)
+        counted = np.zeros(len(stream.values), bool)
+        for rule, rejected in _verdicts(recording.plant, sensor, stream, limits[column]):
+            yield sensor, rule, stream.sampled[rejected & ~counted]
+            counted |= rejected
+
+
+def _ruled(plant: Plant) -> list[tuple[str, int]]:
+    return [
+        (sensor, column)
+        for sensor, column in plant.position.items()
+        if any(getattr(plant.details[sensor], rule) for rule in INPUT_RULES)
+    ]
+
+
+def _verdicts(plant: Plant, sensor: str, stream: _Stream, limits: Table) -> Iterator[tuple[str, Flags]]:
+    detail, values = plant.details[sensor], stream.values
+    lower, upper, usual = limits
+    if detail.frozen:
+        changed = (np.diff(values, prepend=np.nan) != 0) | (stream.earlier == 0)
+        unchanged_for = stream.sampled - stream.sampled[np.arange(len(values)) - _since(changed)]
+        yield "frozen", unchanged_for >= in_steps(detail.frozen, plant.step)
+    if detail.max_rate:
+        # Against both of the last two, or the return from a spike would count as a second one.
+        one_back, two_back = (
+            abs(values - np.roll(values, back)) > detail.max_rate * (stream.sampled - np.roll(stream.sampled, back))
+            for back in (1, 2)
+        )
+        yield "max_rate", (stream.earlier >= 1) & one_back & ((stream.earlier == 1) | two_back)
+    if not (detail.iqr or detail.hampel):
+        return
+    deviation = stream.deviation()
+    if detail.iqr and upper > lower:
+        # Beyond the fences but close to the recent readings is a new operating point, not a fault.
+        margin = detail.iqr * (upper - lower)
+        yield "iqr", ((values < lower - margin) | (values > upper + margin)) & (deviation > margin)
+    if detail.hampel:
+        rejected = deviation > detail.hampel * usual
+        recent = values[np.flatnonzero(rejected)[:, None] - np.arange(1, RECENT + 1)]
+        mad = np.median(abs(recent - np.median(recent, axis=1, keepdims=True)), axis=1)
+        rejected[rejected] = deviation[rejected] > detail.hampel * MAD_TO_DEVIATION * mad
+        yield "hampel", rejected
+
+
+def _smoothed(stream: _Stream, values: Table, steps: int) -> Table:
+    """The mean of the run's accepted samples over the last `steps` rows.
+
+    Summed window by window, since a running total would never recover from one reading of 1e30.
+    """
+    place = np.arange(len(values))
+    first = np.maximum(np.searchsorted(stream.sampled, stream.sampled - steps, side="right"), place - stream.earlier)
+    accepted, bounds = np.isfinite(values), np.stack([first, place + 1], axis=1).ravel()
+    total, count = (np.add.reduceat(np.append(part, 0.0), bounds)[::2] for part in (np.nan_to_num(values), accepted))
+    return np.divide(total, count, out=np.full(len(values), np.nan), where=accepted)
+
+
+def _since(starts: Flags) -> Rows:
+    """How many places each lies after the latest start."""
+    place = np.arange(len(starts))
+    return place - np.maximum.accumulate(np.where(starts, place, 0))

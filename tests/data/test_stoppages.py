@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from tests.recordings import _, column, recording_from
+
+FLOW = [9, 9, 0, 9, 9, 9, _, 9, 20, 9]
+
+
+@pytest.mark.parametrize(
+    ("condition", "rows"),
+    [
+        ({"below": 1}, [2, 6]),
+        ({"below": 1, "blank": "running"}, [2]),
+        ({"blank": "stopped"}, [6]),
+        ({"equals": [0, 20], "blank": "running"}, [2, 8]),
+        ({"above": 10, "blank": "running", "restart": 1}, [8, 9]),
+        ({"below": 1, "restart": "2min"}, [2, 3, 4, 6, 7, 8]),
+    ],
+)
+def test_conditions(condition, rows):
+    recording = recording_from({"temp": range(10), "flow": FLOW}, stopped={"when": "flow"} | condition)
+    assert_array_equal(np.flatnonzero(recording.stopped), rows)
+    assert np.isnan(recording.values[rows]).all()
+    assert np.isnan(recording.measured[rows]).all()
+    assert_array_equal(column(recording, "readings", "temp"), range(10))
+    assert_array_equal(recording[2:].stopped, recording.stopped[2:])
+
+
+def test_no_horizon_or_held_value_crosses_a_stoppage():
+    recording = recording_from(
+        {"temp": range(10), "flow": [9] * 4 + [0] + [9] * 5, "lab": [1] + [_] * 9},
+        stopped={"when": "flow", "below": 1},
+        sensors={"lab": {"held": True}},
+    )
+    assert_array_equal(recording.origins(), [0, 1, 5, 6, 7])
+    assert_array_equal(column(recording, "values", "lab"), [1] * 4 + [_] * 6)
+
+
+def test_a_gap_in_the_record_leaves_the_plant_as_it_was():
+    columns = {"temp": [1, _, 1, 1, _, 1], "flow": [9, _, 9, 0, _, 9]}
+    assert_array_equal(recording_from(columns, stopped={"when": "flow", "below": 1}).stopped, [0, 0, 0, 1, 1, 0])
+
+
+def test_a_slowly_logged_tag_is_not_blank_while_it_is_filled():
+    columns = {"temp": range(6), "flow": [9, _, 0, _, 9, _]}
+    recording = recording_from(columns, stopped={"when": "flow", "below": 1}, sensors={"flow": {"fill": 1}})
+    assert_array_equal(recording.stopped, [0, 0, 1, 1, 0, 0])
