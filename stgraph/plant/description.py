@@ -11,7 +11,18 @@ from stgraph import catalog
 from stgraph.errors import StgraphError, nearest
 from stgraph.plant.document import Document, Location, read_document
 from stgraph.plant.edge import Edge
-from stgraph.plant.fields import Duration, FieldError, Names, Section, Span, as_list, parse_duration, spelled
+from stgraph.plant.fields import (
+    Duration,
+    FieldError,
+    Names,
+    PositiveSpan,
+    Section,
+    Span,
+    as_list,
+    parse_duration,
+    spelled,
+)
+from stgraph.plant.references import check_references
 from stgraph.plant.sensor import Sensor
 from stgraph.plant.sources import DataSettings
 from stgraph.plant.stoppage import Stoppage
@@ -19,7 +30,7 @@ from stgraph.settings import merge
 
 Step = Annotated[
     timedelta | Literal["event"],
-    BeforeValidator(lambda text: text if text == "event" else parse_duration(text)),
+    BeforeValidator(lambda text: "event" if str(text).lower() == "event" else parse_duration(text)),
     PlainSerializer(spelled),
 ]
 
@@ -27,13 +38,13 @@ Step = Annotated[
 class PlantFile(Section):
     name: str
     step: Step
-    window: Span
+    window: PositiveSpan
     horizon: Span
     stages: dict[str, Names] = Field(min_length=1)
     targets: Names = Field(min_length=1)
     controls: Names = Field([])
     broadcast: Names = Field([])
-    edges: list[Edge] = Field([])
+    edges: Annotated[list[Edge], BeforeValidator(as_list)] = Field([])
     sensors: dict[str, Sensor] = Field({})
     stopped: Annotated[list[Stoppage], BeforeValidator(as_list)] = Field([])
     sigma: Duration | None = None
@@ -42,8 +53,8 @@ class PlantFile(Section):
 
     @model_validator(mode="after")
     def _positive(self) -> Self:
-        for key in ("step", "window", "sigma"):
-            if getattr(self, key) in (0, timedelta(0)):
+        for key in ("step", "sigma"):
+            if getattr(self, key) == timedelta(0):
                 raise FieldError(key, "must be more than zero")
         return self
 
@@ -82,7 +93,11 @@ def _explain(error: ValidationError) -> tuple[Location, str]:
     if isinstance(cause, FieldError):
         return (*at, cause.key), str(cause) if repr(cause.key) in str(cause) else f"{cause.key}: {cause}"
     if first["type"] == "missing":
-        return at, f"{key!r} is missing" if at[-1] == key else f"{key}: write the limits as [low, high]"
+        return at, f"{key!r} is missing"
+    if first["type"] == "too_short":
+        return at, f"{key}: name at least one"
+    if first["type"] == "string_type":
+        return at, f"{key}: expected one name; quote names that hold : [ ] {{ or }}"
     if first["type"] in ("model_type", "dict_type"):
         return at, f"{key}: expected `key: value` pairs"
     return at, f"{key}: {cause or first['msg'][0].lower() + first['msg'][1:]}"
@@ -92,7 +107,9 @@ def load_plant(plant: str | Path) -> PlantFile:
     """Read a plant file, given its path or a built-in name."""
     path = Path(plant)
     if path.is_file():
-        return PlantFile.parse(*read_document(path))
+        file = PlantFile.parse(*read_document(path))
+        check_references(file)
+        return file
     if not (dataset := catalog.entry("datasets", str(plant))):
         hint = nearest(str(plant), [*catalog.files("datasets"), *map(str, path.parent.glob("*.y*ml"))])
         raise StgraphError(f"{plant} is neither a file nor a built-in plant; {hint}")

@@ -25,8 +25,10 @@ class Document:
     dataset: str | None = None  # the built-in name that it was loaded by
 
     def error(self, at: Location, message: str) -> StgraphError:
-        known = (self.lines[at[:n]] for n in range(len(at), 0, -1) if at[:n] in self.lines)
-        return self.error_at_line(next(known, None), message)
+        found: Location = ()
+        for part in at:  # a part is absent where one item stands for a list, or a key is missing
+            found = (*found, part) if (*found, part) in self.lines else found
+        return self.error_at_line(self.lines[found] if found else None, message)
 
     def error_at_line(self, line: int | None, message: str) -> StgraphError:
         return StgraphError(f"{self.name}{f', line {line}' if line else ''}: {message}")
@@ -38,7 +40,8 @@ def read_document(path: Path) -> tuple[Any, Document]:
     text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252", "gb18030"], threshold=0.5).best()
     if text is None:
         raise StgraphError(f"{path}: this is not a text file; save the plant file as UTF-8")
-    return parse_document(str(text), str(path))
+    # Text pasted from a page or a mail brings no-break spaces, which YAML takes for letters.
+    return parse_document(str(text).replace("\N{NO-BREAK SPACE}", " "), str(path))
 
 
 def parse_document(text: str, name: str = "plant") -> tuple[Any, Document]:
@@ -63,7 +66,8 @@ def _plain(node: yaml.Node, at: Location, document: Document) -> Any:
     if len(document.lines) > MAX_ITEMS:
         raise document.error(at, f"more than {MAX_ITEMS:,} items once aliases are expanded")
     if isinstance(node, yaml.ScalarNode):
-        return None if not node.style and node.value in ("", "~", "null") else node.value
+        listed = bool(at) and isinstance(at[-1], int)  # there, null is a tag's name
+        return None if not node.style and node.value in (("",) if listed else ("", "~", "null")) else node.value
     if isinstance(node, yaml.SequenceNode):
         return [_plain(item, (*at, index), document) for index, item in enumerate(node.value)]
     own: dict[str, Any] = {}

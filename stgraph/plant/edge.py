@@ -12,14 +12,14 @@ METRES_IN = {"mm": 0.001, "cm": 0.01, "m": 1.0, "km": 1000.0, "in": 0.0254, "ft"
 
 
 def _parse_lag(text: Any) -> timedelta | None:
-    return None if text in (None, "unknown") else parse_duration(text)
+    return None if text is None or str(text).lower() == "unknown" else parse_duration(text)
 
 
 def _parse_distance(text: Any) -> float:
     match = re.fullmatch(QUANTITY, str(text).strip().lower())
     if not match or match[2] not in METRES_IN:
         raise ValueError(f"{text!r} is not a distance; write a number and a unit ({', '.join(METRES_IN)}), such as 3m")
-    return float(match[1]) * METRES_IN[match[2]]
+    return round(float(match[1]) * METRES_IN[match[2]], 6)  # as exact as it is saved
 
 
 def metres_per_second(unit: str) -> float | None:

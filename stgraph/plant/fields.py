@@ -49,7 +49,7 @@ class Section(BaseModel):
     @classmethod
     def _only_known_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
-            return given
+            return {} if given is None else given
         valid = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given:
             if key not in valid:
@@ -84,7 +84,11 @@ def spelled(value: Any) -> Any:
 
 
 def _parse_span(text: Any) -> int | timedelta:
-    return int(text) if str(text).strip().isdecimal() else parse_duration(text)
+    if not str(text).strip().isdecimal():
+        return parse_duration(text)
+    if len(str(text)) > 6:
+        raise ValueError("a million steps or more is too long")
+    return int(text)
 
 
 def _listed(names: Any) -> Any:
@@ -95,7 +99,7 @@ def _listed(names: Any) -> Any:
 
 def as_list(given: Any) -> Any:
     """One item may stand for a list of one."""
-    return given if isinstance(given, list | tuple) else [given]
+    return given if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
 def _positive(span: int | timedelta) -> int | timedelta:

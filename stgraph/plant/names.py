@@ -12,6 +12,16 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("'").split())
 
 
+def may_overlap(name: str, other: str) -> bool:
+    """Whether some column could match both of two names or patterns."""
+    if "*" not in name or "*" not in other:
+        plain, pattern = sorted((name, other), key=lambda text: "*" in text)
+        return bool(NameIndex([plain]).match(pattern))
+    (head, *_, tail), (other_head, *_, other_tail) = fold(name).split("*"), fold(other).split("*")
+    heads_agree = head.startswith(other_head) or other_head.startswith(head)
+    return heads_agree and (tail.endswith(other_tail) or other_tail.endswith(tail))
+
+
 class NameIndex:
     """Finds names by pattern. Only * is special, since tags hold brackets and question marks."""
 

@@ -40,6 +40,8 @@ class Stages:
             if len(matches) > 1 and not self.is_group(name):
                 raise _ambiguous(self.file, at, name, matches)
             return matches
+        if self.stage(name) is not None:
+            raise self.file.error(at, f"stage {name!r} has no sensor of its own")
         raise unknown_name(self.file, at, name, self.sensors)
 
     def resolve_all(self, at: Location, names: list[str]) -> list[str]:
@@ -53,7 +55,8 @@ class Stages:
 
 
 def unknown_name(file: "PlantFile", at: Location, name: str, sensors: Iterable[str]) -> StgraphError:
-    return file.error(at, f"{name!r} is in no stage; {nearest(name, [*sensors, *file.stages])}")
+    hint = "write several names as [a, b]" if ", " in name else nearest(name, [*sensors, *file.stages])
+    return file.error(at, f"{name!r} is in no stage; {hint}")
 
 
 def _ambiguous(file: "PlantFile", at: Location, name: str, matches: list[str]) -> StgraphError:
@@ -76,7 +79,11 @@ def _candidates(file: "PlantFile", columns: Iterable[str]) -> list[str]:
 
 def _members(file: "PlantFile", columns: list[str]) -> dict[str, list[str]]:
     index = NameIndex(columns)
-    alias_of = {fold(alias): name for name, sensor in file.sensors.items() for alias in sensor.aliases}
+    alias_of: dict[str, str] = {}
+    for name, sensor in file.sensors.items():
+        for alias in sensor.aliases:
+            if (owner := alias_of.setdefault(fold(alias), name)) != name:
+                raise file.error(("sensors", name, "aliases"), f"{alias!r} is already an alias of {owner!r}")
     found: list[tuple[str, str]] = []
     stage_of: dict[str, str] = {}
     for stage, patterns in file.stages.items():
@@ -85,7 +92,8 @@ def _members(file: "PlantFile", columns: list[str]) -> dict[str, list[str]]:
             if not matches and (owner := alias_of.get(fold(pattern), pattern)) != pattern:
                 raise file.error(at, f"{pattern!r} is an alias of {owner!r}; name the sensor itself here")
             if not matches:
-                raise file.error(at, f"the data has no column {pattern!r}; {nearest(pattern, columns)}")
+                hint = "write several names as [a, b]" if ", " in pattern else nearest(pattern, columns)
+                raise file.error(at, f"the data has no column {pattern!r}; {hint}")
             if "*" not in pattern or pattern in index:
                 if len(matches) > 1:
                     raise _ambiguous(file, at, pattern, matches)
@@ -98,7 +106,4 @@ def _members(file: "PlantFile", columns: list[str]) -> dict[str, list[str]]:
             members[stage].append(sensor)
     if len(stage_of) > MAX_SENSORS:
         raise file.error(("stages",), f"{len(stage_of):,} sensors; a plant may have {MAX_SENSORS:,} at most")
-    for stage in members:
-        if not members[stage]:
-            raise file.error(("stages", stage), f"stage {stage!r} has no sensor that is not in another stage already")
     return members

@@ -1,0 +1,54 @@
+"""The mistakes in a plant file that show without any data."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from stgraph.plant.binding import bind
+from stgraph.plant.document import Location
+from stgraph.plant.names import fold, may_overlap
+from stgraph.plant.stages import unknown_name
+
+if TYPE_CHECKING:
+    from stgraph.plant.description import PlantFile
+
+LONGEST_STEP = timedelta(days=3650)  # stands in for `step: event`, so that no span is refused as too many steps
+
+
+def check_references(file: "PlantFile") -> None:
+    """A file without patterns is checked in full; with them, as far as no data could put it right."""
+    listed = [name for names in file.stages.values() for name in names]
+    patterns = [name for name in listed if "*" in name]
+    if not patterns:
+        bind(file, listed, LONGEST_STEP)
+        return
+    plain = {fold(name) for name in [*listed, *file.stages]}
+    for at, name in _references(file):
+        candidates = listed if "*" in name else patterns
+        if fold(name) not in plain and not any(may_overlap(name, other) for other in candidates):
+            raise unknown_name(file, at, name, listed)
+    stage_of: dict[str, str] = {}
+    for stage, names in file.stages.items():
+        for place, name in enumerate(names):
+            if "*" not in name and stage_of.setdefault(name, stage) != stage:
+                raise file.error(("stages", stage, place), f"{name!r} is already in stage {stage_of[name]!r}")
+
+
+def _references(file: "PlantFile") -> Iterator[tuple[Location, str]]:
+    lists: dict[Location, list[str]] = {(key,): getattr(file, key) for key in ("targets", "controls", "broadcast")}
+    for n, edge in enumerate(file.edges):
+        ends = {
+            "from": edge.source,
+            "to": edge.target,
+            "chain": edge.chain,
+            "speed": [edge.speed] if edge.speed else [],
+        }
+        lists |= {("edges", n, key): names for key, names in ends.items()}
+    for name, sensor in file.sensors.items():
+        lists["sensors", name] = [name]
+        if sensor.derived:
+            lists["sensors", name, "derived", sensor.derived.operation] = sensor.derived.inputs
+    for n, stoppage in enumerate(file.stopped):
+        lists["stopped", n, "when"] = [stoppage.when]
+    for at, names in lists.items():
+        yield from (((*at, place), name) for place, name in enumerate(names))
