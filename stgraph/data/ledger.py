@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from stgraph.progress import log
+
 
 @dataclass(frozen=True, eq=False)
 class Masked:
     """Samples of one sensor that became missing for one reason: `counts[i]` of them in the step ending `times[i]`."""
 
     sensor: str
-    reason: str  # status text, bad quality, sentinel, wild value, outside valid, unknown state or repeated time
+    reason: str  # status text, text, unknown state, bad quality, sentinel, wild value, outside valid or repeated time
     times: pd.DatetimeIndex
     counts: list[int]
     example: str = ""
@@ -27,3 +29,13 @@ class Ledger:
     masked: list[Masked] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # columns and tags that no sensor takes
     notes: list[str] = field(default_factory=list)  # what was decided along the way, a sentence each
+
+    def warn(self, note: str) -> None:
+        self.notes.append(note)
+        log.warning(note)
+
+    def drop(self, file: str, reason: str, rows: int, example: str = "") -> None:
+        if rows:
+            if (file, reason) not in self.dropped:
+                log.warning("%s: left out rows with %s%s", file, reason, f", such as {example!r}" if example else "")
+            self.dropped[file, reason] += rows

@@ -1,20 +1,23 @@
 """Files or DataFrames to a Recording."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
-import numpy as np
-import pandas as pd
+from dataclasses import replace
+from datetime import timedelta
 
 from stgraph.data.aligned import Aligned
+from stgraph.data.alignment.rows import Columns, event_times, usual_step
+from stgraph.data.alignment.runs import run_columns, run_starts
+from stgraph.data.alignment.table import fill_table
 from stgraph.data.recording import Recording
+from stgraph.data.sources.discovery import Data, Source
+from stgraph.data.sources.stamps import microseconds
+from stgraph.data.sources.store import NO_CLOCK_STEP, Store
 from stgraph.data.views import record
+from stgraph.errors import StgraphError, nearest
 from stgraph.plant.binding import bind
 from stgraph.plant.description import PlantFile
 from stgraph.plant.plant import Plant
 
-Source = str | Path | pd.DataFrame
-Data = Source | Sequence[Source]
+__all__ = ["Data", "Source", "align", "read"]
 
 
 def read(plant: PlantFile | Plant, data: Data) -> Recording:
@@ -23,13 +26,72 @@ def read(plant: PlantFile | Plant, data: Data) -> Recording:
 
 
 def align(plant: PlantFile | Plant, data: Data) -> Aligned:
-    frame = data if isinstance(data, pd.DataFrame) else pd.read_csv(data[0] if isinstance(data, list) else data)
-    frame = frame.set_index(pd.to_datetime(frame["time"], format="ISO8601")).drop(columns="time")
-    bound = plant if isinstance(plant, Plant) else bind(plant, frame.columns)
-    frame = frame[bound.sensors].resample(bound.step, closed="right", label="right").mean()
-    present = np.flatnonzero(frame.notna().any(axis=1))
-    runs = np.split(present, np.flatnonzero(np.diff(present) > bound.max_gap + 1) + 1)
-    rows = [np.arange(run[0], run[-1] + 1) for run in runs]
-    frame = frame.iloc[np.concatenate(rows)]
-    run = np.repeat(np.arange(len(rows)), [len(part) for part in rows])
-    return Aligned(bound, frame.index, run, np.ascontiguousarray(frame.to_numpy(float)))
+    frozen = isinstance(plant, Plant)
+    file = plant.file if isinstance(plant, Plant) else plant
+    step = plant.step if isinstance(plant.step, timedelta) else NO_CLOCK_STEP
+    reports = {sensor.reported for sensor in file.sensors.values() if sensor.reported}
+
+    def resolve(store: Store) -> tuple[Plant, Columns]:
+        # The usual step between events is not known yet; a long one keeps every span within its limit.
+        bound = plant if isinstance(plant, Plant) else bind(plant, store.names, timedelta(days=3650))
+        return bound, _columns(bound, store)
+
+    with Store(data, file.data, reports) as store:
+        if store.all_named:  # so a wrong name is reported at once, and other columns are never converted
+            bound, columns = resolve(store)
+            marks = [name for column in run_columns(store) for name in store.spellings(column)]
+            store.read(set(marks).union(*columns.values()).__contains__, step)
+        else:
+            store.read(step=step)
+            bound, columns = resolve(store)
+        starts, events = run_starts(store, microseconds(step)), None
+        if file.step == "event":
+            events = event_times(store, {sensor: columns[sensor] for sensor in _read_for(bound, bound.targets)})
+            bound = bound if frozen else bind(file, store.names, usual_step(events))
+        if store.date_order and not frozen and not file.data.dates:
+            # Next month's file may hold only days up to the twelfth.
+            bound = replace(bound, file=file.changed({"data": {"dates": store.date_order}}))
+        aligned = fill_table(bound, store, columns, events, starts, learn_states=not frozen)
+        taken = set().union(*columns.values())
+        aligned.ledger.ignored += [name for name in store.names if name not in taken]
+    _report_losses(aligned, columns)
+    return aligned
+
+
+def _read_for(plant: Plant, sensors: list[str]) -> list[str]:
+    """These sensors, with the derived ones replaced by what they are computed from."""
+    needs = (_read_for(plant, plant.derived[name].inputs) if name in plant.derived else [name] for name in sensors)
+    return list(dict.fromkeys(name for names in needs for name in names))
+
+
+def _columns(plant: Plant, store: Store) -> Columns:
+    columns = {}
+    for sensor in plant.tags:
+        spellings = (found for name in (*plant.details[sensor].aliases, sensor) for found in store.spellings(name))
+        columns[sensor] = [name for name in dict.fromkeys(spellings) if name == sensor or name not in plant.position]
+    for role, sensors in (("target", plant.targets), ("control", plant.controls)):
+        for sensor in _read_for(plant, sensors):
+            if not columns[sensor]:
+                others = [name for name in store.names if name not in plant.position]
+                hint = f"; {nearest(sensor, others)} (a renamed tag goes under `aliases`)" if others else ""
+                raise StgraphError(f"the data has no column {sensor!r}, which a {role} needs{hint}")
+    return columns
+
+
+def _report_losses(aligned: Aligned, columns: Columns) -> None:
+    plant, ledger = aligned.plant, aligned.ledger
+    unread = [each for each in ledger.masked if each.reason in ("text", "unknown state")]
+    for each in unread:
+        if not ledger.read[each.sensor] and each.sensor in (*plant.targets, *plant.controls):
+            raise StgraphError(f"{each.sensor!r} holds no numbers, only text such as {each.example!r}")
+    absent = [sensor for sensor in plant.tags if not columns[sensor]]
+    dead = [sensor for sensor in plant.tags if columns[sensor] and not ledger.read.get(sensor)]
+    odd = [f"{each.sensor} ({sum(each.counts):,} such as {each.example!r})" for each in unread]
+    for lead, names in (
+        ("not in the data", absent),
+        ("no valid reading", dead),
+        ("text that is no number or known state", odd),
+    ):
+        if names:
+            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+            ledger.warn(f"{lead}, so masked: {', '.join(names[:8])}{more}")

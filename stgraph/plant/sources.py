@@ -1,8 +1,100 @@
 """What the plant file may say about the data files."""
 
-from stgraph.plant.fields import Section, Span
+import codecs
+import re
+from datetime import timedelta, timezone, tzinfo
+from fnmatch import fnmatch
+from pathlib import PurePath
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PlainSerializer, PositiveInt
+
+from stgraph.errors import nearest
+from stgraph.plant.fields import Duration, Names, Section, Span, as_list, format_duration, parse_duration
+
+DATE_ORDERS = ("day-first", "month-first", "year-first")
 
 
-class DataSettings(Section):
-    time: str | None = None
+def parse_zone(name: str) -> tzinfo:
+    if fixed := re.fullmatch(r"(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?", name):
+        return timezone(int(f"{fixed[1]}1") * timedelta(hours=int(fixed[2]), minutes=int(fixed[3] or 0)))
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; {nearest(name, sorted(available_timezones()))}") from None
+
+
+def _zone(name: str) -> str:
+    parse_zone(name)
+    return name
+
+
+def _dates(text: str) -> str:
+    if text not in DATE_ORDERS and "%" not in text:
+        raise ValueError(f"write {', '.join(DATE_ORDERS)} or a format such as '%d.%m.%Y %H:%M'")
+    return text
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding; write one such as utf-8, cp1252 or gb18030") from None
+    return codecs.lookup(name).name
+
+
+def _parse_offset(text: Any) -> timedelta:
+    if isinstance(text, timedelta):
+        return text
+    return parse_duration(str(text).lstrip("+-")) * (-1 if str(text).startswith("-") else 1)
+
+
+def _format_offset(offset: timedelta) -> str:
+    return "-" * (offset < timedelta(0)) + format_duration(abs(offset))
+
+
+class Format(Section):
+    """How to read a table. Whatever is left out is found from the table itself."""
+
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    sheet: Names = Field([])
+    table: PositiveInt | None = None  # among tables side by side
+    header: NonNegativeInt | None = None  # the row that holds the names; 0 for none
+    names: Names = Field([])
+    decimal: Literal[".", ","] | None = None
+
+    tag: str | None = None
+    value: str | None = None
+    quality: str | None = None
+    good: Names = Field([])
+
+    time: Names = Field([], max_length=2)
+    dates: Annotated[str, AfterValidator(_dates)] | None = None
+    interval: Duration | None = None  # between rows without a clock, or the unit of a time that counts up
+    zone: Annotated[str, AfterValidator(_zone)] | None = None
+    offset: Annotated[timedelta, BeforeValidator(_parse_offset), PlainSerializer(_format_offset)] = timedelta(0)
+    runs: str | None = None  # files, gaps, or the name of a column
+
+
+class SourceSettings(Format):
+    files: Names = Field(min_length=1)
+
+    def matches(self, path: PurePath) -> bool:
+        """Whether a pattern fits the end of the path, or of a folder above it."""
+        spelled = f"/{path.as_posix().lower()}/"
+        return any(fnmatch(spelled, f"*/{name.lower().strip('/').replace('[', '[[]')}/*") for name in self.files)
+
+
+class DataSettings(Format):
     max_gap: Span | None = None
+    sources: Annotated[list[SourceSettings], BeforeValidator(as_list)] = Field([])
+
+    def formats(self, path: PurePath) -> list[Format]:
+        """The ways in which a file is read: once for each source that names it, laid over the common settings."""
+        given = (
+            {key: getattr(source, key) for key in source.model_fields_set - {"files"}}
+            for source in self.sources
+            if source.matches(path)
+        )
+        return [self.model_copy(update=changes) for changes in given] or [self]

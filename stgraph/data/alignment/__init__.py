@@ -1,0 +1,1 @@
+"""Series of samples to a table on the modelling clock."""

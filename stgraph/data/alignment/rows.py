@@ -1,0 +1,103 @@
+"""The rows that the data calls for, found from its times alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from stgraph.data.alignment.clock import FIRST, Events, Regular, rounded, spacing
+from stgraph.data.alignment.runs import number_runs
+from stgraph.data.recording import Rows
+from stgraph.data.sources.stamps import NO_TIME, SECOND, Times, microseconds, to_index
+from stgraph.data.sources.store import Store, Timeline
+from stgraph.errors import StgraphError
+from stgraph.plant.fields import format_duration
+from stgraph.plant.plant import Plant
+
+MAX_CELLS = 500_000_000
+Columns = dict[str, list[str]]
+"""For each sensor, the names under which the data holds it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    clock: Regular | Events
+    times: Times
+    reach: int  # the longest time between two rows of one run that hold something
+
+    def rows(self, times: Times) -> Rows:
+        """Each sample's row, or -1."""
+        labels = self.clock.labels(times)
+        return np.where(labels == NO_TIME, -1, np.searchsorted(self.times, labels))
+
+
+def timelines(store: Store, columns: Columns) -> Iterator[Timeline]:
+    """Each different timeline, as a rule once."""
+    last = None
+    for pieces in filter(None, map(store.pieces, columns.values())):
+        if (timeline := store.timeline(pieces)) is not last:
+            yield (last := timeline)
+
+
+def union(times: Times, more: Times) -> Times:
+    """Of two series in order; the first has no repeats."""
+    if np.array_equal(times, more):
+        return times
+    both = np.sort(np.concatenate([times, more]), kind="stable")
+    return both[np.append(True, np.diff(both) > 0)[: len(both)]]
+
+
+def event_times(store: Store, columns: Columns) -> Times:
+    """The times of the rows in which these sensors stand; of only the filled ones, for a sparse column."""
+    events = np.zeros(0, np.int64)
+    for pieces in filter(None, map(store.pieces, columns.values())):
+        times, filled = store.timeline(pieces).times, ~np.isnan(store.values(pieces))
+        events = union(events, times[filled] if 0 < filled.sum() < len(times) / 2 else times)
+    return events
+
+
+def usual_step(events: Times) -> timedelta:
+    """From the first events, so that it stays the same as more arrive."""
+    return timedelta(microseconds=rounded(spacing(events[:256]) or 60 * SECOND, within=0.1))
+
+
+def lay_out(plant: Plant, store: Store, columns: Columns, events: Times | None, starts: Times) -> Axis:
+    step = microseconds(plant.step)
+    reach = (plant.max_gap + 1) * step
+    if events is not None:
+        _check_size(plant, len(events))
+        return Axis(Events(events, reach), events, reach)
+    firsts = [timeline.times[:FIRST].copy() for timeline in timelines(store, columns) if len(timeline.times)]
+    if not firsts:
+        raise no_readings(plant)
+    east = to_index(firsts[0][:1], store.zone)[0].utcoffset() or timedelta(0)
+    clock = Regular.fit(firsts, step, -microseconds(east) % step)
+    filled = np.zeros(0, np.int64)
+    for timeline in timelines(store, columns):
+        filled = union(filled, clock.labels(timeline.times))
+    run = number_runs(filled, reach, starts)
+    if len(filled) > 10 and run[-1] > 0.9 * len(filled) > len(starts):
+        apart = format_duration(timedelta(microseconds=rounded(spacing(filled))))
+        raise plant.file.error(
+            ("step",), f"the data has a row every {apart}, far apart for this step; use a longer one"
+        )
+    # Each row that holds something is followed by the empty ones up to the next in its run.
+    lengths = np.append(np.where(np.diff(run), 1, np.diff(filled) // step), 1)
+    _check_size(plant, int(lengths.sum()))
+    times = np.repeat(filled - (np.cumsum(lengths) - lengths) * step, lengths) + np.arange(lengths.sum()) * step
+    return Axis(clock, times, reach)
+
+
+def _check_size(plant: Plant, rows: int) -> None:
+    if not rows:
+        raise no_readings(plant)
+    if rows * len(plant.sensors) > MAX_CELLS:
+        raise StgraphError(
+            f"{rows:,} rows of {len(plant.sensors):,} sensors are more than the {MAX_CELLS:,} cells that a table may "
+            "have; use a longer `step`, fewer sensors or a shorter period"
+        )
+
+
+def no_readings(plant: Plant) -> StgraphError:
+    return StgraphError(f"the data holds no reading of any sensor of {plant.name}")

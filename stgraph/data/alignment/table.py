@@ -1,0 +1,130 @@
+"""Filling the aligned table, a sensor at a time."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stgraph.data.aligned import Aligned
+from stgraph.data.alignment.gathering import gather, hold
+from stgraph.data.alignment.rows import Axis, Columns, lay_out, no_readings
+from stgraph.data.alignment.runs import number_runs
+from stgraph.data.alignment.screening import Screened, screen
+from stgraph.data.ledger import Masked
+from stgraph.data.recording import Rows, Table
+from stgraph.data.sources.stamps import NO_TIME, SECOND, Times, microseconds, to_index
+from stgraph.data.sources.store import Store
+from stgraph.plant.plant import ELAPSED, Plant
+
+BLOCK = 16  # sensors written at once, since writing a single column of a wide table defeats the cache
+
+
+def fill_table(
+    plant: Plant, store: Store, columns: Columns, events: Times | None, starts: dict[int, str], learn_states: bool
+) -> Aligned:
+    """`starts` has the time and name of each run that the data marks. States that are learned go into the plant."""
+    start_times = np.array(list(starts), np.int64)
+    axis = lay_out(plant, store, columns, events, start_times)
+    filler = _Filler(plant, store, axis, learn_states)
+    readings = np.empty((len(axis.times), len(plant.sensors)))
+    for first in range(0, len(plant.sensors), BLOCK):
+        sensors = plant.sensors[first : first + BLOCK]
+        block = np.full((len(sensors), len(axis.times)), np.nan)
+        for sensor, column in zip(sensors, block, strict=True):
+            if store.pieces(columns.get(sensor, [])):
+                filler.fill(sensor, columns[sensor], column)
+        readings[:, first : first + BLOCK] = block.T
+
+    if len(starts):
+        start_times = _first_rows(store, columns, axis, start_times, filler.sampled, readings)
+    sampled = np.flatnonzero(filler.sampled)
+    if not len(sampled):
+        raise no_readings(plant)
+    # Rows of bare times fill no gap, so runs are settled only now.
+    run = number_runs(axis.times[sampled], axis.reach, start_times)
+    rows = np.arange(len(readings))
+    before = np.searchsorted(sampled, rows, side="right") - 1
+    kept = rows[np.append(run, -1)[before] == np.append(run, -2)[np.searchsorted(sampled, rows)]]
+    times, run = axis.times[kept], run[before[kept]]
+    readings = readings[kept[0] : kept[-1] + 1] if np.ptp(kept) < len(kept) else readings[kept]
+
+    opening = np.diff(run, prepend=-1) > 0
+    if ELAPSED in plant.position:
+        readings[:, plant.position[ELAPSED]] = np.where(opening, np.nan, np.diff(times, prepend=0) / SECOND)
+    reported = {
+        sensor: np.maximum(np.searchsorted(times, np.nan_to_num(known[kept], nan=-np.inf)), np.arange(len(kept)))
+        for sensor, known in filler.reported.items()
+    }
+    names = ["", *starts.values()]
+    run_names = [names[n] for n in np.searchsorted(start_times, times[opening], side="right")] if starts else []
+    plant = _with_states(plant, filler.states)
+    return Aligned(plant, to_index(times, store.zone), run, readings, store.ledger, reported, run_names)
+
+
+class _Filler:
+    def __init__(self, plant: Plant, store: Store, axis: Axis, learn_states: bool) -> None:
+        self.plant, self.store, self.axis, self.learn_states = plant, store, axis, learn_states
+        self.rows_of = lru_cache(4)(lambda timeline: axis.rows(timeline.times))
+        self.sampled = np.zeros(len(axis.times), bool)
+        self.states: dict[str, dict[str, float]] = {}
+        self.reported: dict[str, Table] = {}
+
+    def fill(self, name: str, names: list[str], out: Table) -> None:
+        sensor, tag = self.plant.details[name], self.store.tag(names)
+        screened, rows = screen(tag, sensor, self.learn_states), self.rows_of(tag.timeline)
+        values = screened.values
+        read = ~np.isnan(values)
+        self._account(name, screened, tag.timeline.times, rows, int(read.sum()))
+        used: slice | NDArray[np.bool_] = read & (rows >= 0)
+        used = slice(None) if np.all(used) else used
+        latest = screened.stepwise or sensor.held or sensor.on_change or sensor.reported
+        how = sensor.aggregate or ("last" if latest else "mean")
+        gather(rows[used], values[used], how, out)
+        self.sampled |= ~np.isnan(out)
+        if sensor.on_change and how != "sum" and read.any():
+            lost = [cells for reason, cells in screened.masked.items() if reason != "repeated time"]
+            said, ends = np.logical_or.reduce([read, *lost]), self.axis.times
+            step = microseconds(self.plant.step)
+            lengths = np.diff(ends, prepend=ends[0] - step) if self.plant.file.step == "event" else step
+            starts = ends - np.minimum(lengths, self.axis.reach)
+            times = np.where(rows >= 0, np.minimum(tag.timeline.times, ends[rows]), tag.timeline.times)
+            out[:] = hold(times[said], values[said], ends, starts, how)
+        if sensor.reported:
+            known = self.store.report_times(names, sensor.reported)
+            self.reported[name] = np.full(len(out), np.nan)
+            known_at = np.where(known == NO_TIME, np.inf, known)[used]
+            gather(rows[used], known_at, "last" if how == "last" else "max", self.reported[name])
+
+    def _account(self, name: str, screened: Screened, times: Times, rows: Rows, read: int) -> None:
+        ledger = self.store.ledger
+        ledger.read[name] = read
+        if screened.new_states:
+            self.states[name] = screened.new_states
+        for reason, cells in screened.masked.items():
+            labels = np.where(rows[cells] >= 0, self.axis.times[rows[cells]], times[cells])
+            steps, counts = np.unique(labels, return_counts=True)
+            example = screened.examples[reason]
+            ledger.masked.append(Masked(name, reason, to_index(steps, self.store.zone), counts.tolist(), example))
+
+
+def _first_rows(
+    store: Store, columns: Columns, axis: Axis, starts: Times, sampled: NDArray[np.bool_], readings: Table
+) -> Times:
+    """The time of each run's first row. A step in which one run ends and the next begins belongs to neither."""
+    times = max(
+        (store.timeline(pieces).times for pieces in map(store.pieces, list(columns.values())[:8]) if pieces), key=len
+    )
+    rows, first = np.append(axis.rows(times), -1), np.searchsorted(times, starts)
+    shared = rows[first][(rows[first] == rows[first - 1]) & (rows[first] >= 0)]
+    sampled[shared], readings[shared] = False, np.nan
+    return np.where(rows[first] >= 0, np.minimum(starts, axis.times[rows[first]]), starts)
+
+
+def _with_states(plant: Plant, states: dict[str, dict[str, float]]) -> Plant:
+    """The plant with these states written into its file, so that a saved model numbers them alike for good."""
+    if not states:
+        return plant
+    file = plant.file.changed({"sensors": {name: {"states": found} for name, found in states.items()}})
+    details = {name: plant.details[name].model_copy(update={"states": found}) for name, found in states.items()}
+    return replace(plant, file=file, details=plant.details | details)

@@ -1,0 +1,1 @@
+"""Files and DataFrames, as they were saved, to a series of samples for each tag."""

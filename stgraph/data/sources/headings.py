@@ -1,0 +1,20 @@
+"""The headings that exports give to columns with a role."""
+
+import re
+
+from stgraph.plant.names import fold
+
+_HEADINGS = {
+    "time": r"(local|utc|sample|event|unix|elapsed)?(date|time|datetime|dateandtime|timestamp|timestring|epoch)(utc|local)?"
+    r"(s|sec|seconds|ms|min|h)?|ts|tstamp|zeit|zeitstempel|datum|uhrzeit|fecha|fechahora|hora|heure|horodatage|tijd"
+    r"|время|дата|.{0,4}时间|时间戳|日期|日時",
+    "tag": r"(tag|var|variable|sensor|point|item|signal|channel|parameter|node)(name|id|path)?|name|messstelle|位号|变量名?",
+    "value": r"(var|tag|point|numeric)?(value|val)|reading|result|wert|messwert|valor|valeur|valore|значение|数?值",
+    "quality": r"(opc|data)?(quality|status)(code|flag)?|validity|valid|flag|qualität|calidad|质量",
+    "unit": r"(eng|engineering)?units?|uom|einheit|description|descriptor|comments?|remarks?|notes?",
+    "total": r"(grand)?totals?|sum|summe|average|mean|min|max|minimum|maximum|合计",
+}
+
+
+def is_heading(role: str, name: str) -> bool:
+    return bool(re.fullmatch(_HEADINGS[role], re.sub(r"[(\[].*|[\W_]", "", fold(name))))

@@ -1,0 +1,179 @@
+"""What each column of a table is: time, tag, value or quality."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import timedelta
+from itertools import pairwise
+
+from stgraph.data.sources import numbers
+from stgraph.data.sources.cells import ambiguous_number
+from stgraph.data.sources.headings import is_heading
+from stgraph.data.sources.layout import TIMES, Layout
+from stgraph.data.sources.words import is_good, is_status
+from stgraph.errors import StgraphError, nearest
+from stgraph.plant.fields import SECONDS_IN
+from stgraph.plant.names import fold
+from stgraph.plant.sources import Format
+
+
+@dataclass
+class Roles:
+    """The columns of one table, by their place in the grid. A long table has `tag` and a single value column."""
+
+    time: list[int]  # none, one, or a date and a time of day
+    values: dict[int, str]
+    tag: int | None = None
+    quality: dict[int, int] = field(default_factory=dict)  # by value column
+    reports: dict[str, int] = field(default_factory=dict)  # by folded name
+    unit: timedelta | None = None  # of a time column that counts up
+
+
+def find_roles(layout: Layout, settings: Format, reports: set[str], where: str) -> list[Roles]:
+    """One entry for each of the tables that stand side by side."""
+    names, kinds = layout.names, layout.kinds
+    stamped = [
+        place for place, kind in enumerate(kinds) if kind in ("stamp", "date") and fold(names[place]) not in reports
+    ]
+    starts = [
+        place
+        for place in stamped[1:]
+        if not (names[place - 1] or kinds[place - 1]) or fold(names[place]) in ("", fold(names[stamped[0]]))
+    ]
+    spans = list(pairwise([0, *starts, layout.width]))
+    if settings.table:
+        if settings.table > len(spans):
+            raise StgraphError(
+                f"{where} holds {len(spans)} table(s) side by side, so `table: {settings.table}` is none"
+            )
+        spans = [spans[settings.table - 1]]
+    return [_Columns(layout, range(*span), settings, where).roles(reports) for span in spans]
+
+
+class _Columns:
+    """Hands out a table's columns, each to one role."""
+
+    def __init__(self, layout: Layout, places: range, settings: Format, where: str) -> None:
+        self.layout, self.settings, self.where = layout, settings, where
+        self.names, self.kinds = layout.names, layout.kinds
+        self.free = dict.fromkeys(place for place in places if self.names[place] or self.kinds[place])
+
+    def roles(self, reports: set[str]) -> Roles:
+        reported = {fold(self.names[place]): place for place in self.free if fold(self.names[place]) in reports}
+        self.take(*reported.values())
+        time = self.take(*self.time())
+        unit = (
+            re.search(r"[(\[_ ]([a-z]+)[)\]]?$", f" {self.names[time[0]]} {self.layout.units[time[0]]}".strip().lower())
+            if time
+            else None
+        )
+        seconds = SECONDS_IN.get(unit[1]) if unit else None
+        roles = Roles(
+            time, {}, reports=reported, unit=self.settings.interval or (timedelta(seconds=seconds) if seconds else None)
+        )
+        flags = self.named("quality") or self.headed("quality")
+        if long := self.long(time, flags):
+            roles.tag, value = long
+            roles.values, roles.quality = {value: ""}, dict.fromkeys([value], flags[0]) if flags else {}
+            return roles
+        roles.quality = self.wide_quality(flags)
+        self.take(*roles.quality.values())
+        headless = not any(self.names)
+        roles.values = {
+            place: self.names[place] or f"column{place + 1}"
+            for place in self.free
+            if self.names[place] or headless or self.free.keys() == {place}
+        }
+        return roles
+
+    def take(self, *places: int) -> list[int]:
+        for place in places:
+            self.free.pop(place, None)
+        return list(places)
+
+    def headed(self, role: str) -> list[int]:
+        return [place for place in self.free if is_heading(role, self.names[place])]
+
+    def named(self, setting: str) -> list[int]:
+        """The columns that a setting names."""
+        given = getattr(self.settings, setting)
+        places = (
+            {fold(self.names[place] or f"column{place + 1}"): place for place in reversed(self.free)} if given else {}
+        )
+        wanted = [given] if isinstance(given, str) else given or []
+        for name in wanted:
+            if fold(name) not in places and name != "none":
+                hint = nearest(name, filter(None, self.names))
+                raise StgraphError(f"{self.where} has no column {name!r}, which `{setting}` names; {hint}")
+        return [places[fold(name)] for name in wanted if fold(name) in places]
+
+    def time(self) -> list[int]:
+        if self.settings.time:
+            return self.named("time")
+        headed = self.headed("time")
+        stamps, days, clocks = (
+            sorted((place for place in self.free if self.kinds[place] == kind), key=lambda place: place not in headed)
+            for kind in TIMES
+        )
+        midnights = [
+            p for p in stamps if all(re.search(r"[T ]0?0:00[:0.]*$|^$", cell) for cell in self.layout.sample[p])
+        ]
+        if clocks and (days or midnights) and len(midnights) == len(stamps):
+            return [(days or midnights)[0], clocks[0]]
+        found = sorted(stamps + days, key=lambda place: place not in headed) or headed or clocks
+        return found[:1]
+
+    def long(self, time: list[int], flags: list[int]) -> tuple[int, int] | None:
+        """The tag and the value column, if the table has a row for each tag and time."""
+        if self.settings.tag == "none" or not time:
+            return None
+        others = [place for place in self.free if place not in flags and not is_heading("unit", self.names[place])]
+        texts, numeric = ([place for place in others if self.kinds[place] == kind] for kind in ("text", "number"))
+        tags = self.named("tag") or sorted(self.headed("tag"), key=lambda place: place not in texts)
+        values = self.named("value") or self.headed("value")
+        if not self.settings.tag and not values:
+            tags = [place for place in tags if place in texts]
+        if not tags and len(texts) == 1:
+            stamps = list(zip(*(self.layout.sample[place] for place in time), strict=True))
+            if len(set(stamps)) <= len(stamps) / 2 or (values and len(set(self.layout.sample[texts[0]])) == 1):
+                tags = texts
+        values = values or [place for place in numeric if place not in tags[:1]]
+        if self.settings.tag and len(values) != 1:
+            raise StgraphError(f"{self.where}: name the column that holds the values, as `value` under `data`")
+        return (tags[0], values[0]) if tags and len(values) == 1 else None
+
+    def wide_quality(self, flags: list[int]) -> dict[int, int]:
+        """A column such as `TI101 Quality` speaks for TI101, and a bare `Quality` for the whole row."""
+        if self.settings.quality == "none":
+            return {}
+        flags = [place for place in flags if self.settings.quality or self.holds_flags(place)]
+        if len(flags) > 1:
+            return {place - 1: place for place in flags}
+        quality = {place: flags[0] for place in self.free if place != flags[0]} if flags else {}
+        places = {fold(self.names[place]): place for place in self.free}
+        for name, place in places.items():
+            match = re.fullmatch(r"(.+?)[ ._:(\[-]+(quality|status|q)[)\]]?", name)
+            owner = match and places.get(match[1], places.get(f"{match[1]}.value"))
+            if owner is not None and self.holds_flags(place):
+                quality[owner] = place
+        return quality
+
+    def holds_flags(self, place: int) -> bool:
+        """Headings such as Quality and Status are also those of real sensors, so the cells decide."""
+        cells = set(filter(None, self.layout.sample[place]))
+        if "192" in cells:
+            return all(cell.isdecimal() and int(cell) % 4 == 0 for cell in cells) and len(cells) < 6
+        return bool(cells) and all((is_good(cell) and cell.lower() != "true") or is_status(cell) for cell in cells)
+
+
+def find_decimal(layout: Layout, settings: Format, where: str) -> str | None:
+    """The table's decimal mark, as far as its first rows show it."""
+    columns = [cells for cells, kind in zip(layout.sample, layout.kinds, strict=True) if kind not in TIMES]
+    cells = [cell for column in columns for cell in column[: max(3, 600 // len(columns))]]
+    if mark := settings.decimal or numbers.decimal_mark(cells):
+        return mark
+    for column in columns:
+        # 987 beside 1.234: a point that parts thousands, or a reading that fell by a factor of a thousand.
+        pointed = [cell for cell in column if re.fullmatch(r"[1-9]\.\d{3}", cell)]
+        if pointed and any(re.fullmatch(r"[1-9]\d\d", cell) for cell in column):
+            raise ambiguous_number(pointed[0], where)
+    return None

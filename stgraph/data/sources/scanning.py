@@ -1,0 +1,169 @@
+"""One pass over a grid, which sets each tag's cells aside in pieces."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stgraph.data.ledger import Ledger
+from stgraph.data.sources import cells
+from stgraph.data.sources.discovery import readable
+from stgraph.data.sources.grids import Batch, Request
+from stgraph.data.sources.headings import is_heading
+from stgraph.data.sources.layout import MAX_COLUMNS
+from stgraph.data.sources.quality import Flags
+from stgraph.data.sources.roles import find_decimal
+from stgraph.data.sources.spool import Spool, Stored
+from stgraph.data.sources.tables import Table, TimeColumn
+from stgraph.errors import StgraphError
+from stgraph.plant.names import fold
+
+Places = range | Stored
+"""Which cells of a time column some samples have."""
+
+
+class Piece(NamedTuple):
+    table: Table
+    at: Places
+    values: Stored
+    words: Stored | None
+    flags: Stored | None
+    reports: dict[str, Places]
+
+
+@dataclass(eq=False)
+class Series:
+    pieces: list[Piece] = field(default_factory=list)
+    vocabulary: cells.Vocabulary = field(default_factory=cells.Vocabulary)
+
+
+class Scanner:
+    def __init__(self, spool: Spool, ledger: Ledger) -> None:
+        self.spool, self.ledger = spool, ledger
+        self.series: dict[str, Series] = {}
+        self.spellings: dict[str, list[str]] = {}
+
+    def enrol(self, table: Table, names: list[str]) -> None:
+        """Names that differ between tables only in letter case or spaces are one tag; within a table they are two."""
+        taken = set(table.tags.values())
+        for name in sorted(dict.fromkeys(names), key=lambda name: name not in self.series):
+            if name in table.tags:
+                continue
+            known = self.spellings.setdefault(fold(name), [])
+            shared = name if name in self.series else next((each for each in known if each not in taken), name)
+            if shared not in self.series:
+                self.series[shared] = Series()
+                known.append(name)
+            table.tags[name] = shared
+            taken.add(shared)
+        if len(self.series) > MAX_COLUMNS:
+            raise StgraphError(f"{table.name}: the data may hold {MAX_COLUMNS:,} different tags at most")
+
+    def scan(self, tables: list[Table]) -> None:
+        """Read the tables that share a grid."""
+        first = tables[0]
+        request = Request(first.layout.start, first.layout.width, [])
+        request.decimal = find_decimal(first.layout, first.settings, first.name)
+        for table in tables:
+            roles = table.roles
+            roles.quality = {place: flags for place, flags in roles.quality.items() if place in roles.values}
+            request.text |= {*roles.time, *roles.quality.values(), *roles.reports.values()}
+            request.text |= set() if roles.tag is None else {roles.tag}
+            request.columns += roles.values
+            table.reports = {name: TimeColumn() for name in roles.reports}
+            if roles.quality:
+                table.flags = Flags(table.layout.names[min(roles.quality.values())], table.settings.good, table.name)
+        if not first.roles.time and first.layout.kinds[0] == "number":
+            request.columns.append(0)  # where a row of totals has its label
+        request.columns = sorted({*request.columns, *request.text})
+        with readable(first.grid.name):
+            for batch in first.grid.batches(request):
+                for table in tables:
+                    (self._wide if table.roles.tag is None else self._long)(table, batch, request.decimal)
+        if request.ragged:
+            self.ledger.drop(first.name, "not as many cells as columns", request.ragged)
+
+    def _wide(self, table: Table, batch: Batch, decimal: str | None) -> None:
+        roles = table.roles
+        if not roles.time and 0 in batch and table.layout.kinds[0] == "number":
+            batch = self._without_totals(table, batch)
+        stamps = _stamps(table, batch) if roles.time else pa.nulls(len(batch[next(iter(roles.values))]))
+        at = _add_rows(table.time, stamps)
+        reports: dict[str, Places] = {
+            n: _add_rows(table.reports[n], batch[place]) for n, place in roles.reports.items()
+        }
+        flags = {p: self.spool.put(table.flags.encode(batch[p])) for p in set(roles.quality.values()) if table.flags}
+        filled = np.zeros(len(at), bool)
+        for place, name in roles.values.items():
+            series = self.series[table.tags[name]]
+            parsed = cells.parse(batch[place], decimal, f"{table.name}, column {name!r}")
+            words = None if parsed.places is None else series.vocabulary.encode(parsed.words, parsed.places)
+            if not filled.all():
+                filled |= ~np.isnan(parsed.values) | (words is not None and words > 0)
+            stored = self.spool.put(parsed.values), None if words is None else self.spool.put(words)
+            series.pieces.append(Piece(table, at, *stored, flags.get(roles.quality.get(place, -1)), reports))
+        table.time.rows.append(filled.astype(np.int64))
+
+    def _without_totals(self, table: Table, batch: Batch) -> Batch:
+        labels, places = cells.distinct(batch[0]) if pa.types.is_string(batch[0].type) else ([], np.zeros(0, int))
+        totals = np.isin(
+            places, [n for n, label in enumerate(labels) if label[:1].isalpha() and is_heading("total", label)]
+        )
+        if not totals.any():
+            return batch
+        self.ledger.drop(table.name, "a row of totals", int(totals.sum()))
+        return {place: column.filter(~totals) for place, column in batch.items()}
+
+    def _long(self, table: Table, batch: Batch, decimal: str | None) -> None:
+        roles = table.roles
+        assert roles.tag is not None
+        (place,) = roles.values
+        tags, tag = cells.distinct(batch[roles.tag])
+        self.enrol(table, [name for name in tags if name])
+        # Cells that differ only in padding are one tag.
+        first = {name: code for code, name in reversed(list(enumerate(tags)))}
+        tag = np.array([first[name] for name in tags], np.min_scalar_type(len(tags)))[tag]
+        parsed = cells.parse(batch[place], decimal, f"{table.name}, column {table.layout.names[place]!r}")
+        at = _add_distinct(table.time, _stamps(table, batch))
+        filled = ~np.isnan(parsed.values) | (tag != first.get("", -1))
+        table.time.rows.append(
+            np.bincount(at[filled] - at.min(initial=table.time.size), minlength=len(table.time.cells[-1]))
+        )
+        reports = {name: _add_distinct(table.reports[name], batch[column]) for name, column in roles.reports.items()}
+        flags = table.flags.encode(batch[roles.quality[place]]) if table.flags else None
+        groups = np.split(np.argsort(tag, kind="stable"), np.cumsum(np.bincount(tag, minlength=len(tags)))[:-1])
+        put = self.spool.put
+        for name, rows in zip(tags, groups, strict=False):
+            if not name:
+                self.ledger.drop(table.name, "no tag", int(filled[rows].sum()))
+            elif len(rows):
+                series = self.series[table.tags[name]]
+                words = (
+                    None if parsed.places is None else put(series.vocabulary.encode(parsed.words, parsed.places[rows]))
+                )
+                reported: dict[str, Places] = {column: put(places[rows]) for column, places in reports.items()}
+                flagged = None if flags is None else put(flags[rows])
+                series.pieces.append(Piece(table, put(at[rows]), put(parsed.values[rows]), words, flagged, reported))
+
+
+def _stamps(table: Table, batch: Batch) -> pa.Array:
+    if len(table.roles.time) == 1:
+        return batch[table.roles.time[0]]
+    day, clock = (cells.as_strings(batch[place]) for place in table.roles.time)
+    # Log sheets give the date once, on the first row of each day.
+    day = pc.fill_null_forward(pc.replace_substring_regex(day, r"[T ]0?0:00[:0.]*$", ""))
+    return pc.binary_join_element_wise(day, clock, " ")
+
+
+def _add_rows(column: TimeColumn, stamps: pa.Array) -> range:
+    column.cells.append(stamps)
+    column.size += len(stamps)
+    return range(column.size - len(stamps), column.size)
+
+
+def _add_distinct(column: TimeColumn, stamps: pa.Array) -> np.ndarray:
+    """A long table repeats each time for every tag; it is kept once."""
+    encoded = pc.dictionary_encode(stamps, null_encoding="encode")
+    return encoded.indices.to_numpy() + np.int32(_add_rows(column, encoded.dictionary).start)

@@ -1,0 +1,156 @@
+"""Every tag's samples, read once and handed out a tag at a time."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta, tzinfo
+from itertools import groupby
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stgraph.data.ledger import Ledger
+from stgraph.data.sources.cells import Codes
+from stgraph.data.sources.discovery import Data
+from stgraph.data.sources.scanning import Piece, Places, Scanner
+from stgraph.data.sources.spool import Spool, Stored
+from stgraph.data.sources.stamps import NO_TIME, Times
+from stgraph.data.sources.tables import TimeColumn, find_tables
+from stgraph.data.sources.timing import set_times
+from stgraph.data.sources.zones import in_file_order
+from stgraph.errors import StgraphError
+from stgraph.plant.names import fold
+from stgraph.plant.sources import DataSettings
+from stgraph.progress import progress
+
+NO_CLOCK_STEP = timedelta(minutes=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Times in order, shared by the columns of a wide table. `order` picks the samples that go with them."""
+
+    times: Times
+    order: NDArray[np.int64] | slice
+    repeats: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Tag:
+    """One sensor's cells in time order. `values` is NaN where a cell is blank or holds one of `words`."""
+
+    timeline: Timeline
+    values: NDArray[np.float64]
+    words: list[str]
+    codes: Codes | None  # each cell's place in `words`; 0 for none
+    bad: NDArray[np.bool_] | None  # by its quality flag
+
+
+class Store:
+    """Opening looks at the first rows of each file; `read` goes through the rest. Use it in a `with` block."""
+
+    def __init__(self, data: Data, settings: DataSettings, reports: Iterable[str] = ()) -> None:
+        self.settings, self.ledger = settings, Ledger()
+        self.tables = find_tables(data, settings, set(map(fold, reports)), self.ledger)
+        self.zone: tzinfo | None = None
+        self.date_order: str | None = None
+        self._spool = Spool()
+        self._scanner = Scanner(self._spool, self.ledger)
+        self._timelines: dict[tuple, Timeline] = {}
+        for table in self.tables:
+            if table.roles.tag is None:
+                self._scanner.enrol(table, list(table.roles.values.values()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._spool.close()
+
+    @property
+    def names(self) -> list[str]:
+        """The tags of long tables are known only after `read`."""
+        return list(self._scanner.series)
+
+    @property
+    def all_named(self) -> bool:
+        return all(table.roles.tag is None for table in self.tables)
+
+    def read(
+        self, wanted: Callable[[str], bool] = bool, step: timedelta = NO_CLOCK_STEP, near: int | None = None
+    ) -> None:
+        """Rows without a clock are a `step` apart. Of two ways to read the dates, the one `near` a time is taken."""
+        for table in self.tables:
+            if table.roles.tag is None:
+                table.roles.values = {p: name for p, name in table.roles.values.items() if wanted(table.tags[name])}
+        self.tables = [table for table in self.tables if table.roles.values]
+        with progress("Reading", len(self.tables) if len(self.tables) > 1 else None) as update:
+            for done, (_, tables) in enumerate(groupby(self.tables, lambda table: table.grid)):
+                self._scanner.scan(list(tables))
+                update(done + 1)
+        self.zone, self.date_order = set_times(self.tables, self.settings, step, self.ledger, near)
+
+    def spellings(self, name: str) -> list[str]:
+        """The tag of this name, or else those that differ from it only in letter case or spaces."""
+        return [name] if name in self._scanner.series else self._scanner.spellings.get(fold(name), [])
+
+    def pieces(self, names: list[str]) -> list[Piece]:
+        return [piece for name in names for piece in self._scanner.series[name].pieces]
+
+    def timeline(self, pieces: list[Piece]) -> Timeline:
+        key = tuple((piece.table, piece.at) for piece in pieces)
+        if key not in self._timelines:
+            if len(self._timelines) > 3:
+                self._timelines.clear()
+            runs = groupby(pieces, lambda piece: piece.table)
+            times = np.concatenate([self._times(table.time, [piece.at for piece in run]) for table, run in runs])
+            if len(times) and times[0] != NO_TIME and (times[1:] > times[:-1]).all():
+                self._timelines[key] = Timeline(times, slice(None), False)
+            else:
+                order = np.argsort(times, kind="stable")[(times == NO_TIME).sum() :]
+                self._timelines[key] = Timeline(times[order], order, not np.diff(times[order]).all())
+        return self._timelines[key]
+
+    def forget_timelines(self) -> None:
+        self._timelines.clear()
+
+    def _times(self, column: TimeColumn, places: list[Places]) -> Times:
+        stored = [each for each in places if isinstance(each, Stored)]
+        rows = [np.arange(each.start, each.stop) for each in places if isinstance(each, range)]
+        at = self._spool.get(stored) if stored else np.concatenate(rows)
+        return column.times[at] if column.later is None else in_file_order(column.times[at], column.later[at])
+
+    def values(self, pieces: list[Piece]) -> NDArray[np.float64]:
+        return self._spool.get([piece.values for piece in pieces])[self.timeline(pieces).order]
+
+    def tag(self, names: list[str]) -> Tag:
+        """The samples of a sensor that goes by any of these names."""
+        pieces = self.pieces(names)
+        timeline, words, codes, bad = self.timeline(pieces), [""], None, None
+        if any(piece.words for piece in pieces):
+            parts = []
+            for series in map(self._scanner.series.__getitem__, names):
+                own = np.concatenate([self._codes(piece.words, piece) for piece in series.pieces])
+                parts.append(np.where(own > 0, own + (len(words) - 1), 0))
+                words += series.vocabulary.words[1:]
+            codes = np.concatenate(parts)[timeline.order] if len(words) > 1 else None
+        if any(piece.flags for piece in pieces):
+            flags = ((piece, self._codes(piece.flags, piece)) for piece in pieces)
+            bad = np.concatenate([p.table.bad_flags[each] if p.flags else each > 0 for p, each in flags])[
+                timeline.order
+            ]
+        return Tag(timeline, self.values(pieces), words, codes, bad)
+
+    def _codes(self, stored: Stored | None, piece: Piece) -> Codes:
+        return self._spool.get([stored]) if stored else np.zeros(piece.values.length, np.int16)
+
+    def report_times(self, names: list[str], column: str) -> Times:
+        """When each sample of `tag(names)` became known."""
+        pieces = self.pieces(names)
+        for piece in pieces:
+            if fold(column) not in piece.reports:
+                raise StgraphError(
+                    f"{piece.table.name} has no column {column!r}, which says when {names[0]!r} was reported"
+                )
+        times = [self._times(piece.table.reports[fold(column)], [piece.reports[fold(column)]]) for piece in pieces]
+        return np.concatenate(times)[self.timeline(pieces).order]
