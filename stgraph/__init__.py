@@ -9,10 +9,17 @@ from typing import Any
 
 _PUBLIC = {
     "load_plant": "stgraph.plant.description",
+    "init": "stgraph.api.checking",
+    "check": "stgraph.api.checking",
+    "to_pyg": "stgraph.data.pyg",
     "read": "stgraph.api.data",
     "simulate": "stgraph.api.data",
     "simulator": "stgraph.api.data",
+    "scenarios": "stgraph.api.data",
+    "download": "stgraph.api.data",
     "train": "stgraph.api.training",
+    "retrain": "stgraph.api.retraining",
+    "check_model": "stgraph.evaluation.conformance",
     "benchmark": "stgraph.api.benchmark",
     "draw_plant": "stgraph.api.drawing",
     "load": "stgraph.api.model",

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from stgraph.cli import benchmark, models, simulate
+from stgraph.cli import benchmark, checking, models, simulate
 from stgraph.errors import StgraphError
 
 app = typer.Typer(
@@ -14,7 +14,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (simulate.simulate, benchmark.benchmark, models.train, models.backtest, models.forecast):
+for command in (
+    checking.init,
+    checking.check,
+    simulate.simulate,
+    benchmark.benchmark,
+    models.train,
+    models.backtest,
+    models.forecast,
+):
     app.command()(command)
 
 

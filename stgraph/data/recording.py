@@ -68,7 +68,7 @@ class Recording:
     @cached_property
     def clock(self) -> NDArray[np.timedelta64]:
         """The time since the first row. It never falls, even where runs overlap."""
-        moments = self.times.values
+        moments = self.times.to_numpy(f"datetime64[{self.times.unit}]")
         return abs(np.diff(moments, prepend=moments[:1])).cumsum()
 
     def origins(self, start: int = 0, stop: int | None = None) -> Rows:

@@ -12,6 +12,11 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("'").split())
 
 
+def printable(text: str) -> str:
+    """Text in which no tag's name can break the line or steer a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 def may_overlap(name: str, other: str) -> bool:
     """Whether some column could match both of two names or patterns."""
     if "*" not in name or "*" not in other:

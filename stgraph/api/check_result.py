@@ -1,0 +1,40 @@
+"""What `check` returns."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stgraph.data.checkup import Checkup
+from stgraph.files import check_free, write_table
+from stgraph.report.checkup_text import checkup_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class CheckResult(Checkup):
+    """Print it for the whole account. `table`, `sensors` and `periods` are DataFrames."""
+
+    def __repr__(self) -> str:
+        return checkup_text(self)
+
+    def coverage(self) -> "Figure":
+        from stgraph.report.coverage import coverage_figure
+
+        return coverage_figure(self)
+
+    def save(self, out: str | Path, overwrite: bool = False) -> None:
+        """Write the aligned table and, beside it, the counts by period and the coverage picture."""
+        from stgraph.report.figures import save_figure
+
+        table, periods, picture = free_paths(out, overwrite)
+        write_table(self.table, table)
+        write_table(self.periods, periods)
+        save_figure(self.coverage(), picture)
+
+
+def free_paths(out: str | Path, overwrite: bool) -> list[Path]:
+    table = Path(out)
+    paths = [table, *(table.parent / f"{table.stem}.{name}" for name in ("periods.csv", "coverage.svg"))]
+    for path in paths:
+        check_free(path, overwrite)
+    return paths

@@ -1,0 +1,86 @@
+"""Drafting a plant file from data, and checking data against one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stgraph.api.job import Job, PlantLike
+from stgraph.errors import StgraphError
+from stgraph.files import atomic, check_free
+from stgraph.plant.description import PlantFile
+from stgraph.plant.document import parse_document
+from stgraph.settings import Overrides, merge, parse_overrides
+
+if TYPE_CHECKING:
+    from stgraph.api.check_result import CheckResult
+    from stgraph.data.reading import Data
+
+OUTLINE = {"name": "", "step": "1s", "window": 1, "horizon": 1, "stages": {"all": "*"}, "targets": "*"}
+
+
+def check(
+    plant: PlantLike,
+    data: "Data | None" = None,
+    *,
+    overrides: Overrides = (),
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> "CheckResult":
+    """Read data as training would, and account for what was read, masked and dropped."""
+    job = Job.of(plant, overrides)
+    from stgraph.api.check_result import CheckResult, free_paths
+    from stgraph.data.reading import align
+
+    if out is not None:
+        _spare_the_data(free_paths(out, overwrite), data)
+    result = CheckResult(align(job.plant, job.data(data)))
+    if out is not None:
+        result.save(out, overwrite)
+    return result
+
+
+def init(
+    data: "Data",
+    out: str | Path | None = None,
+    *,
+    targets: Sequence[str] | str = (),
+    overrides: Overrides = (),
+    overwrite: bool = False,
+) -> PlantFile:
+    """Draft a plant file that runs as it is; with `out`, write it there with comments.
+
+    Overrides such as `data.dates=day-first` settle what the files leave ambiguous, and go into the draft.
+    """
+    groups = parse_overrides(overrides, ("data", "plant"))
+    given = merge(groups.pop("plant", {}), groups)
+    if others := given.keys() - {"data"}:
+        raise StgraphError(f"only data settings can be given here; set {min(others)!r} in the file afterwards")
+    outline = PlantFile.parse(OUTLINE | given)
+    if out is not None:
+        check_free(Path(out), overwrite)
+        _spare_the_data([Path(out)], data)
+    from stgraph.data.draft import Draft
+    from stgraph.data.draft_text import draft_text
+    from stgraph.data.survey import survey
+
+    found = survey(data, outline.data)
+    found = replace(found, settings=merge(found.settings, outline.content().get("data", {})))
+    name = next((path.resolve().stem for path in _paths(data)), "plant")
+    text = draft_text(Draft(found, [targets] if isinstance(targets, str) else list(targets)), name)
+    plant = PlantFile.parse(*parse_document(text, str(out or "draft")))
+    if out is not None:
+        with atomic(Path(out)) as draft:
+            draft.write_text(text, "utf-8")
+    return plant
+
+
+def _paths(data: "Data | None") -> list[Path]:
+    return [Path(each) for each in (data if isinstance(data, list | tuple) else [data]) if isinstance(each, str | Path)]
+
+
+def _spare_the_data(outputs: list[Path], data: "Data | None") -> None:
+    sources = {path.resolve() for path in _paths(data)}
+    for path in outputs:
+        if path.resolve() in sources:
+            raise StgraphError(f"{path} is the data itself; write to another path")

@@ -1,0 +1,49 @@
+"""Commands that look at data before any model does."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import stgraph
+from stgraph.cli import options
+
+
+def init(
+    data: Annotated[
+        list[str],
+        Argument(
+            metavar="DATA... [KEY=VALUE]...", help="Files or folders, then settings such as data.dates=day-first."
+        ),
+    ],
+    out: Annotated[Path, Option(help="The plant file to write.")] = Path("plant.yaml"),
+    target: Annotated[list[str] | None, Option(help="A column to forecast; may repeat. Guessed if left out.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Draft a commented plant file from an export."""
+    settings = [word for word in data if "=" in word and not Path(word).exists()]
+    paths = [Path(word) for word in data if word not in settings]
+    plant = stgraph.init(paths, out, targets=target or (), overrides=settings, overwrite=overwrite)
+    sensors = sum(map(len, plant.stages.values()))
+    _show(f"Wrote {out}: {sensors} sensors, forecasting {', '.join(plant.targets)}. Read it, then run `stgraph check`.")
+
+
+def check(
+    plant: options.PlantArgument,
+    overrides: options.OverrideWords = None,
+    data: options.OptionalData = None,
+    out: Annotated[
+        Path | None, Option(help="Write the aligned table here; counts by period and a coverage picture go beside it.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Show what was read, masked and dropped, and why."""
+    _show(str(stgraph.check(plant, data, overrides=overrides or (), out=out, overwrite=overwrite)))
+    if out:
+        _show(f"\nWrote {out}, {out.stem}.periods.csv and {out.stem}.coverage.svg")
+
+
+def _show(text: str) -> None:
+    """Tags may be in a script that the terminal lacks."""
+    print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))

@@ -1,0 +1,145 @@
+"""The guesses behind a first plant file."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from natsort import natsorted
+
+from stgraph.data.relations import Relation, find_relations
+from stgraph.data.survey import Survey
+from stgraph.data.traits import Traits
+from stgraph.errors import StgraphError, nearest
+from stgraph.plant.names import NameIndex, fold
+
+WINDOW, HORIZON, MOST_TARGETS = 24, 6, 5
+SETPOINT_WORDS = {"sp", "set", "setpoint", "setpt", "sv", "cmd", "command", "demand", "soll", "sollwert"}
+OUTPUT_WORDS = {"y", "quality", "lab", "assay"}
+RUNNING_WORDS = {"flow", "speed", "running", "run", "feed", "load"}
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    survey: Survey
+    wanted: list[str]  # the targets that were asked for, as names or patterns
+
+    @cached_property
+    def traits(self) -> dict[str, Traits]:
+        return {str(tag): Traits(column.to_numpy(float)) for tag, column in self.survey.table.items()}
+
+    @cached_property
+    def asked_for(self) -> list[str]:
+        index = NameIndex(self.traits)
+        for name in self.wanted:
+            if not index.match(name):
+                raise StgraphError(f"the data has no column {name!r}; {nearest(name, self.traits)}")
+        return list(dict.fromkeys(tag for name in self.wanted for tag in index.match(name)))
+
+    @cached_property
+    def set_aside(self) -> dict[str, str]:
+        """The tags that are left out, with the reason."""
+        reasons = dict.fromkeys(self.survey.text, "is not a number")
+        first_with: dict[int, str] = {}
+        for tag in dict.fromkeys([*self.asked_for, *self.traits]):
+            traits = self.traits[tag]
+            original = first_with.setdefault(hash((traits.rows.tobytes(), traits.values.tobytes())), tag)
+            reason = traits.dead or (f"is the same as {original}" if original != tag else None)
+            if tag not in self.asked_for and (reason := reason or ("is a counter" if traits.counts_up else None)):
+                reasons[tag] = reason
+        if self.traits.keys() <= reasons.keys():  # better a plant of counters than none
+            return {tag: reason for tag, reason in reasons.items() if reason != "is a counter"}
+        return reasons
+
+    @cached_property
+    def sensors(self) -> list[str]:
+        if sensors := [tag for tag in self.traits if tag not in self.set_aside]:
+            return sensors
+        raise StgraphError("no column of the data holds numbers that change, so there is nothing to forecast")
+
+    @cached_property
+    def stages(self) -> dict[str, list[str]]:
+        """Tags that share their first word, or else its letters."""
+        first = {tag: re.split(r"[\W_]+", tag.strip("_$ "))[0] for tag in self.sensors}
+        shared = Counter(map(fold, first.values()))
+        prefix = {tag: word if shared[fold(word)] > 2 else word.rstrip("0123456789") for tag, word in first.items()}
+        groups: dict[str, list[str]] = {}
+        for tag in self.sensors:
+            groups.setdefault(fold(prefix[tag]), []).append(tag)
+        named = [(prefix[tags[0]], natsorted(tags)) for key, tags in groups.items() if key and len(tags) > 1]
+        if rest := [tag for key, tags in groups.items() if not key or len(tags) == 1 for tag in tags]:
+            named.append(("other" if named else "plant", rest))
+        stages, taken = {}, set(map(fold, self.sensors))
+        for name, tags in named:
+            while fold(name) in taken:  # in an edge, the name would stand for the sensor
+                name += "_stage"
+            stages[name] = tags
+            taken.add(fold(name))
+        return stages
+
+    @cached_property
+    def _setpoints(self) -> list[str]:
+        return [tag for tag in self.sensors if _words(tag) & SETPOINT_WORDS or self.traits[tag].set_by_hand]
+
+    @cached_property
+    def targets(self) -> list[str]:
+        """Exports tend to end with their outputs, so without a hint in the names, the last columns."""
+        if self.asked_for:
+            return self.asked_for
+        rows = len(self.survey.table)
+        candidates = self.sensors
+        for suits in (
+            lambda tag: len(np.unique(np.searchsorted([0.7, 0.8], self.traits[tag].rows / rows))) == 3,
+            lambda tag: tag not in self._setpoints and tag not in self.survey.states,
+            lambda tag: bool(_words(tag) & OUTPUT_WORDS),
+            lambda tag: len(np.unique(self.traits[tag].values)) > 10,
+        ):
+            candidates = list(filter(suits, candidates)) or candidates
+        return candidates[-max(1, min(MOST_TARGETS, len(self.sensors) // 4)) :]
+
+    @cached_property
+    def controls(self) -> list[str]:
+        """A control's future is shown to the models, so none may give a target away."""
+        relations = ({relation.column, *relation.weights} for relation in self.relations)
+        tied = set(self.targets).union(*(tags for tags in relations if tags.intersection(self.targets)))
+        return [tag for tag in self._setpoints if tag not in tied]
+
+    @cached_property
+    def relations(self) -> list[Relation]:
+        return find_relations(self.survey.table[self.sensors].to_numpy(float), self.sensors)
+
+    @cached_property
+    def spans(self) -> tuple[int, int]:
+        """The window and the horizon, shortened where the data or its runs are."""
+        run = self.survey.run
+        length = int(np.median(np.bincount(run)[run]))
+        return max(2, min(WINDOW, len(run) // 12, length // 2)), max(1, min(HORIZON, len(run) // 40, length // 4))
+
+    def detail(self, tag: str) -> dict[str, Any]:
+        traits, on_change = self.traits[tag], tag in self.survey.on_change
+        detail = {
+            "unit": self.survey.units.get(tag),
+            "states": self.survey.states.get(tag),
+            "missing": traits.sentinels,
+            "on_change": on_change,
+            "held": traits.held and not on_change and tag not in self.controls,
+            "fill": 2 * traits.spacing if traits.spacing > 1 else None,
+        }
+        return {key: value for key, value in detail.items() if value}
+
+    @cached_property
+    def stoppage(self) -> tuple[str, float] | None:
+        """A tag that seems to show when the plant stands still, and the level below which it does."""
+        for tag in self.sensors:
+            traits = self.traits[tag]
+            if _words(tag) & RUNNING_WORDS and traits.spacing == 1 and len(traits.values):
+                level = float(f"{np.median(traits.values) / 4:.1g}")
+                if level > 0 and 0 < np.mean(traits.values < level) < 0.3:
+                    return tag, level
+        return None
+
+
+def _words(tag: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", tag)}

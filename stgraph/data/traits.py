@@ -1,0 +1,83 @@
+"""What one tag's readings look like."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stgraph.data.recording import Rows, Table
+from stgraph.data.relations import resolution
+
+SENTINELS = (-999_999, -99_999, -32_768, -32_767, -9_999, -999.99, -999.9, -999.25, -999, 9_999, 32_767, 65_535, 99_999)
+MIN_CHANGES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Traits:
+    column: Table  # NaN where there is no reading
+
+    @cached_property
+    def sentinels(self) -> list[float]:
+        """The usual codes for "no reading", where they lie far from all real ones."""
+        coded = np.isin(self.column, SENTINELS)
+        if not coded.any():
+            return []
+        rest = self.column[~coded & np.isfinite(self.column)]
+        low, high = np.quantile(rest, [0.01, 0.99]) if len(rest) else (0, 0)
+        return [code for code in np.unique(self.column[coded]).tolist() if not 2 * low - high <= code <= 2 * high - low]
+
+    @cached_property
+    def rows(self) -> Rows:
+        """Those with a reading."""
+        return np.flatnonzero(np.isfinite(self.column) & ~np.isin(self.column, self.sentinels))
+
+    @cached_property
+    def values(self) -> Table:
+        return self.column[self.rows]
+
+    @cached_property
+    def jumps(self) -> Table:
+        """The changes between readings, without the repeats."""
+        changes = np.diff(self.values)
+        return changes[changes != 0]
+
+    @cached_property
+    def holds(self) -> Rows:
+        """The rows from each change to the next."""
+        return np.diff(self.rows[1:][np.diff(self.values) != 0])
+
+    @cached_property
+    def spacing(self) -> int:
+        """The usual number of rows from one reading to the next."""
+        return int(np.median(np.diff(self.rows))) if len(self.rows) > 1 else 1
+
+    @property
+    def dead(self) -> str | None:
+        if not len(self.values):
+            return "has no reading"
+        return None if len(self.jumps) else f"is always {self.values[0]:g}"
+
+    @property
+    def counts_up(self) -> bool:
+        """It rises, but for rare resets that each undo many rises."""
+        rises, falls = self.jumps[self.jumps > 0], -self.jumps[self.jumps < 0]
+        return len(rises) >= 20 and len(falls) <= len(rises) / 10 and bool((falls > 5 * np.median(rises)).all())
+
+    @cached_property
+    def steps(self) -> bool:
+        """It is flat and then jumps, by more than the flicker of a coarse sensor's last digit."""
+        if not MIN_CHANGES <= len(self.jumps) <= len(self.values) / 3 or np.mean(self.holds <= self.spacing) > 0.25:
+            return False
+        return bool(np.mean(abs(self.jumps) > 1.5 * resolution(self.values)) > 0.5)
+
+    @property
+    def held(self) -> bool:
+        """It steps on a schedule, as an assay does that is repeated until the next."""
+        if not self.steps or len(self.holds) < 8:
+            return False
+        usual = np.median(self.holds)
+        return bool(np.mean(abs(self.holds - usual) <= usual / 4) >= 0.7)
+
+    @property
+    def set_by_hand(self) -> bool:
+        return self.steps and not self.held and len(self.jumps) <= len(self.values) / 8
