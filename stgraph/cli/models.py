@@ -15,12 +15,21 @@ def train(
     out: options.OutFolder,
     overrides: options.OverrideWords = None,
     data: options.OptionalData = None,
-    model: Annotated[str, Option(help="A model's name, or package.module:Class for your own.")] = "auto",
+    model: Annotated[
+        str | None, Option(help="A model's name, or package.module:Class for your own.", show_default="auto")
+    ] = None,
+    old: Annotated[
+        Path | None, Option("--from", help="A saved model to replace: list the sensor changes and compare with it.")
+    ] = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train one model and save it. Run it again after a kill and it resumes."""
-    stgraph.train(plant, data, model, seed=seed, overrides=overrides or (), out=out, overwrite=overwrite)
+    shared = {"seed": seed, "overrides": overrides or (), "out": out, "overwrite": overwrite}
+    if old:
+        print(stgraph.retrain(old, plant, data, model, **shared))
+    else:
+        stgraph.train(plant, data, model or "auto", **shared)
     print(f"Saved {out}")
 
 

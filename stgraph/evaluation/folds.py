@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from stgraph.data.recording import Recording, Rows
-from stgraph.data.windows import actuals
+from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 
-TEST_SHARE = 0.2
-Time = str | pd.Timestamp | None
+Time: TypeAlias = str | pd.Timestamp | None
 
 
 @dataclass(frozen=True)
@@ -26,22 +25,19 @@ class Fold:
         """The recording, cut where the horizon of this fold's last origin ends."""
         return recording[: self.stop + max(recording.plant.horizons.values())]
 
-    def origins(self, recording: Recording) -> Rows:
-        return self.tested_rows(recording).origins(self.start)
-
 
 def rolling_folds(
     recording: Recording, count: int = 1, validate_from: Time = None, test_from: Time = None
 ) -> list[Fold]:
     """7:1:2 unless dates say otherwise. The folds divide the test origins; each learns from all earlier rows."""
-    start = _row(recording, test_from) if test_from is not None else len(recording) - int(TEST_SHARE * len(recording))
+    start = _row(recording, test_from) if test_from is not None else default_test_start(recording)
     validation = _row(recording, validate_from) if validate_from is not None else start * 7 // 8
     if validate_from is not None and validation >= start:
         raise StgraphError(
             f"validation must start before the test rows do, at {recording.times[start - 1]} at the latest"
         )
     origins = recording.origins(start)
-    if len(origins) < count or np.isnan(actuals(recording, origins)).all():
+    if len(origins) < count or not len(recording.scored_origins(start)):
         raise StgraphError(
             f"too few rows to test on: the last {len(recording) - start} of {len(recording)} give {len(origins)} "
             f"origin(s) for {count} fold(s); each needs a known target, {recording.plant.horizon} more rows in its "
@@ -49,6 +45,10 @@ def rolling_folds(
         )
     edges = [start, *(int(part[0]) for part in np.array_split(origins, count)[1:]), len(recording)]
     return [Fold(first - (start - validation), first, stop) for first, stop in pairwise(edges)]
+
+
+def default_test_start(recording: Recording) -> int:
+    return len(recording) * 8 // 10
 
 
 def _row(recording: Recording, time: str | pd.Timestamp) -> int:

@@ -11,7 +11,7 @@ from stgraph.data.recording import Recording, Table
 from stgraph.errors import StgraphError
 from stgraph.evaluation.folds import Fold
 from stgraph.evaluation.scorecard import Scorecard, score
-from stgraph.evaluation.significance import Difference, diebold_mariano, paired_t_test
+from stgraph.evaluation.significance import Difference, diebold_mariano, independent_comparisons, paired_t_test
 from stgraph.evaluation.trials import Bench, Trial
 from stgraph.progress import log
 
@@ -50,8 +50,10 @@ class Results:
 
     def difference(self, model: str, rival: str, mode: str) -> Difference:
         """How much more `model` errs than `rival`, allowing for the many models that could have come first."""
-        gaps = (self.losses(model, mode) - self.losses(rival, mode)).mean(axis=0)
-        return diebold_mariano(gaps, self.recording.plant.horizon, max(1, len(self.cards.keys() - {LAST})))
+        losses = {name: self.losses(name, mode).mean(axis=0) for name in {*self.cards, rival}}
+        gaps = np.stack([losses[name] - losses[rival] for name in self.cards])
+        horizon = self.recording.plant.horizon
+        return diebold_mariano(losses[model] - losses[rival], horizon, independent_comparisons(gaps))
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import Forecasts
 from stgraph.training.metrics import mean, ratio, relative_mae, scores
 
-EXCERPT_ORIGINS = 300
+EXCERPT_ORIGINS = 180
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Whether one forecast is better than another by more than chance."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,7 @@ def origin_losses(error: Table, reference: Table) -> Table:
     return len(error) * mean(ratio(np.nansum(error, axis=1), total), axis=1)
 
 
-def diebold_mariano(differences: Table, horizon: int, comparisons: int = 1) -> Difference:
+def diebold_mariano(differences: Table, horizon: int, comparisons: float = 1) -> Difference:
     """Test whether loss differences, in time order, have mean zero.
 
     Forecasts that overlap err together, so the variance comes from the slowest cosine components of the series, which
@@ -49,12 +50,20 @@ def diebold_mariano(differences: Table, horizon: int, comparisons: int = 1) -> D
         return Difference(centre, -np.inf, np.inf, 1.0)
     centred = differences - centre
     memory = centred[horizon:] @ centred[:-horizon] / (centred @ centred + NEGLIGIBLE**2)
-    span = max(horizon, horizon / -np.log(memory)) if memory > 0 else horizon
+    span = horizon / min(1.0, -math.log(memory)) if memory > 0 else horizon
     cosines = int(max(MIN_COSINES, min(0.4 * count ** (2 / 3), count / (6 * span))))
     error = np.sqrt(np.mean(fft.dct(centred, norm="ortho")[1 : cosines + 1] ** 2) / count) + NEGLIGIBLE
     margin = float(error * stats.t.isf(ALPHA / comparisons / 2, cosines))
     p = min(1.0, float(2 * comparisons * stats.t.sf(abs(centre) / error, cosines)))
     return Difference(centre, centre - margin, centre + margin, p)
+
+
+def independent_comparisons(differences: Table) -> float:
+    """How many independent tests these series (model, origin) amount to. Models that err alike count as one."""
+    varying = differences[differences.std(axis=1) > NEGLIGIBLE]
+    if len(varying) < 2:
+        return 1.0
+    return float(1 + len(varying) - (np.corrcoef(varying) ** 2).sum() / len(varying))
 
 
 def paired_t_test(differences: Table) -> float:

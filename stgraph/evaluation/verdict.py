@@ -41,6 +41,7 @@ def verdict(results: Results) -> Verdict:
         headline = f"{first.model} comes first, but its lead over the last value could be chance."
     elif held.proven:
         headline = f"{first.model} wins, and really beats the last value."
+        headline += f" With the controls held, {held.model} wins." * (held.model != first.model)
     else:
         headline = f"{first.model} wins, and really beats the last value, but only if the coming controls are known."
     return Verdict(headline, findings, _caveats(results))
@@ -54,11 +55,14 @@ def _finding(results: Results, mode: str) -> Finding:
         rivals = [rival for rival in results.ranking(mode) if rival != LAST]
         nearest = f" The nearest, {rivals[0]}, {_against_last(results, rivals[0], mode)}." if rivals else ""
         return Finding(condition, LAST, 0.0, False, f"nothing does better than the last value.{nearest}")
-    chance = "more than chance" if gap.significant else "within chance"
-    text = f"{model} {_against_last(results, model, mode)}, which is {chance} ({spell_p(gap.p)})."
+    chance = "which is more than chance" if gap.significant else "but too unevenly or briefly to rule out chance"
+    text = f"{model} {_against_last(results, model, mode)}, {chance} ({spell_p(gap.p)})."
+    steady = [rival for rival in others if results.difference(rival, LAST, mode).high < 0]
+    if steady and not gap.significant:
+        text += f" The smaller gain of {steady[0]} is more than chance."
     if (winner := results.ranking()[0]) not in (model, LAST):
         text += f" Here {winner} {_against_last(results, winner, mode)}."
-    elif others and others[0] != LAST:
+    elif gap.significant and others and others[0] != LAST:
         clear = results.difference(model, others[0], mode).significant
         text += f" It is clearly ahead of {others[0]}." if clear else f" {others[0]} is too close to tell apart."
     return Finding(condition, model, -gap.mean, gap.significant, text)

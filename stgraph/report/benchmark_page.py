@@ -62,7 +62,8 @@ def _best_to_worst(sensors: pd.DataFrame) -> list[str]:
 
 def _graphs(results: Results) -> tuple[list[Picture], dict[str, list[Picture]]]:
     """The prior, and the graphs of each model that has any: those with most to show first."""
-    plant, prior, graphs, drawn = results.recording.plant, {}, {}, set()
+    plant, prior, graphs = results.recording.plant, {}, {}
+    drawn: set[str] = set()
     for model in sorted(results.ranking(), key=lambda model: len(results.cards[model][0].forecasters[-1].members)):
         forecaster = results.cards[model][0].forecasters[-1]
         if drawn.issuperset(names := [member.recipe.name for member in forecaster.members]):

@@ -40,7 +40,7 @@ def stress_curves(stress: pd.DataFrame) -> Figure:
         curves = stress[stress["fault"] == fault].pivot(index="level", columns="model", values="relative_mae")
         _draw_models(axes, curves[stress["model"].unique()], ceiling=2 * CEILING)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 5]))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
         axes.set(title=fault.capitalize(), xlabel=label)
     plots[0].set_ylabel(RELATIVE)
     figure.legend(*plots[0].get_legend_handles_labels(), loc="outside right upper")
@@ -52,11 +52,11 @@ def _draw_models(axes: Axes, curves: pd.DataFrame, ceiling: float = CEILING) -> 
     axes.axhline(1, color=MUTED, linewidth=0.8, linestyle="--")
     for place, (model, curve) in enumerate(curves.items()):
         curve, colour = curve.dropna(), SERIES[place % len(SERIES)]
-        label = shorten(model, 18) + " (off scale)" * bool(curve.min() > ceiling)
+        label = shorten(model, 18) + " (off scale)" * bool(place and curve.min() > ceiling)
         marker, width = "o" * (len(curve) <= 24), 1.1 if place else 2.4
         axes.plot(curve, marker=marker, ms=3, lw=width, color=colour, label=label, zorder=2 if place else 3)
     values = np.append(curves.to_numpy(), 1)
-    low, high = np.nanmin(values), values[values <= ceiling].max()
+    low, high = np.nanmin(values), max(values[values <= ceiling].max(), curves.iloc[:, 0].max())
     axes.set_ylim(max(0, low - 0.05), high + 0.05)
 
 

@@ -31,7 +31,7 @@ STYLE: Any = {
     "text.usetex": False,
     "svg.fonttype": "none",  # the browser sets the text, in any script, and can search it
     "svg.hashsalt": "stgraph",
-    "axes.prop_cycle": mpl.cycler(color=SERIES),
+    "axes.prop_cycle": f"cycler(color={SERIES})",
     "axes.edgecolor": FAINT,
     "axes.labelcolor": MUTED,
     "axes.titlesize": 10,
@@ -102,7 +102,7 @@ def spread_out(count: int, most: int) -> np.ndarray:
     return np.arange(0, count, -(-count // most) or 1)
 
 
-def duration(seconds: float) -> str:
+def duration(seconds: float, digits: int = 3) -> str:
     """A length of time in the unit that suits it."""
-    size, unit = next((each for each in UNITS if seconds >= 2 * each[0] or seconds == each[0]), UNITS[-1])
-    return f"{seconds / size:.3g} {unit}"
+    size, unit = next((each for each in UNITS if seconds >= 1.5 * each[0] or seconds == each[0]), UNITS[-1])
+    return f"{seconds / size:.{digits}g} {unit}"

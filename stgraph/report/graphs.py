@@ -8,10 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from stgraph.plant.plant import Plant
+from stgraph.report.figures import HALF_WIDTH
 from stgraph.report.heatmap import heatmap
 
+NAMED_WHEN_LARGE = range(28, 58)  # numbers of sensors whose names fit only in a picture of full width
 MEANINGS = {
-    "prior": "From the plant file: the shorter the lag along the flow, the larger the weight.",
+    "prior": "From the plant file: the shorter the lag along the flow, the larger the weight. Sensors of one "
+    "stage are neighbours, unless edges order them.",
     "static": "Learned once, and the same in every window.",
     "static change": "What training added (red) or took away (blue). The static graph starts nearly even, so this "
     "says more than its values do.",
@@ -44,5 +47,6 @@ def _picture(name: str, table: pd.DataFrame, plant: Plant) -> Picture:
         centre=0 if "change" in words or (weights < 0).any() else None,
         reach=float(np.nan_to_num(between).max(initial=0)),
         groups=plant.stages,
+        size=(9.0, 8.2) if len(table) in NAMED_WHEN_LARGE else (HALF_WIDTH, 4.6),
     )
     return Picture(words[0].upper() + words[1:], meaning, figure)

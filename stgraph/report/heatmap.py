@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from stgraph.report.figures import FAINT, HALF_WIDTH, INK, panels, shorten, spread_out, styled
 
-LABELS_PER_INCH = 6.5
+LABELS_PER_INCH = 8
 INCHES_PER_NUMBER = 0.38
 
 
@@ -41,7 +41,7 @@ def heatmap(
     bar.ax.spines[:].set_visible(False)
     axes.grid(False)
     axes.spines[:].set(visible=True, linewidth=0.5)
-    axes.tick_params(length=0, labelsize=8)
+    axes.tick_params(length=0, labelsize=7.5)
     width, height = size[0] - 1.8, size[1] - 1.0
     for edge in _name(axes.yaxis, table.index, groups or {}, int(height * LABELS_PER_INCH)):
         axes.axhline(edge, color=FAINT, linewidth=0.4)
@@ -50,10 +50,11 @@ def heatmap(
     if max(len(text.get_text()) for text in axes.get_xticklabels()) * len(axes.get_xticks()) > 13 * width:
         axes.tick_params(axis="x", labelrotation=90)
     if table.shape[1] * INCHES_PER_NUMBER <= width and len(table) <= height * LABELS_PER_INCH:
-        for row, column in np.argwhere(abs(values) >= 0.005):
+        decimals = 2 if reach >= 0.1 else 3
+        for row, column in np.argwhere(abs(values.round(decimals)) > 0):
             value = values[row, column]
             colour = "white" if abs(value - (centre or 0)) > 0.6 * reach else INK
-            text = f"{value:.2f}" if abs(value) < 100 else f"{value:.3g}"
+            text = f"{value:.{decimals}f}" if abs(value) < 100 else f"{value:.3g}"
             axes.text(column, row, text, color=colour, size=7.5, ha="center", va="center", in_layout=False)
     return figure
 

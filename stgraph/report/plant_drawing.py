@@ -122,7 +122,7 @@ def _draw_arrow(axes: Axes, arrow: Arrow, edge: float, lane: float, start: float
     line: dict[str, Any] = {"color": colour, "linewidth": 0.9, "markersize": 4.5}
     axes.plot([edge, lane, lane, edge + 4], [start, start, end, end], linestyle=dashes, **line)
     axes.plot([edge + 3], [end], marker="<", **line)
-    axes.plot([edge, lane], [start, end], "o", **line | {"markersize": 3})
+    axes.plot([edge, lane], [start, end], "o", color=colour, markersize=3)
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
     axes.text(edge + 14, end, arrow.label, size=FONT, color=RED if arrow.upstream else INK, va="center", bbox=backing)
 

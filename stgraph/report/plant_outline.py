@@ -41,7 +41,7 @@ def outline(plant: Plant, links: list[Link]) -> tuple[list[Box], list[Arrow]]:
     between = defaultdict(list)
     for link in links:
         between[box_of[link.source], box_of[link.target]].append(link)
-    describe = _Describer(plant, links, named=not detailed)
+    describe = _Describer(plant, links, by_stage=not detailed)
     roles = dict.fromkeys(plant.targets, "target") | dict.fromkeys(plant.controls, "control")
     boxes = []
     for place, (stage, members) in enumerate(groups):
@@ -70,18 +70,19 @@ def _chips(sensors: list[str]) -> list[str]:
 class _Describer:
     """Words for a bundle of links: their ends, their lags, and whether they lie on a loop."""
 
-    def __init__(self, plant: Plant, links: list[Link], named: bool) -> None:
-        self.named = named
+    def __init__(self, plant: Plant, links: list[Link], by_stage: bool) -> None:
+        self.by_stage = by_stage
         self.unstated = {(link.source, link.target) for link in plant.links if link.lag is None}
         parts = nx.strongly_connected_components(nx.DiGraph([(link.source, link.target) for link in links]))
         self.part = {sensor: number for number, part in enumerate(parts) for sensor in part}
 
     def __call__(self, links: list[Link]) -> str:
-        ends = f"{_one_name({link.source for link in links})} → {_one_name({link.target for link in links})}: "
+        source, target = _one_name([link.source for link in links]), _one_name([link.target for link in links])
+        ends = f"{source} → {target}" if self.by_stage else f"from {source}"
         signs = {link.sign for link in links}
         sign = {"positive": " (+)", "negative": " (−)"}.get(signs.pop() or "", "") if len(signs) == 1 else ""
         loop = any(self.part[link.source] == self.part[link.target] for link in links)
-        return f"{ends * self.named}{self._lags(links)}{sign}{', loop' * loop}"
+        return f"{ends}: {self._lags(links)}{sign}{', loop' * loop}"
 
     def inside(self, links: list[Link]) -> list[str]:
         bundles = defaultdict(list)
@@ -96,11 +97,13 @@ class _Describer:
         follows = any(link.speed for link in links)
         if not lags:
             return "lag follows speed" if follows else "lag unknown"
-        span = " to ".join(dict.fromkeys([duration(min(lags)), duration(max(lags))]))
         estimated = any((link.source, link.target) in self.unstated for link in links)
+        span = " to ".join(dict.fromkeys(duration(lag, 2 if estimated else 3) for lag in (min(lags), max(lags))))
         return f"{'≈ ' * estimated}{span}{' by speed' * follows}"
 
 
-def _one_name(sensors: set[str]) -> str:
-    names = sensors if len(sensors) == 1 else set(map(_family, sensors))
-    return shorten(next(iter(names)), 15) if len(names) == 1 else f"{len(sensors)} sensors"
+def _one_name(sensors: list[str]) -> str:
+    first, *others = dict.fromkeys(sensors)
+    if others and all(_family(other) == _family(first) for other in others):
+        return shorten(_family(first), 18)
+    return f"{len(others) + 1} sensors" if len(others) > 2 else shorten(first, 18) + f" +{len(others)}" * bool(others)

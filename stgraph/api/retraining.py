@@ -1,0 +1,82 @@
+"""Next month's model: trained on new data, and set against the one that it replaces."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stgraph.api.job import Job, PlantLike
+from stgraph.errors import StgraphError
+from stgraph.files import check_free, work_folder
+from stgraph.progress import log
+from stgraph.settings import Overrides
+
+if TYPE_CHECKING:
+    from stgraph.api.model import TrainedModel
+    from stgraph.data.reading import Data
+    from stgraph.data.recording import Recording
+    from stgraph.evaluation.succession import Comparison
+
+
+@dataclass(frozen=True, eq=False)
+class Retraining:
+    model: "TrainedModel"
+    changes: list[str]
+    comparison: "Comparison | None"
+    why_not_compared: str = ""
+
+    def __str__(self) -> str:
+        changes = (
+            ["Sensor changes:", *(f"  {line}" for line in self.changes)] if self.changes else ["No sensor changes."]
+        )
+        return "\n".join([*changes, str(self.comparison or f"Old and new were not compared: {self.why_not_compared}")])
+
+
+def retrain(
+    old: "TrainedModel | str | Path",
+    plant: PlantLike,
+    data: "Data | Recording | None" = None,
+    model: str | None = None,
+    *,
+    seed: int = 0,
+    overrides: Overrides = (),
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> Retraining:
+    """As `train`, by default with the same kind of model as `old`.
+
+    A first fit leaves out the latest rows, to be compared with `old` there. The model that is kept learns from all.
+    """
+    from stgraph.api.model import TrainedModel, load
+    from stgraph.data.reading import read
+    from stgraph.data.recording import Recording
+    from stgraph.evaluation.changes import sensor_changes, with_new_names, with_old_sensors
+    from stgraph.evaluation.folds import default_test_start
+    from stgraph.evaluation.succession import compare, holdout_start
+    from stgraph.forecasting.fitter import Fitter
+    from stgraph.forecasting.forecasts import backtest
+    from stgraph.forecasting.storage import DESCRIPTION
+
+    previous = (old if isinstance(old, TrainedModel) else load(old)).forecaster
+    name = model or previous.name
+    job = Job.of(plant, overrides, models=[name])
+    if out is not None:
+        check_free(Path(out), overwrite, DESCRIPTION)
+    recording = job.recording(data)
+    with work_folder(out) as folder:
+        trained = TrainedModel(Fitter(recording, [name], job.overrides, folder).fit(name, seed))
+        changes, comparison, why_not = sensor_changes(previous, recording, default_test_start(recording)), None, ""
+        try:
+            start = holdout_start(previous, recording)
+            if data is None or isinstance(data, Recording):
+                as_before = with_old_sensors(previous.plant, recording)
+            else:
+                as_before = read(with_new_names(previous.plant, recording.plant), data)
+            before = backtest(previous, as_before, as_before.row_at(recording.times[start]))
+            log.info("fitting again without the rows from %s, to compare there", recording.times[start])
+            rival = Fitter(recording[:start], [name], job.overrides, folder).fit(name, seed)
+            comparison = compare(before, backtest(rival, recording, start))
+        except StgraphError as error:
+            why_not = str(error)
+        if out is not None:
+            trained.save(out, overwrite)
+    return Retraining(trained, changes, comparison, why_not)
