@@ -1,5 +1,6 @@
 """Getting history: reading it, or simulating it."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stgraph.api.job import Job, PlantLike
@@ -26,3 +27,20 @@ def simulator(plant: PlantLike, *, seed: int | None = None, overrides: Overrides
 def simulate(plant: PlantLike, *, seed: int | None = None, overrides: Overrides = ()) -> "pd.DataFrame":
     """A built-in plant's history under its simulated operator, as a historian would export it."""
     return simulator(plant, seed=seed, overrides=overrides).history()
+
+
+def scenarios(
+    plant: PlantLike, count: int, rows: int, *, sampler: str = "sobol", seed: int = 0, overrides: Overrides = ()
+) -> "pd.DataFrame":
+    """`count` histories of `rows` each, under conditions spread evenly over the simulator's settings."""
+    job = Job.of(plant, overrides)
+    from stgraph.simulate.scenarios import scenario_history
+
+    return scenario_history(job.simulated(), count, rows, sampler, seed, job.overrides.get("simulator"))
+
+
+def download(name: str) -> list[Path]:
+    """Every file of a public data set, verified, in the cache."""
+    from stgraph.data.downloads import PublicData
+
+    return PublicData.named(name).fetch()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from stgraph import catalog
 from stgraph.errors import StgraphError
 from stgraph.plant.description import PlantFile, load_plant
-from stgraph.settings import Groups, Overrides, parse_overrides
+from stgraph.settings import Groups, Overrides, merge, parse_overrides
 
 if TYPE_CHECKING:
     from stgraph.data.reading import Data
@@ -33,15 +33,21 @@ class Job:
         file = file.changed(parsed["plant"]) if "plant" in parsed else file
         return cls(file, parsed)
 
-    def simulator(self, seed: int | None = None) -> "Simulator":
-        from stgraph.simulate.registry import create, simulated
+    def simulated(self) -> str:
+        """The built-in name under which the plant has a simulator."""
+        from stgraph.simulate.registry import simulated
 
         if self.plant.dataset is None:
             raise StgraphError(f"only built-in plants can be simulated; choose from {', '.join(simulated())}")
+        return self.plant.dataset
+
+    def simulator(self, seed: int | None = None) -> "Simulator":
+        from stgraph.simulate.registry import create
+
         changes = self.overrides.get("simulator", {})
         if seed is not None and changes.get("seed", seed) != seed:
             raise StgraphError(f"the seed is given twice, as {seed} and as simulator.seed={changes['seed']}")
-        return create(self.plant.dataset, changes if seed is None else changes | {"seed": seed})
+        return create(self.simulated(), changes if seed is None else changes | {"seed": seed})
 
     def data(self, given: "Data | None") -> "Data":
         """The data given or, without any, what a built-in plant supplies."""
@@ -52,7 +58,13 @@ class Job:
             raise StgraphError(
                 f"plant {self.plant.name!r} is not built in, so it needs its history; give it with --data"
             )
-        return self.simulator().history()
+        if "source" not in catalog.entry("datasets", self.plant.dataset):
+            return self.simulator().history()
+        from stgraph.data.downloads import PublicData
+
+        self._refuse_simulator_settings()
+        public = PublicData.named(self.plant.dataset)
+        return public.fetch(public.history)
 
     def recording(self, data: "Data | Recording | None") -> "Recording":
         from stgraph.data.reading import read
@@ -61,7 +73,10 @@ class Job:
         if not isinstance(data, Recording):
             return read(self.plant, self.data(data))
         self._refuse_simulator_settings()
-        ours, theirs = self.plant.model_dump(), data.plant.file.model_dump()
+        # Reading writes the numbers that it gave to a tag's modes into the plant file.
+        modes = {name: {"states": sensor.states} for name, sensor in data.plant.file.sensors.items() if sensor.states}
+        ours = PlantFile.parse(merge({"sensors": modes}, self.plant.content())).model_dump()
+        theirs = data.plant.file.model_dump()
         if differing := [key for key in ours if ours[key] != theirs[key]]:
             raise StgraphError(
                 f"this recording was read with another plant, which differs in {', '.join(differing)}; "
@@ -71,4 +86,4 @@ class Job:
 
     def _refuse_simulator_settings(self) -> None:
         if keys := self.overrides.get("simulator"):
-            raise StgraphError(f"simulator.{next(iter(keys))} has no effect on recorded data; leave one of them out")
+            raise StgraphError(f"simulator.{next(iter(keys))} has no effect on recorded data; leave it out")

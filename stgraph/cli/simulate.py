@@ -16,10 +16,17 @@ def simulate(
         list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Overrides, such as simulator.rows=20000.")
     ] = None,
     seed: Annotated[int | None, Option(min=0, help="The same seed gives the same history.")] = None,
+    truth: Annotated[bool, Option("--truth", help="Also write the true edges and labels beside --out.")] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a built-in plant's simulated history."""
     check_free(out, overwrite)
-    history = stgraph.simulate(plant, seed=seed, overrides=overrides or ())
-    write_table(history, out)
-    print(f"Wrote {len(history):,} rows to {out}")
+    simulator = stgraph.simulator(plant, seed=seed, overrides=overrides or ())
+    tables = {out: simulator.history()}
+    if truth:
+        tables |= {out.with_stem(f"{out.stem}.{name}"): table for name, table in simulator.answers().items()}
+    for path in tables:
+        check_free(path, overwrite)
+    for path, table in tables.items():
+        write_table(table, path)
+        print(f"Wrote {len(table):,} rows to {path}")

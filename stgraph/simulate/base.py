@@ -1,7 +1,8 @@
 """What every simulator shares: stepping, seeded disturbances, faults, instruments and a recorded history."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import timedelta
@@ -18,16 +19,17 @@ from stgraph.simulate.disturbances import Drift, Fault, FaultKind, Wander, check
 from stgraph.simulate.instruments import Gauge, Instruments
 
 START = pd.Timestamp("2024-01-01")
-MAX_CELLS = 200_000_000
+MAX_ROWS, MAX_CELLS = 2_000_000, 250_000_000
 
 Values = dict[str, float]
+RowCount = Annotated[int, Field(gt=0, le=MAX_ROWS)]
 Scale = Annotated[float, Field(ge=0, le=3)]
 
 
 @dataclass(frozen=True)
 class Settings:
     seed: NonNegativeInt = 0
-    rows: Annotated[int, Field(gt=0, le=2_000_000)] = 6000
+    rows: RowCount = 6000
     disturbance: Scale = 1.0
     noise: Scale = 1.0
     faults: tuple[Fault, ...] = ()
@@ -70,6 +72,7 @@ class Simulator(ABC, Generic[S]):
         )
         self.controls = {name: control.usual for name, control in self.CONTROLS.items()}
         self.row = -self.WARM_UP - 2
+        self.idle = 0  # steps that the plant has stood between runs, of which there are no rows
         self.start()
         self.advance()
         while self.row < -1:
@@ -93,11 +96,15 @@ class Simulator(ABC, Generic[S]):
 
     @abstractmethod
     def causes(self) -> list[Link]:
-        """The direct physical effects between tags, with their lags at the present speed."""
+        """The direct physical effects between tags, with their lags at the present working speed."""
+
+    def sensors(self) -> list[str]:
+        """The tags, and what the plant file derives from them."""
+        return self.instruments.names
 
     def links(self) -> list[Link]:
         """The true edges: the physical ones, and one from a tag to each further gauge on the same quantity."""
-        tags = set(self.instruments.names)
+        tags = set(self.sensors())
         repeats = [
             Link(gauge.reads, gauge.name, 0.0, "positive" if gauge.gain > 0 else "negative")
             for gauge in self.gauges()
@@ -107,13 +114,13 @@ class Simulator(ABC, Generic[S]):
 
     @property
     def time(self) -> pd.Timestamp:
-        return START + self.row * self.step
+        return START + (self.row + self.idle) * self.step
 
     def advance(self, changes: Mapping[str, float] | None = None) -> Values:
         """Change some setpoints, hold the rest, and give the next row's readings. `truth` is the state behind them."""
         for name, value in (changes or {}).items():
             control = self.control(name)
-            if not np.isfinite(value):
+            if not math.isfinite(value):
                 raise StgraphError(f"the setpoint for {name} is {value}; give a number")
             self.controls[name] = min(max(float(value), control.low), control.high)
         self.truth = self._move()
@@ -144,24 +151,36 @@ class Simulator(ABC, Generic[S]):
         twin.faults = [fault for fault in self.faults if fault.start <= self.row]
         return twin
 
-    def history(self, rows: int | None = None, controller: Callable[[Self], Values] | None = None) -> pd.DataFrame:
-        """Run on under the operator, or under `controller`, and give the readings as a historian would."""
-        rows = self.settings.rows if rows is None else rows
-        names = self.instruments.names
-        if rows * len(names) > MAX_CELLS:
-            raise StgraphError(f"{rows:,} rows of {len(names)} tags is over the limit of {MAX_CELLS:,} values")
-        table, times = np.empty((rows, len(names))), []
+    def length(self) -> int:
+        """The rows of a whole history."""
+        return self.settings.rows
+
+    def history(
+        self, rows: int | None = None, controller: Callable[[Self], Values] | None = None, truth: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """Run on under the operator, or under `controller`, and give the readings as a historian would.
+
+        Each state named in `truth` adds a column, `true_` and its name.
+        """
+        rows = self.length() if rows is None else rows
+        tags = self.instruments.names
+        if rows * len(tags) > MAX_CELLS:
+            raise StgraphError(f"{rows:,} rows of {len(tags)} tags is over the limit of {MAX_CELLS:,} values")
+        if unknown := [name for name in truth if name not in self.truth]:
+            raise StgraphError(f"this plant has no state {unknown[0]!r}; {nearest(unknown[0], self.truth)}")
+        table, clock, states = np.empty((rows, len(tags))), np.empty(rows, dtype=np.int64), []
         with progress("Simulating", rows) as update:
             for row in range(rows):
-                table[row] = list(self.advance(controller(self) if controller else self.operator()).values())
-                times.append(self.time)
+                self.advance(controller(self) if controller else self.operator())
+                table[row], clock[row] = self.instruments.shown, self.row + self.idle
+                states.append([self.truth[name] for name in truth])
                 if row % 500 == 0:
                     update(row)
-        frame = pd.DataFrame(table.round(4), columns=names)
-        frame.insert(0, "time", pd.DatetimeIndex(times))
-        return frame
+        frame = pd.DataFrame(table.round(4, out=table), columns=tags, copy=False)
+        frame.insert(0, "time", START + pd.Index(clock) * self.step)
+        return frame.join(pd.DataFrame(states, columns=list(truth)).add_prefix("true_")) if truth else frame
 
-
-def follow(value: float, goal: float, steps: float) -> float:
-    """One step of a first-order lag whose time constant is `steps`."""
-    return goal + (value - goal) * np.e ** (-1 / steps)
+    def answers(self) -> dict[str, pd.DataFrame]:
+        """What no historian knows about the rows so far, as tables by name."""
+        edges = [(link.source, link.target, link.lag, link.sign) for link in self.links()]
+        return {"edges": pd.DataFrame(edges, columns=["source", "target", "lag_seconds", "sign"])}

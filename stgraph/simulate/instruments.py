@@ -37,10 +37,10 @@ class Instruments:
             [(gauge.noise, gauge.gain, gauge.offset, gauge.every) for gauge in gauges]
         ).T
         self.local = Wander([gauge.local for gauge in gauges], minutes, scale, rng)
-        self.shown: np.ndarray | None = None
+        self.shown = np.full(len(gauges), np.nan)
 
     def read(self, state: Mapping[str, float], row: int) -> dict[str, float]:
         error = self.local.advance() + self.local.scale * self.noise * self.local.rng.standard_normal(len(self.names))
         fresh = self.offset + self.gain * self.states(state) + error
-        self.shown = fresh if self.shown is None else np.where(row % self.every == 0, fresh, self.shown)
+        self.shown = np.where((row % self.every == 0) | np.isnan(self.shown), fresh, self.shown)
         return dict(zip(self.names, self.shown.tolist(), strict=True))

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from stgraph import catalog
-from stgraph.errors import StgraphError, nearest
+from stgraph.errors import StgraphError
 from stgraph.settings import build, merge
 from stgraph.simulate.base import Simulator
 
@@ -17,7 +17,7 @@ def simulated() -> list[str]:
 def simulator_class(dataset: str) -> type[Simulator]:
     entry = catalog.entry("datasets", dataset)
     if "physics" not in entry:
-        raise StgraphError(f"{dataset} has no simulator; {nearest(dataset, simulated())}")
+        raise StgraphError(f"{dataset} has no simulator; choose from {', '.join(simulated())}")
     return resolve_name(entry["physics"])
 
 

@@ -11,10 +11,11 @@ import numpy as np
 from pydantic import Field
 
 from stgraph.plant.plant import Link
-from stgraph.simulate.base import Control, Scale, Settings, Simulator, Values, follow
+from stgraph.simulate.base import Control, Scale, Settings, Simulator, Values
 from stgraph.simulate.bed import LENGTH, WIDTH, Bed, Slice
 from stgraph.simulate.disturbances import Drift, FaultKind
 from stgraph.simulate.instruments import Gauge, bank
+from stgraph.simulate.lags import Delay, follow
 
 DENSITY = 1.8  # t/m³ of wet mix on the pallets
 HOPPER = 240.0  # t
@@ -127,9 +128,9 @@ class SinterStrand(Simulator[SinterSettings]):
     def start(self) -> None:
         usual = Slice(self.settings.bed_height, 1.0, 1.0, 360.0, 4.0)
         self.bed = Bed(len(self.boxes), usual, self.controls["strand_speed"], self.minutes)
-        self.belt = deque([(590.0, 4.0, self.settings.ore_moisture)] * BELT)
-        self.drum = deque([(604.8, 4.0, 7.3)] * DRUM)
-        self.cooler = deque([8.5] * COOLER)
+        self.belt = Delay(BELT, (590.0, 4.0, self.settings.ore_moisture))
+        self.drum = Delay(DRUM, (604.8, 4.0, 7.3))
+        self.cooler = Delay(COOLER, 8.5)
         self.stock, self.hood, self.duct = HOPPER / 2, 1100.0, 130.0
         self.aims = {"moisture": 7.3, "ignition_temp": 1100.0, "btp": BURN_THROUGH, "feo": 8.5}
         self.assays = deque([8.5] * 9, maxlen=9)
@@ -137,8 +138,8 @@ class SinterStrand(Simulator[SinterSettings]):
         self._pallet_heat = 32 * np.exp(-self.bed.centres / 7)
 
     def physics(self, controls: Values, drifts: Values) -> Values:
-        state = self._prepare(controls, drifts)
-        arriving, coke, moisture = self.drum.popleft()
+        state, mix = self._prepare(controls, drifts)
+        arriving, coke, moisture = self.drum(mix)
         speed, hours = controls["strand_speed"], self.minutes / 60
 
         draw_per_metre = speed * 60 * WIDTH * DENSITY  # t/h for each metre of bed height
@@ -159,24 +160,23 @@ class SinterStrand(Simulator[SinterSettings]):
         state |= {"hopper_level": 100 * self.stock / HOPPER, "gas_flow": gas, "ignition_temp": self.hood}
         return state | {"bed_height": 1000 * height} | self._sinter(fed, controls, drifts)
 
-    def _prepare(self, controls: Values, drifts: Values) -> Values:
-        """Weigh out ore and coke, and add water in the mixer to what the belt brings."""
+    def _prepare(self, controls: Values, drifts: Values) -> tuple[Values, tuple[float, float, float]]:
+        """Weigh out ore and coke, and wet what the belt brings. The mix is t/h, % of coke and % of water."""
         share = controls["coke_ratio"] / 100
         ore = controls["feed_rate"] * (1 - share) * (1 + drifts["ore_feeder"])
         coke = controls["feed_rate"] * share * (1 + drifts["coke_feeder"])
         ore_moisture = self.settings.ore_moisture + drifts["ore_moisture"]
-        self.belt.append((ore + coke, 100 * coke / (ore + coke), ore_moisture))
-        solids, coke_share, dampness = self.belt.popleft()
+        solids, coke_share, dampness = self.belt((ore + coke, 100 * coke / (ore + coke), ore_moisture))
         water = 0.3 * controls["water_valve"] * (1 + drifts["water_pressure"])
         moisture = (solids * dampness + 100 * water) / (solids + water)
-        self.drum.append((solids + water, coke_share, moisture))
-        return {
+        state = {
             "ore_flow": ore,
             "coke_flow": coke,
             "ore_moisture": ore_moisture,
             "water_flow": water,
             "moisture": moisture,
         }
+        return state, (solids + water, coke_share, moisture)
 
     def _sinter(self, fed: Slice, controls: Values, drifts: Values) -> Values:
         """Move the bed, and gather its waste gas and its product."""
@@ -187,7 +187,7 @@ class SinterStrand(Simulator[SinterSettings]):
         self.duct = follow(self.duct, (temperature @ draught.air / air + leak * AMBIENT) / (1 + leak), 0.7)
         burning = draught.carbon.sum() / air / (1 + leak)
         coke, burnt = self.bed.discharged()
-        self.cooler.append(8.5 + 2.4 * (coke - 4) - 3 * (min(burnt, 1.3) - 1.16))  # hot cake oxidises again in air
+        feo = self.cooler(8.5 + 2.4 * (coke - 4) - 3 * (min(burnt, 1.3) - 1.16))  # hot cake oxidises again in air
         boxes = [
             temperature,
             1.2 * draught.air**2 - draught.suction,  # less the loss in the down-leg
@@ -200,7 +200,7 @@ class SinterStrand(Simulator[SinterSettings]):
             "exhaust_flow": draught.flow,
             "exhaust_o2": 20.9 - 10.5 * burning,
             "exhaust_co": 1200 / (1 + leak) + 9000 * burning,
-            "feo": self.cooler.popleft(),
+            "feo": feo,
         }
 
     def operator(self) -> Values:
