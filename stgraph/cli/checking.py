@@ -25,8 +25,7 @@ def init(
     settings = [word for word in data if "=" in word and not Path(word).exists()]
     paths = [Path(word) for word in data if word not in settings]
     plant = stgraph.init(paths, out, targets=target or (), overrides=settings, overwrite=overwrite)
-    sensors = sum(map(len, plant.stages.values()))
-    _show(f"Wrote {out}: {sensors} sensors, forecasting {', '.join(plant.targets)}. Read it, then run `stgraph check`.")
+    _show(f"Wrote {out}, which forecasts {', '.join(plant.targets)}. Read it, then run `stgraph check`.")
 
 
 def check(

@@ -15,8 +15,8 @@ from stgraph.data.relations import Relation, find_relations
 from stgraph.data.traits import Traits
 from stgraph.data.views import record
 
-PERIODS = {"h": pd.Timedelta(days=2), "D": pd.Timedelta(days=62), "M": pd.Timedelta(days=5 * 366)}
-WILD = 100  # in widths of the central 98% of the readings
+PERIODS = {"h": pd.Timedelta(days=1), "D": pd.Timedelta(days=45), "M": pd.Timedelta(days=3 * 366)}
+WILD = 1000  # in widths of the central 98% of the readings
 
 
 @dataclass(frozen=True, eq=False)

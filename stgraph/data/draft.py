@@ -28,7 +28,7 @@ class Draft:
 
     @cached_property
     def traits(self) -> dict[str, Traits]:
-        return {str(tag): Traits(column.to_numpy(float)) for tag, column in self.survey.table.items()}
+        return {str(tag): Traits(column.to_numpy(float, copy=True)) for tag, column in self.survey.table.items()}
 
     @cached_property
     def asked_for(self) -> list[str]:
@@ -97,7 +97,8 @@ class Draft:
             lambda tag: len(np.unique(self.traits[tag].values)) > 10,
         ):
             candidates = list(filter(suits, candidates)) or candidates
-        return candidates[-max(1, min(MOST_TARGETS, len(self.sensors) // 4)) :]
+        count = MOST_TARGETS if _words(candidates[0]) & OUTPUT_WORDS else min(MOST_TARGETS, len(self.sensors) // 5)
+        return candidates[-max(1, count) :]
 
     @cached_property
     def controls(self) -> list[str]:

@@ -1,8 +1,10 @@
 """Finding columns that a historian or a spreadsheet has computed from others."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stgraph.data.recording import Table
 
@@ -11,7 +13,7 @@ MIN_ROWS = 30
 MAX_COLUMNS = 2_000
 MAX_TERMS = 8
 UNEXPLAINED = 0.02  # the most of a column's movement that rounding may account for
-EXACT = 1e-4  # a residual this small beside the movement is no measurement noise
+EXACT = 5e-3  # a residual this small beside the movement is no measurement noise
 
 
 @dataclass(frozen=True)
@@ -35,19 +37,19 @@ class Relation:
 
 
 def find_relations(table: Table, names: list[str]) -> list[Relation]:
-    """Relations that hold to within rounding. They are sought in changes, since slow signals all look alike."""
+    """Relations that hold to within rounding. Terms are sought in changes, since slow signals all look alike."""
     rows = np.arange(0, len(table) - 1, len(table) // SAMPLE_ROWS + 1)
     before, after = table[rows, :MAX_COLUMNS], table[rows + 1, :MAX_COLUMNS]
     grain = np.array([resolution(column) for column in before.T])
     found: dict[int, Relation] = {}
     with np.errstate(all="ignore"):
         level = np.nansum(abs(before), axis=0) / np.isfinite(before).sum(axis=0)
-        for product, changes, rounding in (
-            (False, after - before, grain),
-            (True, np.log(after) - np.log(before), grain / level),
+        for product, levels, changes, rounding in (
+            (False, before, after - before, grain),
+            (True, np.log(before), np.log(after) - np.log(before), grain / level),
         ):
             changes[:, list(found)] = np.nan
-            for column, weights in _relations(changes, rounding, product).items():
+            for column, weights in _relations(levels, changes, rounding, product).items():
                 found[column] = Relation(names[column], {names[n]: w for n, w in sorted(weights.items())}, product)
     return [found[column] for column in sorted(found)]
 
@@ -58,7 +60,7 @@ def resolution(values: Table) -> float:
     return float(np.quantile(steps, 0.1, method="lower")) if len(steps) else 0.0
 
 
-def _relations(changes: Table, rounding: Table, product: bool) -> dict[int, dict[int, float]]:
+def _relations(levels: Table, changes: Table, rounding: Table, product: bool) -> dict[int, dict[int, float]]:
     """A relation can be solved for any member: the total is taken as the computed one, or else the last column."""
     changes = np.where(np.isfinite(changes), changes, np.nan)
     moves = (abs(changes) > 0).sum(axis=0) >= MIN_ROWS
@@ -70,7 +72,8 @@ def _relations(changes: Table, rounding: Table, product: bool) -> dict[int, dict
     gram = filled.T @ filled
     found: dict[int, dict[int, float]] = {}
     for column in np.flatnonzero(moves).tolist():
-        if column in found or not (weights := _exact_fit(changes, rounding, column, _best_terms(gram, column, found))):
+        candidates = [] if column in found else _best_terms(gram, column, found)
+        if not (weights := _exact_fit(levels, changes, rounding, column, candidates)):
             continue
         terms = weights | {column: -1.0}
         totals = [n for n in terms if all(terms[n] * terms[other] < 0 for other in terms if other != n)]
@@ -79,9 +82,10 @@ def _relations(changes: Table, rounding: Table, product: bool) -> dict[int, dict
     return found
 
 
-def _best_terms(gram: Table, column: int, excluded: dict) -> list[int]:
+def _best_terms(gram: Table, column: int, excluded: Iterable[int]) -> list[int]:
     """Forward selection on the correlations; nothing if even the best terms leave much unexplained."""
-    basis, chosen = np.zeros((0, len(gram))), []
+    chosen: list[int] = []
+    basis = np.zeros((0, len(gram)))
     free = np.ones(len(gram), bool)
     free[[column, *excluded]] = False
     left, shared, unexplained = gram.diagonal().copy(), gram[column].copy(), 1.0
@@ -96,23 +100,34 @@ def _best_terms(gram: Table, column: int, excluded: dict) -> list[int]:
     return chosen if unexplained < 0.25 else []
 
 
-def _exact_fit(changes: Table, rounding: Table, column: int, terms: list[int]) -> dict[int, float]:
+def _exact_fit(levels: Table, changes: Table, rounding: Table, column: int, terms: list[int]) -> dict[int, float]:
     """The weights of as few of `terms` as reproduce the column to within rounding; empty if they do not."""
     exact: dict[int, float] = {}
     while terms:
-        data = changes[:, [column, *terms]]
-        data = data[np.isfinite(data).all(axis=1) & (data != 0).any(axis=1)]
-        if (data[:, 0] != 0).sum() < MIN_ROWS:
+        chosen = [column, *terms]
+        rows = np.flatnonzero(np.isfinite(changes[:, chosen]).all(axis=1))
+        if (changes[rows, column] != 0).sum() < MIN_ROWS:
             terms = terms[:-1]
             continue
-        size = abs(data) / abs(data).mean(axis=0).clip(min=1e-300)
-        data = data[size.max(axis=1) <= np.quantile(size.max(axis=1), 0.98)]
-        weights = np.linalg.lstsq(data[:, 1:], data[:, 0])[0]
-        residual, movement = np.mean((data[:, 0] - data[:, 1:] @ weights) ** 2), np.mean(data[:, 0] ** 2)
-        # The difference of two readings rounded to q has a variance of q²/6.
-        from_rounding = (rounding[column] ** 2 + np.sum((weights * rounding[terms]) ** 2)) / 6
-        if not residual < max(EXACT**2 * movement, min(2 * from_rounding, UNEXPLAINED * movement)):
+        data = levels[:, chosen][rows]
+        data -= np.median(data, axis=0)
+        data = data[_usual(np.nan_to_num(abs(data) / abs(data).mean(axis=0)).max(axis=1))]
+        for _ in range(2):  # the second fit is without the rows that the first could not explain
+            data -= data.mean(axis=0)
+            weights = np.linalg.lstsq(data[:, 1:], data[:, 0])[0]
+            errors = (data[:, 0] - data[:, 1:] @ weights) ** 2
+            data = data[_usual(errors)]
+        moves = changes[rows, column] ** 2
+        movement = moves[_usual(moves)].mean()
+        from_rounding = (rounding[column] ** 2 + np.sum((weights * rounding[terms]) ** 2)) / 12
+        if not errors.mean() < max(EXACT**2 * movement, min(1.5 * from_rounding, UNEXPLAINED * movement)):
             break
         exact = dict(zip(terms, weights.tolist(), strict=True))
-        terms = np.delete(terms, np.argmin(abs(weights) * data[:, 1:].std(axis=0))).tolist()
+        # A term's worth is what the error would grow by without it.
+        worth = weights**2 / (np.linalg.pinv(data[:, 1:]) ** 2).sum(axis=1)
+        terms = np.delete(terms, worth.argmin()).tolist()
     return exact
+
+
+def _usual(sizes: Table) -> NDArray[np.bool_]:
+    return sizes <= np.quantile(sizes, 0.98)

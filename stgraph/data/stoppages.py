@@ -11,8 +11,8 @@ def stopped_rows(recording: Recording) -> NDArray[np.bool_]:
     plant = recording.plant
     stopped = np.zeros(len(recording), bool)
     # A row in which nothing at all was logged is a gap in the record: the plant stays as it was.
-    logged = np.isfinite(recording.readings)[:, plant.indices(plant.tags)].any(axis=1)
-    last_logged = last_known_rows(logged[:, None])[:, 0]
+    logged = np.isfinite(recording.readings) & np.isin(plant.sensors, plant.tags)
+    last_logged = last_known_rows(np.reshape(logged.any(axis=1), (-1, 1)))[:, 0]
     for condition in plant.stoppages:
         tag = recording.values[:, plant.position[condition.when]]
         met = np.isin(tag, condition.equals) | (np.isnan(tag) & (condition.blank == "stopped"))

@@ -9,6 +9,7 @@ from stgraph.data.aligned import Aligned
 from stgraph.data.recording import Recording, Rows
 from stgraph.data.samples import Samples, as_known, derive_samples, read_samples
 from stgraph.data.stoppages import stopped_rows
+from stgraph.plant.plant import Plant
 
 
 def record(aligned: Aligned) -> Recording:
@@ -16,20 +17,24 @@ def record(aligned: Aligned) -> Recording:
     readings, reported = aligned.readings, aligned.reported
     age = np.zeros(readings.shape, np.int32)
     plain = Recording(aligned.plant, aligned.times, aligned.run, readings, age, readings)
-    recording = _with_timing(plain, reported)
-    if not aligned.plant.stoppages or not (stopped := stopped_rows(recording)).any():
-        return recording
+    watched = {stoppage.when for stoppage in aligned.plant.stoppages}
+    if not watched:
+        return _with_timing(plain, reported)
+    stopped = stopped_rows(_with_timing(plain, reported) if watched & _timed(aligned.plant) else plain)
     # A stoppage is a run of its own, so that no window, horizon or held value reaches across it.
     run = np.concatenate([[0], np.cumsum((np.diff(aligned.run) != 0) | np.diff(stopped))])
     running = np.where(stopped[:, None], np.nan, readings)
     return _with_timing(replace(plain, run=run, values=running, measured=running, stopped=stopped), reported)
 
 
+def _timed(plant: Plant) -> set[str]:
+    """The sensors whose two views are not simply their readings."""
+    return {name for name, detail in plant.details.items() if detail.held or detail.fill or detail.derived} | plant.late
+
+
 def _with_timing(plain: Recording, reported: Mapping[str, Rows]) -> Recording:
     plant = plain.plant
-    timed = {name for name, detail in plant.details.items() if detail.held or detail.fill}
-    timed |= plant.late | plant.derived.keys()
-    if not timed:
+    if not (timed := _timed(plant)):
         return plain
     inputs = {name for formula in plant.derived.values() for name in formula.inputs}
     values, age, measured = plain.values.copy(), np.zeros(plain.values.shape, np.int32), plain.values.copy()

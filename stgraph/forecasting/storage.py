@@ -83,7 +83,7 @@ def _rebuild(description: dict, groups: dict, device: torch.device) -> Forecaste
     graph = PlantGraph(plant, [Link(**link) for link in description["links"]], scaler)
     members = []
     for n, saved in enumerate(description["members"]):
-        settings = build(model_class(saved["name"]).Settings, saved["settings"], saved["name"])
+        settings: object = build(model_class(saved["name"]).Settings, saved["settings"], saved["name"])
         recipe = Recipe(saved["name"], settings, build(TrainerSettings, saved["trainer"], "trainer"))
         with torch.random.fork_rng():
             members.append(

@@ -11,13 +11,13 @@ OPERATIONS = ("sum", "mean", "difference", "ratio", "peak", "latest")
 
 
 class Derived(Section):
-    sum: Names = Field([])
-    mean: Names = Field([])
-    difference: Names = Field([])
-    ratio: Names = Field([])
-    peak: Names = Field([])
-    latest: Names = Field([])
-    positions: Numbers = Field([])  # of the inputs of `peak`; 1, 2, 3... by default
+    sum: Names = Field(default=[])
+    mean: Names = Field(default=[])
+    difference: Names = Field(default=[])
+    ratio: Names = Field(default=[])
+    peak: Names = Field(default=[])
+    latest: Names = Field(default=[])
+    positions: Numbers = Field(default=[])  # of the inputs of `peak`; 1, 2, 3... by default
     period: Duration | None = None  # the usual time between the readings of `latest`
 
     @model_validator(mode="after")

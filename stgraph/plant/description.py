@@ -42,13 +42,13 @@ class PlantFile(Section):
     horizon: Span
     stages: dict[str, Names] = Field(min_length=1)
     targets: Names = Field(min_length=1)
-    controls: Names = Field([])
-    broadcast: Names = Field([])
-    edges: Annotated[list[Edge], BeforeValidator(as_list)] = Field([])
-    sensors: dict[str, Sensor] = Field({})
-    stopped: Annotated[list[Stoppage], BeforeValidator(as_list)] = Field([])
+    controls: Names = Field(default=[])
+    broadcast: Names = Field(default=[])
+    edges: Annotated[list[Edge], BeforeValidator(as_list)] = Field(default=[])
+    sensors: dict[str, Sensor] = Field(default={})
+    stopped: Annotated[list[Stoppage], BeforeValidator(as_list)] = Field(default=[])
     sigma: Duration | None = None
-    data: DataSettings = DataSettings()
+    data: DataSettings = Field(default={}, validate_default=True)
     _document: Document = PrivateAttr(default_factory=Document)
 
     @model_validator(mode="after")

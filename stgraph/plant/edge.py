@@ -33,9 +33,9 @@ Distance = Annotated[float, BeforeValidator(_parse_distance), PlainSerializer(la
 
 
 class Edge(Section):
-    source: Names = Field([], alias="from")
-    target: Names = Field([], alias="to")
-    chain: Names = Field([])
+    source: Names = Field(default=[], alias="from")
+    target: Names = Field(default=[], alias="to")
+    chain: Names = Field(default=[])
     lag: Lag = None
     distance: Distance | None = None
     speed: str | None = None

@@ -17,10 +17,10 @@ class Sensor(Section):
     derived: Derived | None = None
 
     # How it is read.
-    aliases: Names = Field([])
+    aliases: Names = Field(default=[])
     aggregate: Literal["mean", "last", "sum", "max"] | None = None
-    missing: Numbers = Field([])  # sentinels, such as -9999
-    states: dict[str, float] = Field({})
+    missing: Numbers = Field(default=[])  # sentinels, such as -9999
+    states: dict[str, float] = Field(default={})
     on_change: bool = False
     valid: OpenLimits | None = None
 

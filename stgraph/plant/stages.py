@@ -80,8 +80,8 @@ def _candidates(file: "PlantFile", columns: Iterable[str]) -> list[str]:
 def _members(file: "PlantFile", columns: list[str]) -> dict[str, list[str]]:
     index = NameIndex(columns)
     alias_of: dict[str, str] = {}
-    for name, sensor in file.sensors.items():
-        for alias in sensor.aliases:
+    for name, detail in file.sensors.items():
+        for alias in detail.aliases:
             if (owner := alias_of.setdefault(fold(alias), name)) != name:
                 raise file.error(("sensors", name, "aliases"), f"{alias!r} is already an alias of {owner!r}")
     found: list[tuple[str, str]] = []

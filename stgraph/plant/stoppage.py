@@ -11,7 +11,7 @@ class Stoppage(Section):
     when: str
     below: float | None = None
     above: float | None = None
-    equals: Numbers = Field([])
+    equals: Numbers = Field(default=[])
     blank: Literal["stopped", "running"] = "stopped"  # many historians log nothing for a flow that is shut off
     restart: Span = 0
 

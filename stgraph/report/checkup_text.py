@@ -61,6 +61,8 @@ def _sensors(checkup: Checkup) -> Iterator[str]:
 
 
 def _periods(checkup: Checkup) -> Iterator[str]:
+    if np.isfinite(checkup.recording.measured).all() and checkup.periods.shape[1] == 4:
+        return iter(())
     rows = [["period", "steps", "measured", "masked"]]
     for period, table in checkup.periods.groupby("period", sort=False):
         share = f"{table['measured'].sum() / table['rows'].sum():.1%}" if table["rows"].any() else ""

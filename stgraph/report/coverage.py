@@ -1,44 +1,45 @@
 """When each sensor has readings."""
 
 import numpy as np
-from matplotlib.colors import to_rgb
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from numpy.typing import NDArray
 
 from stgraph.data.checkup import Checkup
+from stgraph.data.recording import Rows
 from stgraph.report.figures import BLUE, FAINT, ORANGE, panels, shorten, spread_out, styled
 
-COLUMNS, MOST_LABELS = 900, 150
-KINDS = {"measured": BLUE, "held, filled or late": "#a9cbea", "masked": ORANGE, "stopped": FAINT, "missing": "white"}
+COLUMNS, LAYERS, MOST_LABELS = 900, 6, 150
+MEASURED, CARRIED, STOPPED, MISSING, MASKED = range(5)
+KINDS = {"measured": BLUE, "held, filled or late": "#a9cbea", "stopped": FAINT, "missing": "white", "masked": ORANGE}
 
 
 @styled()
 def coverage_figure(checkup: Checkup) -> Figure:
     """A line for each sensor, on the true clock, so that a gap between runs shows as wide as it is."""
     recording, plant = checkup.recording, checkup.recording.plant
-    measured, carried, masked, stopped, missing = range(len(KINDS))
-    kind = np.full(recording.values.shape, missing, np.int8)
-    kind[recording.mask], kind[np.isfinite(recording.measured)] = carried, measured
+    kind = np.full(recording.values.shape, MISSING, np.int8)
+    kind[recording.mask], kind[np.isfinite(recording.measured)] = CARRIED, MEASURED
     for sensor, _, rows in checkup.rejected:
-        kind[rows, plant.position[sensor]] = masked
+        kind[rows, plant.position[sensor]] = MASKED
     for each in checkup.aligned.ledger.masked:
         hit, column = recording.times.isin(each.times), plant.position[each.sensor]
-        kind[hit & (kind[:, column] == missing), column] = masked
-    kind[recording.stopped] = stopped
+        kind[hit & (kind[:, column] == MISSING), column] = MASKED
+    kind[recording.stopped] = STOPPED
 
     # A gap is drawn no wider than all the rows together, or one stray year would squeeze them into a line.
     steps = np.diff(recording.clock, prepend=recording.clock[:1]) / np.timedelta64(plant.step)
     place = steps.clip(max=len(recording)).cumsum()
     columns = int(min(COLUMNS, len(recording) if plant.file.step == "event" else place[-1] + 1))
     pixel = ((place + 0.5) * columns / (place[-1] + 1)).astype(int)
-    drawn, starts, counts = np.unique(pixel, return_index=True, return_counts=True)
-    shares = np.stack([np.add.reduceat(kind == n, starts, dtype=np.int32) for n in range(len(KINDS))], axis=-1)
-    image = np.ones((columns, len(plant.sensors), 3))
-    image[drawn] = shares @ np.array([to_rgb(colour) for colour in KINDS.values()]) / counts[:, None, None]
+    image = _stacked(kind, pixel, columns)
 
     labelled = spread_out(len(plant.sensors), MOST_LABELS)
     figure, (axes,) = panels(height=1.4 + 0.17 * len(labelled))
-    axes.imshow(image.transpose(1, 0, 2).clip(0, 1), aspect="auto", interpolation="nearest")
+    extent = (-0.5, columns - 0.5, len(plant.sensors) - 0.5, -0.5)
+    colours = ListedColormap(list(KINDS.values()))
+    axes.imshow(image, colours, vmin=0, vmax=len(KINDS) - 1, extent=extent, aspect="auto", interpolation="nearest")
     axes.set_yticks(labelled, [shorten(plant.sensors[n]) for n in labelled], fontsize=8)
     ticks = np.unique(np.searchsorted(pixel, np.linspace(0, pixel[-1], 7)))
     axes.set_xticks(pixel[ticks], recording.times[ticks].strftime("%Y-%m-%d\n%H:%M"))
@@ -48,3 +49,13 @@ def coverage_figure(checkup: Checkup) -> Figure:
     handles = [Patch(facecolor=colour, edgecolor=FAINT, label=label) for label, colour in KINDS.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=len(KINDS))
     return figure
+
+
+def _stacked(kind: NDArray[np.int8], pixel: Rows, columns: int) -> NDArray[np.int8]:
+    """Each sensor's line is a stack of the kinds that fall in a pixel, so that a rare one still shows at its edge."""
+    drawn, starts, counts = np.unique(pixel, return_index=True, return_counts=True)
+    ranks = np.linspace(1, 0, LAYERS)[None, :, None] * (counts - 1)
+    image = np.full((kind.shape[1], LAYERS, columns), MISSING, np.int8)
+    below = (np.add.reduceat(kind <= n, starts, dtype=np.int32).T[:, None] for n in range(len(KINDS) - 1))
+    image[..., drawn] = sum((count <= ranks.round()).astype(np.int8) for count in below)
+    return image.reshape(-1, columns)

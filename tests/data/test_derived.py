@@ -36,11 +36,9 @@ def test_a_peak_that_cannot_be_placed_is_missing():
 
 def test_the_latest_tap_hole_and_its_correction():
     taps = {
-        "tap1": [1500, 1500, 1500, 1500, 1500, 1500, 0, 0, 1520, 1520],
+        "tap1": [1500, 1505, 1505, 1505, 1505, 1505, _, _, 1520, 1520],
         "tap2": [1400, 1400, 1400, 1310, 1510, 1510, 1510, 1510, 1510, 1510],
     }
-    taps["tap1"][1:6] = [1505] * 5
-    taps["tap1"][6:8] = [_, _]  # the reader has taken the zeros out
     recording = recording_from(taps, sensors={"iron": {"derived": {"latest": "tap*", "period": "3min"}}})
     assert recording.plant.details["tap1"].missing == [0]
     assert_array_equal(column(recording, "values", "iron"), [_, 1505, 1505, 1310, 1510, 1510, 1510, 1510, 1520, 1520])

@@ -1,11 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import stgraph
 from stgraph.data.scaler import Scaler
 from stgraph.data.windows import actuals
+from tests.plants import tank, tank_history
 from tests.recordings import _, column, recording_from
 
 
@@ -101,3 +104,19 @@ def test_later_rows_change_no_input(seed, cut):
     assert_array_equal(scaler.clean(start).values, scaler.clean(whole).values[:cut])
     assert_array_equal(start.age, whole.age[:cut])
     assert_array_equal(start.stopped, whole.stopped[:cut])
+
+
+def test_a_soft_sensor_estimates_the_assay_that_is_still_in_the_lab():
+    history = tank_history(1500)
+    sampled = history.index % 5 == 0
+    history["level"] = history.level.where(sampled)
+    history["reported"] = (history.time + pd.Timedelta("7min")).where(sampled)
+    plant = tank(targets=["level"], sensors={"level": {"reported": "reported", "horizon": 0}})
+    errors = {}
+    for name in ("last", "ridge"):
+        model = stgraph.train(plant, history[:1200], name)
+        scored = model.backtest(history, since=history.time[1200]).dropna()
+        assert scored.time.tolist() == history.time[1200::5].tolist()
+        errors[name] = (scored.forecast - scored.actual).abs().mean()
+    assert errors["last"] == pytest.approx(history.level.diff(10)[1200:].abs().mean())
+    assert errors["ridge"] < errors["last"] / 5

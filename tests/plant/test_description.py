@@ -2,12 +2,14 @@ import re
 import subprocess
 import sys
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stgraph import StgraphError, load_plant
+from stgraph.plant.binding import bind
 from stgraph.plant.description import PlantFile
 from stgraph.plant.fields import format_duration, parse_duration
 from tests.plants import TANK, plant_from
@@ -152,3 +154,10 @@ def test_loading_imports_nothing_heavy(tmp_path):
         "import sys, stgraph; stgraph.load_plant('plant.yaml'); print({'torch', 'pandas', 'networkx'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_the_example_in_the_manual(load):
+    manual = (Path(__file__).parents[2] / "docs/plant-file.md").read_text("utf-8")
+    file = load(manual.split("```yaml")[1].split("```")[0])
+    columns = "water_valve H2O_mix gas_valve ignition_temp strand_speed wb01_temp wb02_temp wb03_temp feo"
+    assert bind(file, columns.split()).targets == ["moisture", "btp", "feo"]
