@@ -76,7 +76,7 @@ def survey(data: Data, settings: DataSettings | None = None) -> Survey:
         events, usual = (stamps, usual_step(stamps)) if irregular else (None, timedelta(microseconds=step))
         found = settings.model_dump(mode="json", exclude_unset=True)
         found |= {"dates": store.date_order} if store.date_order and not settings.dates else {}
-        content = {
+        content: dict[str, Any] = {
             "name": "the data",
             "step": "event" if irregular else usual,
             "window": WINDOW,

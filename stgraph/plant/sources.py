@@ -58,18 +58,18 @@ class Format(Section):
     """How to read a table. Whatever is left out is found from the table itself."""
 
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    sheet: Names = Field([])
+    sheet: Names = Field(default=[])
     table: PositiveInt | None = None  # among tables side by side
     header: NonNegativeInt | None = None  # the row that holds the names; 0 for none
-    names: Names = Field([])
+    names: Names = Field(default=[])
     decimal: Literal[".", ","] | None = None
 
     tag: str | None = None
     value: str | None = None
     quality: str | None = None
-    good: Names = Field([])
+    good: Names = Field(default=[])
 
-    time: Names = Field([], max_length=2)
+    time: Names = Field(default=[], max_length=2)
     dates: Annotated[str, AfterValidator(_dates)] | None = None
     interval: Duration | None = None  # between rows without a clock, or the unit of a time that counts up
     zone: Annotated[str, AfterValidator(_zone)] | None = None
@@ -88,7 +88,7 @@ class SourceSettings(Format):
 
 class DataSettings(Format):
     max_gap: Span | None = None
-    sources: Annotated[list[SourceSettings], BeforeValidator(as_list)] = Field([])
+    sources: Annotated[list[SourceSettings], BeforeValidator(as_list)] = Field(default=[])
 
     def formats(self, path: PurePath) -> list[Format]:
         """The ways in which a file is read: once for each source that names it, laid over the common settings."""

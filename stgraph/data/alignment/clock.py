@@ -14,7 +14,11 @@ FIRST = 32  # samples from which a rhythm is judged; later ones never move the g
 def spacing(times: Times) -> int:
     """The usual time between samples; 0 if there is only one."""
     gaps = np.diff(times)
-    return int(np.quantile(gaps[gaps > 0], 0.5, method="lower")) if gaps.any() else 0
+    return _quantile(gaps[gaps > 0], 0.5) if gaps.any() else 0
+
+
+def _quantile(values: Times, level: float) -> int:
+    return int(np.sort(values)[int(level * (len(values) - 1))])
 
 
 def rounded(duration: float, within: float = 0.02) -> int:
@@ -43,9 +47,10 @@ class Rhythm:
         period = step // max(1, round(step / (spacing(times) or step)))
         turn = np.exp(2j * np.pi * (times % period) / period).mean()
         near = round(np.angle(turn) / (2 * np.pi) * period)
-        phase = near + int(np.quantile(_nearest(times - near, period), 0.5, method="lower"))
-        jitter = int(np.quantile(np.abs(_nearest(times - phase, period)), 0.9, method="lower"))
-        return cls(period, phase % period, jitter) if jitter < 0.3 * period else None
+        phase = near + _quantile(_nearest(times - near, period), 0.5)
+        jitter = _quantile(np.abs(_nearest(times - phase, period)), 0.9)
+        # A few irregular samples fall near some rhythm by chance.
+        return cls(period, phase % period, jitter) if jitter < period * min(0.2, len(times) / 80) else None
 
     def fits(self, phase: int) -> bool:
         return bool(abs(_nearest(np.int64(self.phase - phase), self.period)) <= min(2 * self.jitter, 0.3 * self.period))
@@ -75,16 +80,17 @@ class Regular:
         """The time of each sample's row."""
         labels = times + (self.phase - times) % self.step
         rhythm = Rhythm.of(times, self.step)
-        if rhythm and rhythm.fits(self.phase) and spacing(times[:FIRST]) < 1.5 * self.step:
-            # A stamp that is a moment late closes the row that it was due in, unless another sample has done so.
-            due, period = labels - self.step, rhythm.period
-            previous = np.append(due[0] - 2 * period, times)[np.searchsorted(times, times)]
-            moment = min(0.45 * period, max(4 * rhythm.jitter, 0.1 * period))
-            # A lone one may be later still; a clock that has moved for good gets no such grace.
-            late = times - due <= np.where(
-                np.abs(previous + period - due) <= moment, max(moment, 0.35 * period), moment
-            )
-            labels = np.where(late & (previous < due - period // 2), due, labels)
+        if not rhythm or not rhythm.fits(self.phase) or spacing(times[:FIRST]) > 1.5 * self.step:
+            return labels
+        # A stamp that is a moment late closes the row that it was due in, unless another sample has done so.
+        period = rhythm.period
+        close = np.flatnonzero(times - (labels - self.step) <= 0.45 * period)
+        due, before = labels[close] - self.step, np.searchsorted(times, times[close]) - 1
+        previous = np.where(before < 0, due - period, times[before])
+        moment = max(4 * rhythm.jitter, 0.1 * period)
+        # A lone one may be later still; a clock that has moved for good gets no such grace.
+        grace = np.where(np.abs(_nearest(previous - due, period)) <= moment, max(moment, 0.35 * period), moment)
+        labels[close[(times[close] - due <= grace) & (previous < due - period // 2)]] -= self.step
         return labels
 
 

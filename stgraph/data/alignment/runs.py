@@ -61,7 +61,7 @@ def _separate_files(store: Store, step: int) -> dict[int, str]:
 
 
 def _clash(store: Store, tables: list[Table]) -> tuple[Table, Table] | None:
-    """Two tables that mostly disagree where they overlap. Exports of one history agree, bar rounding and corrections."""
+    """Two tables that mostly disagree where they overlap, which exports of one history do not."""
     spans = {table: table.span() for table in tables}
     for first, second in combinations(tables, 2):
         if spans[first][0] > spans[second][1] or spans[second][0] > spans[first][1]:
@@ -70,7 +70,8 @@ def _clash(store: Store, tables: list[Table]) -> tuple[Table, Table] | None:
         for tag in islice((tag for tag in first.tags.values() if tag in second.tags.values()), 12):
             sides = [[piece for piece in store.pieces([tag]) if piece.table is table] for table in (first, second)]
             if all(sides):
-                _, *places = np.intersect1d(*(store.timeline(side).times for side in sides), return_indices=True)
+                times = [store.timeline(side).times for side in sides]
+                _, *places = np.intersect1d(times[0], times[1], return_indices=True)
                 one, other = (store.values(side)[at] for side, at in zip(sides, places, strict=True))
                 both = np.isfinite(one) & np.isfinite(other)
                 if both.sum() >= 10:

@@ -36,7 +36,7 @@ def screen(tag: Tag, sensor: Sensor, learn_states: bool) -> Screened:
     if tag.bad is not None:
         screened.mask("bad quality", tag.bad & (~np.isnan(values) | (codes is not None and codes > 0)), "")
         codes = None if codes is None else np.where(tag.bad, 0, codes)
-    if (np.abs(values) >= WILD).any():
+    if np.fmax.reduce(values, initial=0) >= WILD or np.fmin.reduce(values, initial=0) <= -WILD:
         screened.mask("wild value", np.abs(values) >= WILD)
     if sensor.missing:
         # A sentinel such as -999.9 may have passed through single precision.

@@ -1,5 +1,6 @@
 """Filling the aligned table, a sensor at a time."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 
@@ -17,7 +18,7 @@ from stgraph.data.sources.stamps import NO_TIME, SECOND, Times, microseconds, to
 from stgraph.data.sources.store import Store
 from stgraph.plant.plant import ELAPSED, Plant
 
-BLOCK = 16  # sensors written at once, since writing a single column of a wide table defeats the cache
+BLOCK = 32  # sensors written at once, since writing a single column of a wide table defeats the cache
 
 
 def fill_table(
@@ -28,13 +29,13 @@ def fill_table(
     axis = lay_out(plant, store, columns, events, start_times)
     filler = _Filler(plant, store, axis, learn_states)
     readings = np.empty((len(axis.times), len(plant.sensors)))
-    for first in range(0, len(plant.sensors), BLOCK):
-        sensors = plant.sensors[first : first + BLOCK]
-        block = np.full((len(sensors), len(axis.times)), np.nan)
-        for sensor, column in zip(sensors, block, strict=True):
-            if store.pieces(columns.get(sensor, [])):
-                filler.fill(sensor, columns[sensor], column)
-        readings[:, first : first + BLOCK] = block.T
+    with ThreadPoolExecutor(1) as writer:
+        written = writer.submit(lambda: None)
+        for first in range(0, len(plant.sensors), BLOCK):
+            block = filler.block(plant.sensors[first : first + BLOCK], columns)
+            written.result()
+            written = writer.submit(np.copyto, readings[:, first : first + BLOCK], block.T)
+        written.result()
 
     if len(starts):
         start_times = _first_rows(store, columns, axis, start_times, filler.sampled, readings)
@@ -66,22 +67,36 @@ class _Filler:
     def __init__(self, plant: Plant, store: Store, axis: Axis, learn_states: bool) -> None:
         self.plant, self.store, self.axis, self.learn_states = plant, store, axis, learn_states
         self.rows_of = lru_cache(4)(lambda timeline: axis.rows(timeline.times))
+        self.is_aligned = lru_cache(4)(
+            lambda timeline: np.array_equal(self.rows_of(timeline), np.arange(len(axis.times)))
+        )
         self.sampled = np.zeros(len(axis.times), bool)
         self.states: dict[str, dict[str, float]] = {}
         self.reported: dict[str, Table] = {}
 
-    def fill(self, name: str, names: list[str], out: Table) -> None:
+    def block(self, sensors: list[str], columns: Columns) -> Table:
+        """A row for each sensor."""
+        block = np.full((len(sensors), len(self.axis.times)), np.nan)
+        for sensor, out in zip(sensors, block, strict=True):
+            if self.store.pieces(columns.get(sensor, [])):
+                self._fill(sensor, columns[sensor], out)
+        return block
+
+    def _fill(self, name: str, names: list[str], out: Table) -> None:
         sensor, tag = self.plant.details[name], self.store.tag(names)
         screened, rows = screen(tag, sensor, self.learn_states), self.rows_of(tag.timeline)
         values = screened.values
         read = ~np.isnan(values)
-        self._account(name, screened, tag.timeline.times, rows, int(read.sum()))
-        used: slice | NDArray[np.bool_] = read & (rows >= 0)
-        used = slice(None) if np.all(used) else used
+        self._account(name, screened, tag.timeline.times, rows, int(np.count_nonzero(read)))
         latest = screened.stepwise or sensor.held or sensor.on_change or sensor.reported
         how = sensor.aggregate or ("last" if latest else "mean")
-        gather(rows[used], values[used], how, out)
-        self.sampled |= ~np.isnan(out)
+        if self.is_aligned(tag.timeline):
+            out[:] = values
+            self.sampled |= read
+        else:
+            used = read & (rows >= 0)
+            gather(rows[used], values[used], how, out)
+            self.sampled |= ~np.isnan(out)
         if sensor.on_change and how != "sum" and read.any():
             lost = [cells for reason, cells in screened.masked.items() if reason != "repeated time"]
             said, ends = np.logical_or.reduce([read, *lost]), self.axis.times
@@ -93,6 +108,7 @@ class _Filler:
         if sensor.reported:
             known = self.store.report_times(names, sensor.reported)
             self.reported[name] = np.full(len(out), np.nan)
+            used = read & (rows >= 0)
             known_at = np.where(known == NO_TIME, np.inf, known)[used]
             gather(rows[used], known_at, "last" if how == "last" else "max", self.reported[name])
 

@@ -1,5 +1,6 @@
 """Columns of cells to numbers and words."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,14 +12,23 @@ from numpy.typing import NDArray
 from stgraph.data.sources import numbers
 from stgraph.errors import StgraphError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "gb18030", "cp932", "cp949"]
 MAX_WORDS = 30_000
+_FLOAT = pa.float64()
 Codes = NDArray[np.int16]
 
 
-def encoding_of(sample: bytes) -> str | None:
-    best = from_bytes(sample, cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False).best()
-    return best.encoding if best else None
+def is_utf16(sample: bytes) -> bool:
+    return sample.startswith((b"\xff\xfe", b"\xfe\xff")) or sample.count(b"\0", 0, 200) > len(sample[:200]) / 4
+
+
+def encoding_of(sample: bytes) -> str:
+    """A header is too little text to rank encodings by language, so the candidates are few and ties go to the first."""
+    whole_words = re.search(rb"[\x80-\xff]{3}", sample)
+    legacy = ["gb18030", "cp932", "cp949", "cp1251", "cp1252"] if whole_words else ["cp1252"]
+    names = ["utf_16", "utf_16_le", "utf_16_be"] if is_utf16(sample) else ["utf_8", *legacy]
+    matches = from_bytes(sample, cp_isolation=names, threshold=1, preemptive_behaviour=False)
+    chaos = {match.encoding: round(match.chaos, 2) for match in matches}
+    return "utf_8" if "utf_8" in chaos else min(names, key=lambda name: chaos.get(name, 2))
 
 
 def as_strings(cells: pa.Array) -> pa.Array:
@@ -27,7 +37,7 @@ def as_strings(cells: pa.Array) -> pa.Array:
         text = cells.cast(pa.string())
     except pa.ArrowInvalid:  # the start of the file was plain ASCII, and gave no sign of its encoding
         raw = cells.to_pylist()
-        encoding = encoding_of(b"\n".join(cell for cell in set(raw) if cell)) or "cp1252"
+        encoding = encoding_of(b"\n".join(cell for cell in set(raw) if cell))
         text = pa.array([cell and cell.decode(encoding, "replace") for cell in raw], pa.string())
     except pa.ArrowNotImplementedError:
         text = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
@@ -74,8 +84,10 @@ class Parsed:
 def parse(cells: pa.Array, decimal: str | None, where: str) -> Parsed:
     """`decimal` is the table's mark, for cells such as 1,234 in a column that does not settle them itself."""
     kind = cells.type
+    if kind == _FLOAT:
+        return Parsed(cells.to_numpy(False))
     if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
-        return Parsed((cells if kind == pa.float64() else cells.cast(pa.float64(), safe=False)).to_numpy(False))
+        return Parsed(cells.cast(_FLOAT, safe=False).to_numpy(False))
     text, mark = as_strings(cells), decimal or "."
     plain = pc.match_substring_regex(text, rf"^-?\d+([{mark}]\d+)?([eE][+-]?\d+)?$").fill_null(False)
     digits = pc.if_else(plain, text, None)

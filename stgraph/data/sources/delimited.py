@@ -3,21 +3,28 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from stgraph.data.sources.cells import encoding_of
+from stgraph.data.sources.cells import encoding_of, is_utf16
 from stgraph.data.sources.grids import HEAD_ROWS, Batch, Grid, Request, Sheet
 from stgraph.data.sources.layout import kind_of
 from stgraph.errors import StgraphError
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 HEAD_BYTES = 1 << 20
-CHUNK_BYTES = 16 << 20
+CHUNK_BYTES = 12 << 20
+THREADS = min(pa.cpu_count(), 4)
 SPACE = " "
 
 
@@ -31,7 +38,7 @@ class Delimited(Grid):
         self.name, self.path = str(path), path
         with pa.input_stream(path) as stream:
             start = stream.read(HEAD_BYTES)
-        if len(start) == HEAD_BYTES and b"\0" not in start:
+        if len(start) == HEAD_BYTES and not is_utf16(start):
             start = start[: _line_end(start)]
         self.encoding = encoding or _encoding(start)
         text = start.decode(self.encoding, "replace").removeprefix("\ufeff")
@@ -41,16 +48,28 @@ class Delimited(Grid):
         self.separator = _separator(lines)
         self.spaced = self.separator == SPACE
         reader = _rows(lines, self.separator)
-        rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+        rows = [(list(map(str.strip, row)), reader.line_num) for row in reader]
         self.head, self.lines_before = [row for row, _ in rows], [0, *(line for _, line in rows)]
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        for chunk in self._chunks(self.lines_before[request.start]):
-            try:
-                table = self._parse(self._tidy(chunk, request) if self.spaced else chunk, request)
-            except pa.ArrowInvalid:
-                table = self._parse(self._tidy(chunk, request), request)
-            yield {place: table[str(place)].combine_chunks() for place in request.columns}
+        # Arrow parses the next chunks, without the interpreter's lock, while the last one is put away.
+        with ThreadPoolExecutor(THREADS) as pool:
+            coming: deque[Future[Batch]] = deque()
+            for chunk in self._chunks(self.lines_before[request.start]):
+                coming.append(pool.submit(self._batch, chunk, request))
+                if len(coming) > THREADS:
+                    yield coming.popleft().result()
+            yield from (batch.result() for batch in coming)
+
+    def _batch(self, chunk: memoryview, request: Request) -> Batch:
+        try:
+            table = self._parse(self._tidy(chunk, request) if self.spaced else chunk or memoryview(b"\n"), request)
+        except pa.ArrowInvalid:
+            table = self._parse(self._tidy(chunk, request), request)
+        return {
+            place: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            for place, column in zip(request.columns, table.columns, strict=True)
+        }
 
     def _chunks(self, skip: int) -> Iterator[memoryview]:
         """Whole lines, in UTF-8."""
@@ -58,18 +77,21 @@ class Delimited(Grid):
             recode = self.encoding not in ("utf_8", "utf-8")
             stream = pa.transcoding_input_stream(raw, self.encoding, "utf-8") if recode else raw
             rest = b""
-            while block := stream.read(CHUNK_BYTES):
-                begin = 0
-                for line_end in islice(re.finditer(rb"\r\n?|\n", block), skip):
-                    begin = line_end.end()
-                skip, end = 0, _line_end(block) if len(block) == CHUNK_BYTES else len(block)
-                if not end:
+            while True:
+                block = bytearray(CHUNK_BYTES)
+                block[: len(rest)] = rest
+                size = len(rest) + stream.readinto(memoryview(block)[len(rest) :])
+                del block[size:]
+                begin = max((found.end() for found in islice(re.finditer(rb"\r\n?|\n", block), skip)), default=0)
+                end = _line_end(block) if size == CHUNK_BYTES else size
+                if size and not end:
                     raise StgraphError(f"{self.name}: a line may hold {CHUNK_BYTES >> 20} MB at most")
-                lines = memoryview(block)[begin:end]
-                yield memoryview(rest + lines) if rest else lines
-                rest = block[end:]
-            if rest:
-                yield memoryview(rest)
+                if _has_open_quote(block, end, self.separator):
+                    raise StgraphError(f'{self.name} has a cell that opens a quote (") and never closes it')
+                yield memoryview(block)[begin:end]
+                if size < CHUNK_BYTES:
+                    return
+                skip, rest = 0, bytes(block[end:])
 
     def _tidy(self, chunk: memoryview, request: Request) -> memoryview:
         """Rewrite lines so that each has the table's width. Arrow refuses the ragged ones that people type."""
@@ -80,7 +102,7 @@ class Delimited(Grid):
             if not "".join(row).strip("\x1a \t`"):
                 continue
             if any(row[request.width :]) or (self.spaced and len(row) < request.width):
-                request.ragged += 1
+                request.ragged.append(self.separator.join(row)[:60])
             else:
                 writer.writerow((row + [""] * request.width)[: request.width])
         return memoryview((tidy.getvalue() or "\n").encode("utf-8", "surrogateescape"))
@@ -89,9 +111,9 @@ class Delimited(Grid):
         return pyarrow.csv.read_csv(
             pa.py_buffer(chunk),
             pyarrow.csv.ReadOptions(
-                column_names=list(map(str, range(request.width))), block_size=CHUNK_BYTES // 4 + 65536
+                use_threads=False, block_size=len(chunk) + 1, column_names=list(map(str, range(request.width)))
             ),
-            pyarrow.csv.ParseOptions(delimiter=self.separator),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=request.width > 1),
             pyarrow.csv.ConvertOptions(
                 include_columns=list(map(str, request.columns)),
                 column_types={str(place): pa.binary() for place in request.text},
@@ -104,13 +126,19 @@ class Delimited(Grid):
 
 
 def _encoding(start: bytes) -> str:
-    if b"\0" not in start[:200]:
-        # The few names with accents would drown among the numbers.
-        start = b" ".join(re.findall(rb"[^,;\t\r\n]*[\x80-\xff][^,;\t\r\n]*", start[: 1 << 16])[:200])
-    return encoding_of(start) or "utf_8"
+    if not is_utf16(start):  # the few lines with accents would drown among the numbers
+        start = b"\n".join([line for line in start.splitlines() if not line.isascii()][:50])
+    return encoding_of(start)
 
 
-def _line_end(block: bytes) -> int:
+def _has_open_quote(block: bytearray, end: int, separator: str) -> bool:
+    """Such a cell would swallow every row after it."""
+    last = block.rfind(b'"', 0, end)
+    opens = last > 0 and block[last - 1] in f"{separator}\r\n".encode()
+    return opens and block.count(b"\n", last, end) > 1 and bool(block.count(b'"', 0, end) % 2)
+
+
+def _line_end(block: bytes | bytearray) -> int:
     """Where the last whole line ends, stepping back over line ends that lie inside a quoted cell."""
     mark = b"\n" if b"\n" in block else b"\r"
     last = end = block.rfind(mark) + 1
@@ -123,7 +151,7 @@ def _line_end(block: bytes) -> int:
     return last
 
 
-def _rows(lines: "list[str] | io.StringIO", separator: str) -> "csv._reader":
+def _rows(lines: Iterable[str], separator: str) -> "Reader":
     cleaned = (line.replace("\t", SPACE).strip() if separator == SPACE else line for line in lines)
     return csv.reader(cleaned, delimiter=separator, skipinitialspace=True)
 

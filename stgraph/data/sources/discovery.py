@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 from natsort import natsorted
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from stgraph.data.sources.delimited import open_text
 from stgraph.data.sources.grids import Frame, Grid, Parquet, Sheet
@@ -18,10 +19,11 @@ from stgraph.errors import StgraphError, nearest
 from stgraph.plant.names import fold
 from stgraph.plant.sources import DataSettings, Format
 
-Source = str | Path | pd.DataFrame
-Data = Source | Sequence[Source]
+Source: TypeAlias = str | Path | pd.DataFrame
+Data: TypeAlias = Source | Sequence[Source]
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SHOWN = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
 PARQUET = (".parquet", ".pq")
 TEXT = tuple(
     f"{kind}{packed}" for kind in (".csv", ".tsv", ".txt", ".dat", ".tab") for packed in ("", ".gz", ".bz2", ".zst")
@@ -94,11 +96,12 @@ def _grids(path: Path, settings: Format) -> list[Grid]:
     }
     if unknown := [name for name in settings.sheet if fold(name) not in names]:
         raise StgraphError(f"{path} has no sheet {unknown[0]!r}; {nearest(unknown[0], book.sheet_names)}")
+    shown = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == _SHOWN]
     return [
         Sheet(
             f"{path}, sheet {name!r}",
             book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False),
             name,
         )
-        for name in [names[fold(name)] for name in settings.sheet] or book.sheet_names
+        for name in [names[fold(name)] for name in settings.sheet] or shown
     ]

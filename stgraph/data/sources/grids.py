@@ -7,6 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -17,14 +18,14 @@ Batch = dict[int, pa.Array]
 
 @dataclass
 class Request:
-    """What to read of a grid. `ragged` comes back with the number of rows that did not fit its columns."""
+    """What to read of a grid. `ragged` comes back with the start of each row that did not fit its columns."""
 
     start: int
     width: int
     columns: list[int]
     text: set[int] = field(default_factory=set)
     decimal: str | None = None
-    ragged: int = 0
+    ragged: list[str] = field(default_factory=list)
 
 
 class Grid:
@@ -42,7 +43,7 @@ class Grid:
 
 def spell(cell: Any) -> str:
     """A typed cell as text that can be read back in one way only."""
-    if cell is None or cell is pd.NA or cell != cell:
+    if cell is None or cell is pd.NA or cell is pd.NaT or (isinstance(cell, float | np.floating) and cell != cell):
         return ""
     if isinstance(cell, float):
         return str(int(cell)) if cell.is_integer() else f"{cell:.16e}"
@@ -52,7 +53,7 @@ def spell(cell: Any) -> str:
 
 
 def column_of(cells: Sequence[Any]) -> pa.Array:
-    if all(type(cell) in (float, int) or cell is None or cell == "" for cell in cells):
+    if all(type(cell) in (float, int) or cell is None or (type(cell) is str and not cell) for cell in cells):
         return pa.array([None if cell == "" else cell and float(cell) for cell in cells], pa.float64())
     return pa.array([spell(cell) for cell in cells], pa.string())
 
@@ -63,7 +64,7 @@ class Sheet(Grid):
         self.head = [[spell(cell) for cell in row] for row in rows[:HEAD_ROWS]]
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        columns = list(zip_longest(*(row for row in self.rows[request.start :] if any(cell != "" for cell in row))))
+        columns = list(zip_longest(*self.rows[request.start :]))
         yield {
             place: pa.array(map(spell, columns[place])) if place in request.text else column_of(columns[place])
             for place in request.columns

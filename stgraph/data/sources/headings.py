@@ -5,10 +5,11 @@ import re
 from stgraph.plant.names import fold
 
 _HEADINGS = {
-    "time": r"(local|utc|sample|event|unix|elapsed)?(date|time|datetime|dateandtime|timestamp|timestring|epoch)(utc|local)?"
+    "time": r"(local|utc|sample|event|unix|elapsed)?(date|time|date(and)?time|timestamp|timestring|epoch)(utc|local)?"
     r"(s|sec|seconds|ms|min|h)?|ts|tstamp|zeit|zeitstempel|datum|uhrzeit|fecha|fechahora|hora|heure|horodatage|tijd"
     r"|время|дата|.{0,4}时间|时间戳|日期|日時",
-    "tag": r"(tag|var|variable|sensor|point|item|signal|channel|parameter|node)(name|id|path)?|name|messstelle|位号|变量名?",
+    "tag": r"(tag|var|variable|sensor|point|item|signal|channel|parameter|node)(name|id|path)?|name|messstelle"
+    r"|位号|变量名?",
     "value": r"(var|tag|point|numeric)?(value|val)|reading|result|wert|messwert|valor|valeur|valore|значение|数?值",
     "quality": r"(opc|data)?(quality|status)(code|flag)?|validity|valid|flag|qualität|calidad|质量",
     "unit": r"(eng|engineering)?units?|uom|einheit|description|descriptor|comments?|remarks?|notes?",

@@ -24,7 +24,7 @@ TIMES = ("stamp", "date", "clock")
 def kind_of(cell: str) -> str:
     """`number`, `text`, one of TIMES, or nothing for a blank."""
     if _PLAIN.fullmatch(cell):
-        return "number"
+        return (len(cell) == 14 and cell.isdecimal() and kind_of_time(cell)) or "number"
     return cell and ("number" if numbers.readings(cell) else kind_of_time(cell) or "text")
 
 
@@ -100,6 +100,9 @@ def _header_and_start(grid: Grid, filled: list[int], kinds: list[str], told: int
     start = next((p for p in rows if (header is None or p > header) and _is_data(head[p], kinds)), len(head))
     if told is None and header is None and _is_numbered(head[start : start + 6]):
         return start, start + 1
+    # Without a clock, a row of empty cells is a step.
+    while header is not None and head[start - 1] and not any(head[start - 1]):
+        start -= 1
     return header, start
 
 

@@ -119,8 +119,14 @@ class _Columns:
         ]
         if clocks and (days or midnights) and len(midnights) == len(stamps):
             return [(days or midnights)[0], clocks[0]]
-        found = sorted(stamps + days, key=lambda place: place not in headed) or headed or clocks
-        return found[:1]
+        found = sorted(stamps + days, key=lambda place: place not in headed) or [*filter(self.may_be_time, headed)]
+        return (found or clocks)[:1]
+
+    def may_be_time(self, place: int) -> bool:
+        """Numbers under a heading such as Time or TS are a sensor, unless they run one way or are too large for one."""
+        counts = [min(found.values()) for cell in self.layout.sample[place] if (found := numbers.readings(cell))]
+        moves = [later - earlier for earlier, later in pairwise(counts)]
+        return min(counts, default=1e9) > 30_000 or sum(move < 0 for move in moves) <= len(moves) / 8
 
     def long(self, time: list[int], flags: list[int]) -> tuple[int, int] | None:
         """The tag and the value column, if the table has a row for each tag and time."""

@@ -14,7 +14,6 @@ from stgraph.data.sources.grids import Batch, Request
 from stgraph.data.sources.headings import is_heading
 from stgraph.data.sources.layout import MAX_COLUMNS
 from stgraph.data.sources.quality import Flags
-from stgraph.data.sources.roles import find_decimal
 from stgraph.data.sources.spool import Spool, Stored
 from stgraph.data.sources.tables import Table, TimeColumn
 from stgraph.errors import StgraphError
@@ -64,8 +63,7 @@ class Scanner:
     def scan(self, tables: list[Table]) -> None:
         """Read the tables that share a grid."""
         first = tables[0]
-        request = Request(first.layout.start, first.layout.width, [])
-        request.decimal = find_decimal(first.layout, first.settings, first.name)
+        request = Request(first.layout.start, first.layout.width, [], decimal=first.decimal)
         for table in tables:
             roles = table.roles
             roles.quality = {place: flags for place, flags in roles.quality.items() if place in roles.values}
@@ -81,11 +79,11 @@ class Scanner:
         with readable(first.grid.name):
             for batch in first.grid.batches(request):
                 for table in tables:
-                    (self._wide if table.roles.tag is None else self._long)(table, batch, request.decimal)
+                    (self._wide if table.roles.tag is None else self._long)(table, batch)
         if request.ragged:
-            self.ledger.drop(first.name, "not as many cells as columns", request.ragged)
+            self.ledger.drop(first.name, "not as many cells as columns", len(request.ragged), request.ragged[0])
 
-    def _wide(self, table: Table, batch: Batch, decimal: str | None) -> None:
+    def _wide(self, table: Table, batch: Batch) -> None:
         roles = table.roles
         if not roles.time and 0 in batch and table.layout.kinds[0] == "number":
             batch = self._without_totals(table, batch)
@@ -98,7 +96,7 @@ class Scanner:
         filled = np.zeros(len(at), bool)
         for place, name in roles.values.items():
             series = self.series[table.tags[name]]
-            parsed = cells.parse(batch[place], decimal, f"{table.name}, column {name!r}")
+            parsed = cells.parse(batch[place], table.decimal, f"{table.name}, column {name!r}")
             words = None if parsed.places is None else series.vocabulary.encode(parsed.words, parsed.places)
             if not filled.all():
                 filled |= ~np.isnan(parsed.values) | (words is not None and words > 0)
@@ -116,7 +114,7 @@ class Scanner:
         self.ledger.drop(table.name, "a row of totals", int(totals.sum()))
         return {place: column.filter(~totals) for place, column in batch.items()}
 
-    def _long(self, table: Table, batch: Batch, decimal: str | None) -> None:
+    def _long(self, table: Table, batch: Batch) -> None:
         roles = table.roles
         assert roles.tag is not None
         (place,) = roles.values
@@ -125,7 +123,7 @@ class Scanner:
         # Cells that differ only in padding are one tag.
         first = {name: code for code, name in reversed(list(enumerate(tags)))}
         tag = np.array([first[name] for name in tags], np.min_scalar_type(len(tags)))[tag]
-        parsed = cells.parse(batch[place], decimal, f"{table.name}, column {table.layout.names[place]!r}")
+        parsed = cells.parse(batch[place], table.decimal, f"{table.name}, column {table.layout.names[place]!r}")
         at = _add_distinct(table.time, _stamps(table, batch))
         filled = ~np.isnan(parsed.values) | (tag != first.get("", -1))
         table.time.rows.append(

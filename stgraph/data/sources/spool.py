@@ -1,37 +1,47 @@
-"""Arrays set aside in a temporary file, so that memory need not hold a whole export."""
+"""Arrays set aside, past a budget in a temporary file, so that memory need not hold a whole export."""
 
-from tempfile import SpooledTemporaryFile
-from typing import NamedTuple
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 
-IN_MEMORY_BYTES = 32 << 20
+IN_MEMORY_BYTES = 128 << 20
 
 
-class Stored(NamedTuple):
-    offset: int
+@dataclass(frozen=True, eq=False, slots=True)
+class Stored:
     length: int
     dtype: np.dtype
+    place: np.ndarray | int  # the array itself, or its offset in the file
 
 
 class Spool:
     def __init__(self) -> None:
-        self.file, self.size = SpooledTemporaryFile(IN_MEMORY_BYTES), 0  # noqa: SIM115
+        self.file: IO[bytes] | None = None
+        self.held = self.written = 0
 
     def put(self, array: np.ndarray) -> Stored:
         """All arrays are put before any is fetched."""
-        stored = Stored(self.size, len(array), array.dtype)
-        self.size += self.file.write(np.ascontiguousarray(array).data)
+        if self.held + array.nbytes <= IN_MEMORY_BYTES:
+            self.held += array.nbytes
+            return Stored(len(array), array.dtype, array)
+        self.file = self.file or TemporaryFile()  # noqa: SIM115
+        stored = Stored(len(array), array.dtype, self.written)
+        self.written += self.file.write(np.ascontiguousarray(array).data)
         return stored
 
     def get(self, parts: list[Stored]) -> np.ndarray:
-        """Arrays of one type, end to end."""
-        whole, start = np.empty(sum(part.length for part in parts), parts[0].dtype), 0
-        for part in parts:
-            self.file.seek(part.offset)
-            self.file.readinto(whole[start : start + part.length].data.cast("B"))
-            start += part.length
-        return whole
+        """A new array with these end to end."""
+        return np.concatenate([self._fetch(part) for part in parts])
+
+    def _fetch(self, part: Stored) -> np.ndarray:
+        if isinstance(part.place, np.ndarray):
+            return part.place
+        assert self.file
+        self.file.seek(part.place)
+        return np.frombuffer(self.file.read(part.length * part.dtype.itemsize), part.dtype)
 
     def close(self) -> None:
-        self.file.close()
+        if self.file:
+            self.file.close()

@@ -65,9 +65,9 @@ def read_stamps(cells: pa.Array, spelling: str | None, unit: timedelta | None) -
         return Stamps.certain(_integers(text.cast(pa.timestamp("us"))))
     for pattern, respelled in dates.RESPELLINGS:
         text = pc.replace_substring_regex(text, pattern, respelled)
-    if pc.mean(pc.match_substring_regex(text, r"^-?\d+([.,]\d*)?([eE].\d+)?$")).as_py() > 0.5:
-        if not dates.days(text.drop_null()[0].as_py()):
-            return _from_numbers(parse(pc.replace_substring(text, ",", "."), ".", "").values, unit)
+    numeric = pc.mean(pc.match_substring_regex(text, r"^-?\d+([.,]\d*)?([eE].\d+)?$")).as_py() > 0.5
+    if numeric and not dates.days(text.drop_null()[0].as_py()):
+        return _from_numbers(parse(pc.replace_substring(text, ",", "."), ".", "").values, unit)
     return _from_text(text)
 
 

@@ -34,6 +34,13 @@ class Timeline:
     order: NDArray[np.int64] | slice
     repeats: bool
 
+    @classmethod
+    def of(cls, times: Times) -> Self:
+        if len(times) and times[0] != NO_TIME and (times[1:] > times[:-1]).all():
+            return cls(times, slice(None), False)
+        order = np.argsort(times, kind="stable")[(times == NO_TIME).sum() :]
+        return cls(times[order], order, not np.diff(times[order]).all())
+
 
 @dataclass(frozen=True, eq=False)
 class Tag:
@@ -88,6 +95,8 @@ class Store:
             for done, (_, tables) in enumerate(groupby(self.tables, lambda table: table.grid)):
                 self._scanner.scan(list(tables))
                 update(done + 1)
+        if not self.names:
+            raise StgraphError(f"{self.tables[0].name} names no tags; if it has a column for each, set `tag: none`")
         self.zone, self.date_order = set_times(self.tables, self.settings, step, self.ledger, near)
 
     def spellings(self, name: str) -> list[str]:
@@ -100,15 +109,12 @@ class Store:
     def timeline(self, pieces: list[Piece]) -> Timeline:
         key = tuple((piece.table, piece.at) for piece in pieces)
         if key not in self._timelines:
-            if len(self._timelines) > 3:
-                self._timelines.clear()
             runs = groupby(pieces, lambda piece: piece.table)
             times = np.concatenate([self._times(table.time, [piece.at for piece in run]) for table, run in runs])
-            if len(times) and times[0] != NO_TIME and (times[1:] > times[:-1]).all():
-                self._timelines[key] = Timeline(times, slice(None), False)
-            else:
-                order = np.argsort(times, kind="stable")[(times == NO_TIME).sum() :]
-                self._timelines[key] = Timeline(times[order], order, not np.diff(times[order]).all())
+            # The tags of a long table are usually logged together, too.
+            alike = (each for each in self._timelines.values() if isinstance(each.order, slice))
+            timeline = next((each for each in alike if np.array_equal(each.times, times)), None) or Timeline.of(times)
+            self._timelines = dict(list(self._timelines.items())[-3:]) | {key: timeline}
         return self._timelines[key]
 
     def forget_timelines(self) -> None:

@@ -1,7 +1,7 @@
 """The tables in the data, each with its columns' roles and, once read, its times."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from stgraph.data.sources.grids import Grid, Sheet
 from stgraph.data.sources.headings import is_heading
 from stgraph.data.sources.layout import Layout, find_layout
 from stgraph.data.sources.quality import Flags
-from stgraph.data.sources.roles import Roles, find_roles
+from stgraph.data.sources.roles import Roles, find_decimal, find_roles
 from stgraph.data.sources.stamps import NO_TIME, Times
 from stgraph.errors import StgraphError
 from stgraph.plant.names import fold
@@ -42,6 +42,7 @@ class Table:
     layout: Layout
     roles: Roles
     settings: Format
+    decimal: str | None
     time: TimeColumn = field(default_factory=TimeColumn)
     reports: dict[str, TimeColumn] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)  # from its own spelling to the one that all tables share
@@ -74,6 +75,11 @@ def find_tables(data: Data, settings: DataSettings, reports: set[str], ledger: L
         raise StgraphError(f"{empty[0]} holds no rows of data" if empty else "no data was given")
     for name in empty:
         ledger.warn(f"{name} holds no rows of data, and is left out")
+    paths = [table.path for table in tables if table.path]
+    for source in settings.sources:
+        if paths and not any(map(source.matches, paths)):
+            ledger.warn(f"no file matches {', '.join(source.files)} under `sources`")
+    tables = _without_notes(tables, ledger)
     _check_widths(tables)
     for table in tables:
         _name_columns(table, len(tables) > 1, ledger)
@@ -85,10 +91,13 @@ def _tables(path: Path | None, grid: Grid, settings: Format, reports: set[str]) 
         settings = Format(zone=settings.zone)
     if not (layout := find_layout(grid, settings)):
         return []
-    found = find_roles(layout, settings, reports, grid.name)
+    found, decimal = find_roles(layout, settings, reports, grid.name), find_decimal(layout, settings, grid.name)
+    # A folder may hold thousands of files, whose first rows are of no more use.
+    grid.head, layout = [], replace(layout, sample=layout.sample[:1])
+    names = [f"{grid.name}, table {number + 1}" if len(found) > 1 else grid.name for number in range(len(found))]
     return [
-        Table(grid.name + (f", table {number}" if len(found) > 1 else ""), path, grid, layout, roles, settings)
-        for number, roles in enumerate(found, 1)
+        Table(name, path, grid, layout, roles, settings, decimal)
+        for name, roles in zip(names, found, strict=True)
         if roles.values
     ]
 
@@ -107,6 +116,16 @@ def _data_sheets(tables: list[Table]) -> list[Table]:
         return clocked
     largest = max(tables, key=lambda table: isinstance(table.grid, Sheet) and len(table.grid.rows), default=None)
     return [table for table in tables if largest and table.layout.names == largest.layout.names]
+
+
+def _without_notes(tables: list[Table], ledger: Ledger) -> list[Table]:
+    """A folder of data often has a list of tags or a note beside it."""
+    clocked = [table for table in tables if table.roles.time]
+    kept = clocked or [table for table in tables if "number" in table.layout.kinds] or tables
+    for table in tables:
+        if table not in kept:
+            ledger.warn(f"{table.name} has no {'time column' if clocked else 'numbers'}, and is left out")
+    return kept
 
 
 def _check_widths(tables: list[Table]) -> None:

@@ -31,7 +31,7 @@ HOUR = 3600 * SECOND
 def set_times(
     tables: list[Table], settings: DataSettings, step: timedelta, ledger: Ledger, near: int | None
 ) -> tuple[tzinfo | None, str | None]:
-    """Fill in every table's times: UTC if there is a zone. Returns that zone, and the order of dates if one was chosen."""
+    """Fill in the tables' times, in UTC if there is a zone. Returns the zone, and the order of dates if chosen."""
     sources: dict[str, list[tuple[Table, TimeColumn, Stamps]]] = defaultdict(list)
     for table in tables:
         source = sources[table.settings.model_dump_json()]
@@ -77,6 +77,7 @@ def _place(table: Table, column: TimeColumn, stamps: Stamps, wall: Times, ledger
         column.later = None if np.array_equal(later, column.times) else later
     if column is table.time:
         table.zone, rows = zone or stamps.zone, np.concatenate(column.rows or [np.zeros(0, np.int64)])
+        rows = np.maximum(rows, wall != NO_TIME)
         ledger.rows[table.name] += int(rows.sum())
         _check_unread(table, rows * (wall == NO_TIME), int(rows.sum()), ledger)
         ledger.drop(
