@@ -19,7 +19,7 @@ class NoSettings:
 class Model(nn.Module):
     """Forecasts the targets from a `GraphBatch`, in standard units.
 
-    The trainer calls `solve`, then runs gradient descent on any parameters. All that is learned lives in
+    The trainer calls `solve`, runs gradient descent on any parameters, then calls `settle`. All that is learned lives in
     `state_dict()`; `settings` and `graph` rebuild the rest.
     """
 
@@ -36,6 +36,9 @@ class Model(nn.Module):
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
         """Fit what needs no gradients. In the final fit `validation` is None: keep the choices that it made."""
+
+    def settle(self, validation: Examples) -> None:
+        """Make any choice that has to wait until gradient descent is over."""
 
     def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
         """The graphs that the model uses, by name, averaged over the batch. Rows act on columns."""

@@ -59,6 +59,7 @@ def fit_member(recipe: Recipe, split: Split, seed: int, folder: Path | None = No
         trainer = Trainer(model, recipe.trainer, seed, recipe.name, checkpoint.stage("first"))
         descent = trainer.fit(split.training, split.validation)
     validation = split.validation.thinned(VALIDATION_WINDOWS)
+    model.settle(validation)
     recorded = model.predict(validation).cpu()
     planned = model.uses_controls and split.graph.controls
     forecasts = {"recorded": recorded, "held": model.predict(validation, True).cpu() if planned else recorded}

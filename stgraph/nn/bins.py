@@ -1,0 +1,31 @@
+"""A long history in a few numbers: fine near the present, coarse further back."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+MEDIAN_SPANS = (3, 7, 15, 41)
+
+
+class GeometricBins(nn.Module):
+    """Means over spans of time that grow by `growth`, newest first. The first `fine` spans are single rows."""
+
+    def __init__(self, lookback: int, growth: float, fine: int) -> None:
+        super().__init__()
+        bounds = list(range(min(fine, lookback) + 1))
+        while bounds[-1] < lookback:
+            bounds.append(min(lookback, max(bounds[-1] + 1, round(bounds[-1] * growth))))
+        age, edges = torch.arange(lookback).flip(0)[:, None], torch.tensor(bounds)
+        inside = (edges[:-1] <= age) & (age < edges[1:])
+        self.weights = nn.Buffer(inside / inside.sum(dim=0), persistent=False)
+        self.count = len(bounds) - 1
+
+    def forward(self, past: Float[Tensor, "batch time node"]) -> Float[Tensor, "batch node bin"]:
+        return past.mT @ self.weights
+
+
+def median_offsets(past: Float[Tensor, "batch time node"]) -> Float[Tensor, "batch node span"]:
+    """How far the recent medians lie from the last value. Unlike a mean, a median ignores a spike."""
+    series = past.mT
+    medians = [series[..., -span:].median(dim=-1).values for span in MEDIAN_SPANS]
+    return torch.stack(medians, dim=-1) - series[..., -1:]

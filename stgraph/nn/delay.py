@@ -1,0 +1,49 @@
+"""Reading each edge's source at the moment that reaches its target."""
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+SLOWEST = 0.25  # of the usual speed; a stopped line would make the delay endless
+SPEED_ITERATIONS = 3
+
+
+def interpolate(
+    series: Float[Tensor, "batch node time"], nodes: Int[Tensor, " edge"], at: Float[Tensor, "#batch edge step"]
+) -> Float[Tensor, "batch edge step"]:
+    """Each edge's node at times between rows, differentiable in `at`; the ends are held."""
+    batch, _, length = series.shape
+    row = at.detach().floor().clamp(0, length - 2)
+    # Indexing one long series spares copying a node for each of its edges.
+    index = (row.long() + length * nodes[:, None]).flatten(1).expand(batch, -1)
+    before, after = (series.flatten(1)[:, shift:].gather(1, index).view(batch, *at.shape[1:]) for shift in (0, 1))
+    return torch.addcmul(before, (at - row).clamp(0, 1), after - before)
+
+
+class Delay(nn.Module):
+    """Finds when material left each edge's source, for arrivals from the origin to the end of the horizon.
+
+    An edge's lag is in steps at the usual speed. Where `pace[edge]` names a speed, the lag is the time taken to cover
+    that distance at the recorded and planned speeds; -1 marks a fixed lag.
+    """
+
+    def __init__(self, pace: Int[Tensor, " edge"], lookback: int, horizon: int) -> None:
+        super().__init__()
+        self.carried = nn.Buffer((pace >= 0).nonzero()[:, 0], persistent=False)
+        self.pace = nn.Buffer(pace[pace >= 0], persistent=False)
+        self.arrivals = nn.Buffer(torch.arange(lookback - 1.0, lookback + horizon), persistent=False)
+
+    def forward(
+        self, lags: Float[Tensor, " edge"], speeds: Float[Tensor, "batch speed time"]
+    ) -> Float[Tensor, "#batch edge step"]:
+        """`speeds` are shares of the usual speed."""
+        departures = (self.arrivals - lags[:, None])[None]
+        if not len(self.carried):
+            return departures
+        odometer = speeds.clamp(min=SLOWEST).cumsum(dim=-1)
+        reached, distance = odometer[:, self.pace, -len(self.arrivals) :], lags[self.carried, None]
+        lag = distance.detach().expand_as(reached)
+        for _ in range(SPEED_ITERATIONS):
+            span = lag.detach().clamp(min=1).minimum(self.arrivals)
+            lag = distance * span / (reached - interpolate(odometer, self.pace, self.arrivals - span))
+        return departures.expand(len(speeds), -1, -1).index_copy(1, self.carried, self.arrivals - lag)
