@@ -46,7 +46,7 @@ def diebold_mariano(differences: Table, horizon: int, comparisons: float = 1) ->
     count, centre = len(differences), float(differences.mean())
     if abs(differences).max() < NEGLIGIBLE:
         return Difference(0.0, 0.0, 0.0, 1.0)
-    if count <= max(MIN_COSINES, horizon):
+    if count < (MIN_COSINES + 1) * horizon:
         return Difference(centre, -np.inf, np.inf, 1.0)
     centred = differences - centre
     memory = centred[horizon:] @ centred[:-horizon] / (centred @ centred + NEGLIGIBLE**2)

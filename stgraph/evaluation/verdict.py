@@ -43,7 +43,10 @@ def verdict(results: Results) -> Verdict:
         headline = f"{first.model} wins, and really beats the last value."
         headline += f" With the controls held, {held.model} wins." * (held.model != first.model)
     else:
-        headline = f"{first.model} wins, and really beats the last value, but only if the coming controls are known."
+        headline = (
+            f"{first.model} wins, and really beats the last value if the coming controls are known. Without them, "
+        )
+        headline += "the lead could be chance." if held.gain > 0 else "no model does."
     return Verdict(headline, findings, _caveats(results))
 
 

@@ -85,7 +85,7 @@ def test_a_gain_that_needs_the_future_controls_is_called_that():
     history["valve"] = rng.normal(size=800).cumsum()
     history["level"] = history["valve"] + rng.normal(0, 0.01, 800)
     verdict = stgraph.benchmark(tank(targets=["level"]), history, "ridge").verdict
-    assert "only if the coming controls are known" in verdict.headline
+    assert "if the coming controls are known. Without them" in verdict.headline
 
 
 def test_seeds_and_folds(result, tmp_path):

@@ -37,7 +37,7 @@ def folder(tmp_path_factory):
     plant |= {"stages": {"<u>$a$": [valve, inlet], "罐": [level, outlet]}, "targets": [level, outlet]}
     plant |= {"edges": [{"from": valve, "to": level, "lag": "2min"}], "sensors": {level: {"unit": "<u>$^$"}}}
     out, models = tmp_path_factory.mktemp("report"), "last,ridge,promix,tests.faulty_models:Crashes"
-    history, overrides = tank_history(500).rename(columns=NAMES), ["trainer.max_steps=2"]
+    history, overrides = tank_history(1200).rename(columns=NAMES), ["trainer.max_steps=2"]
     stgraph.benchmark(PlantFile.parse(plant), history, models, stress=True, overrides=overrides, out=out)
     return out
 
