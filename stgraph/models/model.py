@@ -34,6 +34,12 @@ class Model(nn.Module):
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         raise NotImplementedError
 
+    def training_forecast(
+        self, batch: GraphBatch
+    ) -> tuple[Float[Tensor, "batch horizon target"], Float[Tensor, ""] | float]:
+        """The forecast, and a penalty from the same pass, which the trainer adds to its loss."""
+        return self(batch), 0.0
+
     def solve(self, training: Examples, validation: Examples | None) -> None:
         """Fit what needs no gradients. In the final fit `validation` is None: keep the choices that it made."""
 
