@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.models.neural_baseline import NeuralBaseline, value_and_clock
-from stgraph.nn.adaptive_gru import AdaptiveGRU
+from stgraph.nn.adaptive_gru import AdaptiveGRU, chebyshev
 from stgraph.nn.static_graph import embedded_graph
 
 
@@ -34,10 +34,12 @@ class AGCRN(NeuralBaseline):
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         heard = embedded_graph(self.embedding, self.embedding).T.contiguous()
-        states = rearrange(value_and_clock(batch), "f b t n -> t n f b").unbind()
+        signal = rearrange(value_and_clock(batch), "f b t n -> n f (t b)").contiguous()
+        terms = list(chebyshev(signal, heard, self.settings.order).chunk(self.graph.window, dim=2))
         for layer in self.layers:
-            states = layer(torch.stack(states, dim=2), self.embedding, heard)
-        return rearrange(self.readout(states[-1][self.graph.targets].mT), "n b h -> b h n")
+            terms = layer(terms, self.embedding, heard)
+        state = terms[-1][self.graph.targets, : self.settings.units]
+        return rearrange(self.readout(state.mT), "n b h -> b h n")
 
     def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
         return {"static": embedded_graph(self.embedding, self.embedding)}

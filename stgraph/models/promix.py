@@ -39,14 +39,16 @@ class ProMixSettings:
     expansion: PositiveFloat
     plan_encoder: Encoder | Literal["none"]
     dropout: Rate
-    departures: tuple[str, ...]  # from the paper
+    departures: tuple[Literal["strided", "last_value", "levels", "identity", "linear_path"], ...]  # from the paper
 
 
 class Block(nn.Module):
-    def __init__(self, settings: ProMixSettings, nodes: int, dilation: int, ends_only: bool) -> None:
-        """With `ends_only` it gives its first and last step, which are all that the last convolution reads."""
+    def __init__(self, settings: ProMixSettings, nodes: int, depth: int) -> None:
         super().__init__()
-        channels, self.dilation, self.ends_only = settings.channels, dilation, ends_only
+        channels, dilation, strided = settings.channels, 2**depth, "strided" in settings.departures
+        self.earlier = slice(0, None, 2) if strided else slice(-dilation)
+        self.later = slice(1, None, 2) if strided else slice(dilation, None)
+        self.ends_only = not strided and depth == settings.blocks - 2  # the last convolution reads no other steps
         self.temporal = GatedConvolution(channels)
         self.dynamic = None
         if settings.dynamic_graph != "none":
@@ -68,8 +70,8 @@ class Block(nn.Module):
         static: Float[Tensor, "node node"],
     ) -> tuple[Float[Tensor, "channel shorter batch node"], Float[Tensor, "channel batch node"], dict[str, Tensor]]:
         """The next block's input, the skip connection, and the graphs made for these windows."""
-        later = signal[:, self.dilation :]
-        gated, graphs = self.temporal(signal[:, : -self.dilation], later), {"mixed": static}
+        later = signal[:, self.later]
+        gated, graphs = self.temporal(signal[:, self.earlier], later), {"mixed": static}
         if self.dynamic:
             dynamic, share = self.dynamic(gated), self.dynamic_share.sigmoid()
             graphs = {"dynamic": dynamic, "mixed": torch.addcmul((1 - share) * static, share, dynamic)}
@@ -96,9 +98,7 @@ class ProMix(Model):
         self.identity = None
         if "identity" in departures:
             self.identity = nn.Parameter(0.3 * torch.randn(channels, 1, 1, graph.nodes))
-        self.blocks = nn.ModuleList(
-            Block(settings, graph.nodes, 2**block, ends_only=block == blocks - 2) for block in range(blocks - 1)
-        )
+        self.blocks = nn.ModuleList(Block(settings, graph.nodes, depth) for depth in range(blocks - 1))
         self.last_block = GatedConvolution(channels)  # only its skip connection reaches the output
         self.readout = SkipReadout(
             blocks * channels, settings.skip_channels, settings.end_channels, graph.horizon, graph.targets
@@ -124,7 +124,7 @@ class ProMix(Model):
         self, past: Float[Tensor, "batch time node"], batch: GraphBatch
     ) -> tuple[list[Float[Tensor, "channel batch node"]], list[dict[str, Tensor]]]:
         """Each block's skip connection and graphs."""
-        own = rearrange([past, batch.past] if self.levels else [past], "view b t n -> view t b n")
+        own = rearrange(self.views(past, batch.past), "view b t n -> view t b n")
         broadcast = rearrange(own[..., self.graph.broadcast], "view t b n -> (view n) t b")
         shared = repeat(torch.cat([broadcast, batch.past_clock.T[None]]), "f t b -> f t b n", n=self.graph.nodes)
         signal, static, skips, graphs = self.embed(torch.cat([own, shared])), self.static(), [], []
@@ -142,8 +142,14 @@ class ProMix(Model):
         """The controls' own features, and those that every node sees."""
         # Not divided by the window's deviation: after a flat window, that would make any step enormous.
         moves = batch.controls - scale.centre[..., self.graph.controls]
-        own = torch.stack([moves, batch.controls] if self.levels else [moves])
+        own = self.views(moves, batch.controls)
         return own, torch.cat([*own[..., self.planned_broadcast], batch.future_clock[..., None]], dim=-1)
+
+    def views(
+        self, relative: Float[Tensor, "batch time node"], level: Float[Tensor, "batch time node"]
+    ) -> Float[Tensor, "view batch time node"]:
+        """The level is squashed, so that one beyond the training rows is not extrapolated."""
+        return torch.stack([relative, level.tanh()] if self.levels else [relative])
 
     def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
         _, graphs = self.encode(self.revin(batch.past)[0], batch)

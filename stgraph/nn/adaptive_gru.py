@@ -49,17 +49,18 @@ class AdaptiveGRU(nn.Module):
 
     def forward(
         self,
-        signal: Float[Tensor, "node channel time batch"],
+        signal: list[Float[Tensor, "node input batch"]],
         embedding: Float[Tensor, "node rank"],
         graph: Float[Tensor, "node node"],
-    ) -> list[Float[Tensor, "node unit batch"]]:
-        """The state after each step. In `graph`, columns act on rows."""
-        nodes, _, steps, samples = signal.shape
-        inputs = chebyshev(signal.flatten(2), graph, self.order).unflatten(2, (steps, samples))
+    ) -> list[Float[Tensor, "node output batch"]]:
+        """The `chebyshev` terms of the state after each step, from those of the input: the next layer reuses them."""
+        inputs = torch.stack(signal, dim=2)
         gates, candidate = self.gates(embedding, inputs), self.candidate(embedding, inputs)
-        states = [signal.new_zeros(nodes, self.units, samples)]
-        for _ in range(steps):
-            reset, keep = gates(chebyshev(states[-1], graph, self.order)).sigmoid().chunk(2, dim=1)
-            fresh = tanh(candidate(chebyshev(reset * states[-1], graph, self.order)))
-            states.append(torch.addcmul(fresh, keep, states[-1] - fresh))
-        return states[1:]
+        state = tanh(candidate.first) * (1 - gates.first[:, self.units :].sigmoid())
+        terms = [chebyshev(state, graph, self.order)]
+        for _ in signal[1:]:
+            reset, keep = gates(terms[-1]).sigmoid().chunk(2, dim=1)
+            fresh = tanh(candidate(chebyshev(reset * state, graph, self.order)))
+            state = torch.lerp(fresh, state, keep)
+            terms.append(chebyshev(state, graph, self.order))
+        return terms

@@ -1,6 +1,7 @@
 """Diffusion convolution (Li et al., 2018) on dense graphs."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from einops import rearrange
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 
 from stgraph.nn.pointwise import Pointwise
 from stgraph.nn.product import along_nodes, product
+
+MAX_STACKED = 3_000_000  # values; a larger stack leaves the cache, and adding its terms one by one is faster
 
 
 def transitions(prior: Float[Tensor, "node node"]) -> Float[Tensor, "2 node node"]:
@@ -43,4 +46,8 @@ class Diffusion(nn.Module):
         for graph in graphs:
             for hop in range(self.hops):
                 terms.append(propagate(terms[-1] if hop else signal, graph))
-        return self.combine(torch.cat(terms))
+        if len(terms) * signal.numel() <= MAX_STACKED:
+            return self.combine(torch.cat(terms))
+        weights = self.combine.weight.chunk(len(terms), dim=1)
+        parts = (product(weight, term.flatten(1)) for weight, term in zip(weights, terms, strict=True))
+        return reduce(Tensor.add_, parts).add_(self.combine.bias[:, None]).view(signal.shape)

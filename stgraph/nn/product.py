@@ -16,10 +16,13 @@ MIN_COLUMNS_TO_TRANSPOSE = 128
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 
 
+def eager() -> bool:
+    """Whether shortcuts apply. Exported and compiled graphs get the standard operators."""
+    return not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+
+
 def eager_cpu(tensor: Tensor) -> bool:
-    """Whether CPU shortcuts apply. Exported and compiled graphs get the standard operators."""
-    tracing = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    return tensor.is_cpu and not tracing and not torch.is_autocast_enabled("cpu")
+    return tensor.is_cpu and eager() and not torch.is_autocast_enabled("cpu")
 
 
 def product(

@@ -1,7 +1,5 @@
 """A graph learned from node embeddings, the same for every window."""
 
-from typing import Self
-
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -22,7 +20,7 @@ class StaticGraph(nn.Module):
         self.sources, self.targets = nn.Parameter(sources.contiguous()), nn.Parameter(targets.contiguous())
 
     @classmethod
-    def from_prior(cls, prior: Float[Tensor, "node node"], rank: int) -> Self:
+    def from_prior(cls, prior: Float[Tensor, "node node"], rank: int) -> "StaticGraph":
         """Embeddings whose product is the prior's truncated SVD."""
         left, values, right = torch.linalg.svd(prior)
         root = values[:rank].clamp(min=MIN_SINGULAR_VALUE).sqrt()

@@ -6,11 +6,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from stgraph.nn.product import product
+from stgraph.nn.product import eager, product
 
 
 class StepWeights:
-    """Call it once for each step, in order: it gives `drive[:, :, step] + weights @ features`.
+    """`drive[:, :, step] + weights @ features`: `first` has no features, and each call gives the next step.
 
     Autograd would make and add up a gradient the size of the weights at every step, which costs more than the step.
     But the drive's gradient is also that of every step's result, so one product with all the features gives the sum.
@@ -19,12 +19,15 @@ class StepWeights:
     def __init__(
         self, weights: Float[Tensor, "node output feature"], drive: Float[Tensor, "node output time batch"]
     ) -> None:
-        self.weights, self.features = weights.detach(), list[Tensor]()
-        tied = _Tie.apply(drive, weights, self.features) if torch.is_grad_enabled() else drive
-        self.drives = iter(tied.unbind(2))
+        self.deferred = weights.requires_grad and eager()
+        self.weights = weights.detach() if self.deferred else weights
+        self.features = [drive.new_zeros(len(weights), weights.shape[2], drive.shape[3])]
+        tied = _Tie.apply(drive, weights, self.features) if self.deferred else drive
+        self.first, *later = tied.unbind(2)
+        self.drives = iter(later)
 
     def __call__(self, features: Float[Tensor, "node feature batch"]) -> Float[Tensor, "node output batch"]:
-        if torch.is_grad_enabled():
+        if self.deferred:
             self.features.append(features.detach())
         return torch.baddbmm(next(self.drives), self.weights, features)
 

@@ -1,0 +1,92 @@
+"""What is timed. A case builds our network and its peer, at one size and with the same weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from benchmarks import peers
+from tests.chains import chain_graph, network, random_batch
+from tests.models.plain_networks import agcrn_pool, plain_promix, value_and_clock
+
+BATCH = 32
+
+
+@dataclass(frozen=True)
+class Side:
+    module: nn.Module
+    forecast: Callable[[], Tensor]
+
+
+def share(*pairs: tuple[Tensor, Tensor]) -> None:
+    for theirs, ours in pairs:
+        theirs.data.copy_(ours.reshape(theirs.shape))
+
+
+def share_layer(theirs: nn.Module, ours: nn.Module) -> None:
+    share((theirs.weight, ours.weight), (theirs.bias, ours.bias))
+
+
+def gwnet(nodes: int, **settings: float) -> tuple[Side, Side]:
+    """tsl's GraphWaveNetModel, which takes the prior as a list of edges."""
+    tsl = peers.load("torch-spatiotemporal==0.9.5", "tsl.nn.models.stgn.graph_wavenet_model")
+    graph = chain_graph(nodes)
+    ours, batch = network("gwnet", graph, **settings), random_batch(graph, BATCH)
+    peer = tsl.GraphWaveNetModel(2, 1, graph.horizon, n_nodes=nodes, dropout=ours.settings.dropout)
+
+    share((peer.source_embeddings.emb, ours.static.targets), (peer.target_embeddings.emb, ours.static.sources))
+    share_layer(peer.input_encoder, ours.embed.project)
+    temporal = [*(layer.temporal.taps for layer in ours.layers), ours.last_layer.taps]
+    skips = ours.readout.skip.weight.chunk(len(temporal), dim=1)
+    for index, taps in enumerate(temporal):
+        conv, skip = peer.tconvs[index].convs[0].conv, peer.skip_connections[index]
+        share((conv.weight, torch.stack(taps.weight.chunk(2, dim=1), dim=-1)), (conv.bias, taps.bias))
+        share((skip.weight, skips[index]), (skip.bias, ours.readout.skip.bias / len(temporal)))
+    for layer, fixed, learned in zip(ours.layers, peer.sconvs, peer.dense_sconvs, strict=False):
+        combine, parts = layer.spatial.combine, (fixed.filters, learned.mlp)
+        for part, weight in zip(parts, combine.weight.split(fixed.filters.in_features, dim=1), strict=True):
+            share((part.weight, weight), (part.bias, combine.bias / 2))
+    share_layer(peer.readout[1].readout.mlp[0].affinity, ours.readout.end)
+    share_layer(peer.readout[1].readout.readout, ours.readout.out)
+
+    inputs, edges, weights = value_and_clock(batch), graph.prior.nonzero().T, graph.prior[graph.prior > 0]
+    return Side(ours, lambda: ours.extrapolate(batch)), Side(peer, lambda: peer(inputs, edges, weights)[..., 0])
+
+
+def agcrn(nodes: int, **_: float) -> tuple[Side, Side]:
+    """Two of PyG Temporal's AGCRN cells, stacked, and the same linear readout."""
+    temporal = peers.load("torch-geometric-temporal==0.56.2", "torch_geometric_temporal.nn.recurrent.agcrn")
+    graph = chain_graph(nodes)
+    ours, batch = network("agcrn", graph), random_batch(graph, BATCH)
+    units, order, rank = ours.settings.units, ours.settings.order, ours.settings.embedding
+    peer = nn.Module()
+    peer.cells = nn.ModuleList(temporal.AGCRN(nodes, size, units, order, rank) for size in (2, units))
+    peer.embedding, peer.readout = nn.Parameter(ours.embedding.detach().clone()), nn.Linear(units, graph.horizon)
+
+    share_layer(peer.readout, ours.readout)
+    for cell, layer in zip(peer.cells, ours.layers, strict=True):
+        for theirs, pool in ((cell._gate, layer.gates), (cell._update, layer.candidate)):
+            share((theirs.weights_pool, agcrn_pool(pool, order)), (theirs.bias_pool, pool.bias))
+
+    inputs = value_and_clock(batch)
+
+    def forecast() -> Tensor:
+        lower = upper = None
+        for step in inputs.unbind(1):
+            lower = peer.cells[0](step, peer.embedding, lower)
+            upper = peer.cells[1](lower, peer.embedding, upper)
+        return peer.readout(upper).transpose(1, 2)
+
+    return Side(ours, lambda: ours.extrapolate(batch)), Side(peer, forecast)
+
+
+def promix(nodes: int, **settings: float) -> tuple[Side, Side]:
+    """The Conv2d and einsum form from the tests. A sixth of the nodes are controls."""
+    graph = chain_graph(nodes, controls=nodes // 6)
+    ours, peer = (network("promix", graph, **settings) for _ in range(2))
+    batch = random_batch(graph, BATCH)
+    return Side(ours, lambda: ours(batch)), Side(peer, lambda: plain_promix(peer, batch))
+
+
+CASES = {"gwnet": gwnet, "agcrn": agcrn, "promix": promix}
