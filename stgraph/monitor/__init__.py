@@ -1,0 +1,1 @@
+"""Watching a plant: repaired readings, alarms and their suspects."""
