@@ -1,0 +1,58 @@
+"""The bands in which targets should lie."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from stgraph.errors import StgraphError, nearest
+
+Goals = str | Iterable[str] | Mapping[str, tuple[float | None, float | None]]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """An open end is infinite."""
+
+    sensor: str
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        if math.isinf(self.low) or math.isinf(self.high):
+            return f"at most {self.high:g}" if math.isinf(self.low) else f"at least {self.low:g}"
+        return f"{self.low:g}" if self.low == self.high else f"{self.low:g} to {self.high:g}"
+
+
+def parse_goals(goals: Goals, targets: list[str]) -> list[Goal]:
+    """From `SENSOR=LOW..HIGH`, several of those, or `{sensor: (low, high)}`. Either end may be left out."""
+    if isinstance(goals, Mapping):
+        parsed = [_goal(sensor, band, f"{sensor}: {band}") for sensor, band in goals.items()]
+    else:
+        parsed = [_parse(text) for text in ([goals] if isinstance(goals, str) else goals)]
+    if not parsed:
+        raise StgraphError("advice needs a goal; write it as SENSOR=LOW..HIGH")
+    sensors = [goal.sensor for goal in parsed]
+    for sensor in sensors:
+        if sensor not in targets:
+            raise StgraphError(f"a goal is for a target, and {sensor!r} is not one; {nearest(sensor, targets)}")
+        if sensors.count(sensor) > 1:
+            raise StgraphError(f"{sensor!r} has two goals; give it one")
+    return parsed
+
+
+def _parse(text: str) -> Goal:
+    sensor, _, band = text.rpartition("=")
+    # In 1...5 the third dot could belong to either end.
+    ends = band.split("..") if sensor and "..." not in band else []
+    return _goal(sensor.strip(), [end.strip() or None for end in ends], text)
+
+
+def _goal(sensor: str, band: Iterable, text: str) -> Goal:
+    try:
+        low, high = band
+        goal = Goal(sensor, -math.inf if low is None else float(low), math.inf if high is None else float(high))
+    except (TypeError, ValueError):
+        raise StgraphError(f"{text!r} is not a goal; write SENSOR=LOW..HIGH, such as moisture=6.5..7") from None
+    if not (goal.low <= goal.high and (math.isfinite(goal.low) or math.isfinite(goal.high))):
+        raise StgraphError(f"the goal {text!r} needs a finite end, and the lower end first")
+    return goal
