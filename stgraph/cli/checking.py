@@ -45,4 +45,5 @@ def check(
 
 def _show(text: str) -> None:
     """Tags may be in a script that the terminal lacks."""
-    print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
