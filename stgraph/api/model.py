@@ -60,6 +60,10 @@ class TrainedModel:
             return frames[0]
         return pd.concat(frames, keys=list(named), names=["plan"]).reset_index(level="plan").reset_index(drop=True)
 
+    def regimes(self, data: Data | Recording) -> pd.DataFrame:
+        """For each row, the `regime` and its memberships: `stable`, `transitional` and `unstable`."""
+        return self.forecaster.regimes.over_time(self.forecaster.windows(self.read(data)))
+
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         storage.save(self.forecaster, Path(folder), overwrite)
 

@@ -55,10 +55,12 @@ def retrain(
     from stgraph.forecasting.fitter import Fitter
     from stgraph.forecasting.forecasts import backtest
     from stgraph.forecasting.storage import DESCRIPTION
+    from stgraph.training.devices import leading
 
     previous = (old if isinstance(old, TrainedModel) else load(old)).forecaster
     name = model or previous.name
     job = Job.of(plant, overrides, models=[name])
+    out = out if leading() else None
     if out is not None:
         check_free(Path(out), overwrite, DESCRIPTION)
     recording = job.recording(data)

@@ -31,7 +31,9 @@ def train(
     from stgraph.api.model import TrainedModel
     from stgraph.forecasting.fitter import Fitter
     from stgraph.forecasting.storage import DESCRIPTION
+    from stgraph.training.devices import leading
 
+    out = out if leading() else None
     if out is not None:
         check_free(Path(out), overwrite, DESCRIPTION)
     with work_folder(out) as folder:

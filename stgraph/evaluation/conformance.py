@@ -19,7 +19,7 @@ from stgraph.forecasting.fitter import Fitter
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import Forecasts, backtest
 from stgraph.settings import Groups, Overrides, merge, parse_overrides
-from stgraph.training.losses import masked_mae, target_weights
+from stgraph.training.losses import masked_loss, target_weights
 
 BUDGET = {"trainer": {"max_steps": 10, "validate_every": 10, "batch_size": 16}}
 TOLERANCE = 1e-4  # in the specimen's units, in which targets vary by about 1
@@ -138,7 +138,7 @@ def gradients(subject: Subject) -> None:
         optimiser = torch.optim.Adam(list(idle.values()))
         for _ in range(GRADIENT_STEPS):
             optimiser.zero_grad()
-            masked_mae(model(examples.batch(model.lookback)), examples.labels, weights).backward()
+            masked_loss(model(examples.batch(model.lookback)), examples.labels, weights).backward()
             idle = {name: each for name, each in idle.items() if each.grad is None or not each.grad.any()}
             optimiser.step()
         _require(not idle, f"no gradient reaches {', '.join(idle)}")

@@ -1,22 +1,22 @@
 """From a Recording to a Forecaster."""
 
+import copy
 from pathlib import Path
+from typing import Self
 
 import numpy as np
-from torch import Tensor
 
 from stgraph import catalog
 from stgraph.data.recording import Recording
+from stgraph.errors import StgraphError
 from stgraph.forecasting.blending import blend_weights
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import error_quantiles
-from stgraph.progress import log
 from stgraph.settings import Groups
-from stgraph.training.fitting import CONTROL_MODES, VALIDATION_WINDOWS, Member, fit_member
-from stgraph.training.metrics import relative_mae
+from stgraph.training.devices import pick_device
+from stgraph.training.fitting import CONTROL_MODES, Fit, validation_truth
 from stgraph.training.recipe import recipes
 from stgraph.training.split import Split
-from stgraph.training.trainer import pick_device
 
 
 class Fitter:
@@ -36,32 +36,41 @@ class Fitter:
         self.recipes = recipes(catalog.members(names), overrides)
         device = pick_device(next(iter(self.recipes.values())).trainer.device)
         self.split, self.folder = Split(recording, device, validation_start), folder
-        validation = self.split.validation.thinned(VALIDATION_WINDOWS)
-        self._actual, self._last = validation.labels.cpu().double().numpy(), validation.last.cpu().double().numpy()
-        self._fitted: dict[tuple[str, int], tuple[Member, dict[str, Tensor]]] = {}
+        self._selections: dict[int, Split] = {}
+        self._fits: dict[str, Fit] = {}
+
+    def varied(self, names: list[str], overrides: Groups) -> Self:
+        """A fitter for other models or settings, which shares this one's rows, estimates and finished fits."""
+        other = copy.copy(self)
+        other.recipes = recipes(catalog.members(names), overrides)
+        return other
+
+    def fits(self, name: str, seed: int = 0, final: bool = True) -> list[Fit]:
+        """The work that `fit` needs, one piece for each member."""
+        members = [self.recipes[member] for member in catalog.members([name])]
+        keep, *others = {recipe.trainer.keep_sensors for recipe in members}
+        if others:
+            raise StgraphError(f"the members of {name} read the same sensors; set trainer.keep_sensors for all of them")
+        if keep is not None and keep not in self._selections:
+            self._selections[keep] = self.split.keeping(keep)
+        split = self.split if keep is None else self._selections[keep]
+        return [
+            self._fits.setdefault(repr((recipe, seed, final)), Fit(recipe, split, seed, self.folder, final))
+            for recipe in members
+        ]
 
     def fit(self, name: str, seed: int = 0) -> Forecaster:
-        members, validated = zip(*(self._member(part, seed) for part in catalog.members([name])), strict=True)
+        fits = self.fits(name, seed)
+        members, validated = zip(*(fit.result() for fit in fits), strict=True)
         forecasts = {mode: np.stack([each[mode].numpy() for each in validated]) for mode in CONTROL_MODES}
-        graph, times = self.split.graph, self.split.recording.times
+        split, (actual, last) = fits[0].split, validation_truth(fits[0].split)
+        graph, times = split.graph, split.recording.times
         spread = graph.scaler.spread[graph.targets]
         weights = (
-            blend_weights(forecasts["recorded"], self._actual, self._last)
-            if name == catalog.AUTO
-            else np.ones((1, len(spread)))
+            blend_weights(forecasts["recorded"], actual, last) if name == catalog.AUTO else np.ones((1, len(spread)))
         )
         quantiles = {}
         for mode in CONTROL_MODES:
-            blend = self._last + (weights[:, None, None] * (forecasts[mode] - self._last)).sum(axis=0)
-            quantiles[mode] = error_quantiles((blend - self._actual) * spread, fallback=spread)
-        return Forecaster(name, graph, list(members), weights, quantiles, (times[0], times[-1]))
-
-    def _member(self, name: str, seed: int) -> tuple[Member, dict[str, Tensor]]:
-        if (name, seed) not in self._fitted:
-            member, forecasts = self._fitted[name, seed] = fit_member(self.recipes[name], self.split, seed, self.folder)
-            score = relative_mae(forecasts["recorded"].numpy(), self._actual, self._last)
-            budget = ", stopped by its training budget" if member.hit_budget else ""
-            log.info(
-                "%s: %.3f of the last value's error on validation rows, %.0f s%s", name, score, member.seconds, budget
-            )
-        return self._fitted[name, seed]
+            blend = last + (weights[:, None, None] * (forecasts[mode] - last)).sum(axis=0)
+            quantiles[mode] = error_quantiles((blend - actual) * spread, fallback=spread)
+        return Forecaster(name, graph, list(members), weights, quantiles, (times[0], times[-1]), split.regimes)

@@ -13,6 +13,7 @@ from stgraph.data.windows import Examples, Windows
 from stgraph.errors import StgraphError
 from stgraph.plant.plant import Plant
 from stgraph.training.fitting import Member
+from stgraph.training.regimes import Regimes
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Forecaster:
     weights: Table  # (member, target); a target with no weight gets its last value
     quantiles: dict[str, Table]  # of validation errors, for each control mode
     trained_on: tuple[pd.Timestamp, pd.Timestamp]
+    regimes: Regimes
 
     @property
     def plant(self) -> Plant:
@@ -34,8 +36,7 @@ class Forecaster:
 
     @property
     def device(self) -> torch.device:
-        tensors = (tensor for member in self.members for tensor in member.model.state_dict().values())
-        return next((tensor.device for tensor in tensors), torch.device("cpu"))
+        return self.regimes.centres.device
 
     def windows(self, recording: Recording) -> Windows:
         return Windows(recording, self.graph.scaler, self.device)

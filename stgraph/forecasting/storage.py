@@ -21,9 +21,11 @@ from stgraph.plant.description import PlantFile
 from stgraph.plant.plant import Link
 from stgraph.settings import build
 from stgraph.training.checkpoint import load_tensors, save_tensors
+from stgraph.training.devices import pick_device
 from stgraph.training.fitting import Member, restore
 from stgraph.training.recipe import Recipe
-from stgraph.training.trainer import TrainerSettings, pick_device
+from stgraph.training.regimes import Regimes
+from stgraph.training.settings import TrainerSettings
 
 FORMAT = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
@@ -36,6 +38,7 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
     groups = {
         "forecaster": {name: torch.tensor(array) for name, array in arrays.items()},
         "quantiles": {mode: torch.tensor(array) for mode, array in forecaster.quantiles.items()},
+        "regimes": forecaster.regimes.state_dict(),
     } | {f"member{n}": member.model.state_dict() for n, member in enumerate(forecaster.members)}
     description = {
         "format": FORMAT,
@@ -90,4 +93,6 @@ def _rebuild(description: dict, groups: dict, device: torch.device) -> Forecaste
                 Member(recipe, restore(recipe.build(graph), groups[f"member{n}"]).to(device), **saved["fit"])
             )
     first, last = map(pd.Timestamp, description["trained_on"])
-    return Forecaster(description["name"], graph, members, arrays["weights"], quantiles, (first, last))
+    regimes = Regimes(graph).to(device)
+    regimes.load_state_dict(groups["regimes"])
+    return Forecaster(description["name"], graph, members, arrays["weights"], quantiles, (first, last), regimes)

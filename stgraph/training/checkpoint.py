@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from stgraph.files import atomic
+from stgraph.training.devices import from_leader
 
 Tensors = dict[str, Tensor]
 
@@ -44,4 +45,7 @@ class Checkpoint:
             save_tensors(groups, self.path, notes)
 
     def load(self) -> tuple[dict[str, Tensors], Any] | None:
-        return load_tensors(self.path) if self.path and self.path.exists() else None
+        return from_leader(lambda: load_tensors(self.path) if self.path and self.path.exists() else None)
+
+    def exists(self) -> bool:
+        return bool(self.path and self.path.exists())

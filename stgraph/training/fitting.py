@@ -4,11 +4,18 @@ import hashlib
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple, cast
 
-from torch import Tensor
+import torch
 
+from stgraph.data.recording import Table
+from stgraph.data.windows import Examples
 from stgraph.models.model import Model
+from stgraph.progress import log
+from stgraph.training.augmentation import simulate_scenarios, with_scenarios
 from stgraph.training.checkpoint import Checkpoint, Tensors
+from stgraph.training.lessons import Lessons
+from stgraph.training.metrics import relative_mae
 from stgraph.training.recipe import Recipe
 from stgraph.training.split import Split
 from stgraph.training.trainer import Descent, Trainer
@@ -39,37 +46,95 @@ def restore(model: Model, state: Tensors) -> Model:
     return model.eval()
 
 
-def fit_member(recipe: Recipe, split: Split, seed: int, folder: Path | None = None) -> tuple[Member, dict[str, Tensor]]:
-    """The fitted member, and its validation forecasts for each control mode, made before it learned from those rows.
+class Fitted(NamedTuple):
+    member: Member
+    forecasts: Tensors  # of the validation rows, by control mode, made before it learned from them
 
-    With a `folder`, work is kept there as it goes, and the same call picks it up again.
+
+@dataclass(eq=False)
+class Fit:
+    """One model's fit, which may run here or in another process.
+
+    With a `folder`, work is kept there as it goes, and an equal fit picks it up again.
     """
-    key = (
-        hashlib.blake2b(repr((split.fingerprint, recipe, seed)).encode(), digest_size=12).hexdigest() if folder else ""
-    )
-    checkpoint = Checkpoint(folder and folder / key)
-    model = recipe.build(split.graph, seed).to(split.windows.device)
-    if done := checkpoint.load():
-        groups, notes = done
-        return Member(recipe, restore(model, groups["model"]), **notes), groups["validation"]
 
-    started, descent = time.perf_counter(), Descent()
-    model.solve(split.training, split.validation)
-    if descends := any(parameter.requires_grad for parameter in model.parameters()):
-        trainer = Trainer(model, recipe.trainer, seed, recipe.name, checkpoint.stage("first"))
-        descent = trainer.fit(split.training, split.validation)
+    recipe: Recipe
+    split: Split
+    seed: int
+    folder: Path | None = None
+    final: bool = True  # whether it ends by learning from the validation rows too
+    outcome: Fitted | Exception | None = None
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        if self.folder is None:
+            return Checkpoint()
+        inputs = repr((self.split.fingerprint, self.recipe, self.seed, self.final))
+        return Checkpoint(self.folder / hashlib.blake2b(inputs.encode(), digest_size=12).hexdigest())
+
+    def result(self) -> Fitted:
+        if self.outcome is None:
+            self.accept(self.run())
+        if isinstance(self.outcome, Exception):
+            raise self.outcome
+        return cast(Fitted, self.outcome)
+
+    def accept(self, outcome: Fitted | Exception) -> None:
+        """Take what came of `run`, wherever that was."""
+        self.outcome = outcome
+        if isinstance(outcome, Exception):
+            return
+        member, forecasts = outcome
+        if not self.checkpoint.exists():
+            self.checkpoint.save({"model": member.model.state_dict(), "validation": forecasts}, member.notes())
+        budget = ", stopped by its training budget" if member.hit_budget else ""
+        note = "%s: %.3f of the last value's error on validation rows, %.0f s%s"
+        log.info(note, self.recipe.name, self.score(), member.seconds, budget)
+
+    def score(self) -> float:
+        """The relative MAE on the validation rows."""
+        return relative_mae(self.result().forecasts["recorded"].numpy(), *validation_truth(self.split))
+
+    def run(self) -> Fitted:
+        recipe, split, checkpoint = self.recipe, self.split, self.checkpoint
+        model = recipe.build(split.graph, self.seed).to(split.windows.device)
+        if done := checkpoint.load():
+            groups, notes = done
+            return Fitted(Member(recipe, restore(model, groups["model"]), **notes), groups["validation"])
+
+        started, descent, lessons = time.perf_counter(), Descent(), self._lessons(split.training)
+        model.solve(lessons.at_once(), split.validation)
+        if any(parameter.requires_grad for parameter in model.parameters()):
+            trainer = Trainer(model, recipe.trainer, self.seed, recipe.name, checkpoint.stage("first"))
+            descent = trainer.fit(lessons, split.validation)
+        validation = split.validation.thinned(VALIDATION_WINDOWS)
+        model.settle(validation)
+        recorded = model.predict(validation).cpu()
+        planned = model.uses_controls and split.graph.controls
+        forecasts = {"recorded": recorded, "held": model.predict(validation, True).cpu() if planned else recorded}
+        if self.final:
+            self._final_fit(model, round(descent.best_step * recipe.trainer.final_share))
+        seconds = max(time.perf_counter() - started, descent.seconds)
+        return Fitted(Member(recipe, model.eval(), descent.steps, descent.hit_budget, seconds), forecasts)
+
+    def _final_fit(self, model: Model, steps: int) -> None:
+        settings, lessons = self.recipe.trainer, self._lessons(self.split.everything)
+        if settings.noise:
+            torch.manual_seed(self.seed + 1)  # a resumed fit has not drawn what an unbroken one has
+        model.solve(lessons.at_once(), None)
+        if steps:
+            gentler = replace(settings, max_steps=steps, learning_rate=settings.learning_rate * FINAL_LEARNING_RATE)
+            Trainer(model, gentler, self.seed + 1, self.recipe.name, self.checkpoint.stage("final")).fit(lessons, None)
+
+    def _lessons(self, examples: Examples) -> Lessons:
+        settings, split = self.recipe.trainer, self.split
+        if settings.scenario_share:
+            scenarios = simulate_scenarios(split.graph.plant, len(examples), settings, self.seed)
+            examples = with_scenarios(examples, scenarios, settings.scenario_share)
+        return Lessons(examples, split.graph, split.regimes, settings)
+
+
+def validation_truth(split: Split) -> tuple[Table, Table]:
+    """The measurements behind a fit's validation forecasts, and the last values, in standard units."""
     validation = split.validation.thinned(VALIDATION_WINDOWS)
-    model.settle(validation)
-    recorded = model.predict(validation).cpu()
-    planned = model.uses_controls and split.graph.controls
-    forecasts = {"recorded": recorded, "held": model.predict(validation, True).cpu() if planned else recorded}
-
-    model.solve(split.everything, None)
-    if descends and (steps := round(descent.best_step * recipe.trainer.final_share)):
-        rate = recipe.trainer.learning_rate * FINAL_LEARNING_RATE
-        final = replace(recipe.trainer, max_steps=steps, learning_rate=rate)
-        Trainer(model, final, seed + 1, recipe.name, checkpoint.stage("final")).fit(split.everything, None)
-    seconds = max(time.perf_counter() - started, descent.seconds)
-    member = Member(recipe, model.eval(), descent.steps, descent.hit_budget, seconds)
-    checkpoint.save({"model": model.state_dict(), "validation": forecasts}, member.notes())
-    return member, forecasts
+    return validation.labels.cpu().double().numpy(), validation.last.cpu().double().numpy()

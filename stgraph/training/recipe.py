@@ -11,7 +11,8 @@ from stgraph.errors import StgraphError, nearest
 from stgraph.models.model import Model
 from stgraph.models.registry import model_class
 from stgraph.settings import Groups, build, merge
-from stgraph.training.trainer import TrainerSettings
+from stgraph.training.regime_heads import RegimeHeads
+from stgraph.training.settings import TrainerSettings
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Recipe:
 
     def build(self, graph: PlantGraph, seed: int = 0) -> Model:
         torch.manual_seed(seed)
-        return model_class(self.name)(self.settings, graph)
+        model = model_class(self.name)(self.settings, graph)
+        return RegimeHeads(model) if self.trainer.regimes == "heads" else model
 
 
 def recipes(names: list[str], overrides: Groups) -> dict[str, Recipe]:

@@ -1,6 +1,7 @@
 """The rows that a fit may see, divided into training and validation, with all that is estimated from them."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,14 +14,21 @@ from stgraph.data.windows import Windows
 from stgraph.errors import StgraphError
 from stgraph.progress import log
 from stgraph.training.discovery import estimate_links
+from stgraph.training.regimes import Regimes
 
 MIN_TRAINING_WINDOWS = 8
 
 
 class Split:
-    """By default the last eighth of the rows validates."""
+    """By default the last eighth of the rows validates. `hidden` sensors read as their training mean throughout."""
 
-    def __init__(self, recording: Recording, device: torch.device, validation_start: int | None = None) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        device: torch.device,
+        validation_start: int | None = None,
+        hidden: Sequence[int] = (),
+    ) -> None:
         self.recording = recording
         self.boundary = len(recording) * 7 // 8 if validation_start is None else validation_start
         plant = recording.plant
@@ -28,8 +36,11 @@ class Split:
             raise self._too_few_rows()
         self.training_rows = recording[: self.boundary]
         self.scaler = Scaler.fit(self.training_rows)
+        if hidden:
+            self.scaler.spread[list(hidden)] = 0
+        else:
+            self._check_sensors()
         self.windows = Windows(recording, self.scaler, device)
-        self._check_sensors()
         self.training = self.windows.examples(stop=self.boundary)
         # An origin just before the boundary is scored on validation rows alone, unless it is scored on its own row.
         self.validation = self.windows.examples(start=self.boundary - min(1, *plant.horizons.values()))
@@ -56,6 +67,21 @@ class Split:
     @cached_property
     def graph(self) -> PlantGraph:
         return PlantGraph(self.recording.plant, estimate_links(self.training_rows, self.scaler), self.scaler)
+
+    @cached_property
+    def regimes(self) -> Regimes:
+        return Regimes(self.graph).fit(self.training)
+
+    def keeping(self, count: int) -> "Split":
+        """The same rows, with only that many sensors besides the targets and controls."""
+        from stgraph.training.selection import unwanted_sensors
+
+        if not (hidden := unwanted_sensors(self.training, count)):
+            return self
+        plant = self.recording.plant
+        kept = set(np.delete(plant.sensors, hidden)) - {*plant.targets, *plant.controls}
+        log.info("kept besides the targets and controls: %s", ", ".join(sorted(kept)) or "none")
+        return Split(self.recording, self.windows.device, self.boundary, hidden)
 
     @cached_property
     def fingerprint(self) -> str:

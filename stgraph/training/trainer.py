@@ -5,38 +5,23 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from stgraph.data.windows import Examples
 from stgraph.errors import StgraphError
 from stgraph.models.model import Model
 from stgraph.progress import progress
 from stgraph.training.checkpoint import Checkpoint, Tensors
-from stgraph.training.losses import forecast_loss, masked_mae, target_weights
+from stgraph.training.devices import from_leader, in_step, team
+from stgraph.training.lessons import Lessons
+from stgraph.training.losses import forecast_loss, masked_loss, target_weights
+from stgraph.training.settings import TrainerSettings
 
 WARMUP_STEPS = 30
 CHECKPOINT_SECONDS = 5.0
-
-
-@dataclass(frozen=True)
-class TrainerSettings:
-    max_steps: PositiveInt = 1500
-    batch_size: PositiveInt = 32
-    learning_rate: PositiveFloat = 2e-3
-    weight_decay: NonNegativeFloat = 1e-2
-    max_grad_norm: PositiveFloat = 5.0
-    trend_weight: NonNegativeFloat = 0.0
-    averaging: Annotated[float, Field(ge=0, lt=1)] = 0.98  # decay of the moving average of weights that is kept
-    validate_every: PositiveInt = 50
-    validation_windows: PositiveInt = 512
-    patience: PositiveInt = 8  # validations without a gain
-    final_share: NonNegativeFloat = 0.2  # steps of the final fit, as a share of the steps that validation chose
-    device: str = "auto"
 
 
 @dataclass
@@ -50,17 +35,22 @@ class Descent:
     seconds: float = field(default=0.0, compare=False)
 
 
-def pick_device(name: str) -> torch.device:
-    try:
-        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, ImportError):
-        raise StgraphError(f"there is no device {name!r} here; use trainer.device=cpu") from None
-    return device
+class Objective(nn.Module):
+    """The training loss as a module, since DDP follows only what passes through `forward`."""
+
+    def __init__(self, model: Model, lessons: Lessons) -> None:
+        super().__init__()
+        self.model, self.lessons = model, lessons
+
+    def forward(self, chosen: Tensor) -> Tensor:
+        batch, labels, weights = self.lessons.batch(chosen, self.model.lookback)
+        forecast, penalty = self.model.training_forecast(batch)
+        settings = self.lessons.settings
+        return forecast_loss(forecast, labels, weights, settings.loss, settings.trend_weight) + penalty
 
 
 class Trainer:
-    """AdamW on the targets' scaled MAE. It leaves the model with the moving average of weights that validated best."""
+    """AdamW. It leaves the model with the moving average of weights that validated best."""
 
     def __init__(self, model: Model, settings: TrainerSettings, seed: int, label: str, checkpoint: Checkpoint) -> None:
         self.model, self.settings, self.seed, self.label, self.checkpoint = model, settings, seed, label, checkpoint
@@ -72,10 +62,10 @@ class Trainer:
         self.optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
         self.averaged, self.current = _learned(self.average), _learned(model)
 
-    def fit(self, training: Examples, validation: Examples | None) -> Descent:
+    def fit(self, lessons: Lessons, validation: Examples | None) -> Descent:
         """Without `validation`, take all `max_steps` steps and keep the end."""
         settings, descent = self.settings, self._resume()
-        weights = target_weights(training.thinned(10_000))
+        objective = in_step(Objective(self.model, lessons))
         validation = validation and validation.thinned(settings.validation_windows)
         if not descent.steps:
             self._validate(validation, descent)
@@ -83,8 +73,8 @@ class Trainer:
         with progress(self.label, settings.max_steps) as update:
             while descent.steps < settings.max_steps and not self._stalled(descent):
                 started = time.monotonic()
-                for chosen in self._round(descent.steps, len(training)):
-                    self._step(training[chosen], weights, descent.steps)
+                for chosen in self._round(descent.steps, len(lessons)):
+                    self._step(objective, chosen, descent.steps)
                     descent.steps += 1
                     update(descent.steps, f"validation {descent.best_loss:.3f}" if validation else "final fit")
                 self._validate(validation, descent)
@@ -102,8 +92,10 @@ class Trainer:
 
     def _round(self, first: int, examples: int) -> Iterator[Tensor]:
         """The batches up to the next validation. All chance comes from the seed and the step, so resuming is exact."""
-        size = min(self.settings.batch_size, examples)
-        torch.manual_seed(int(np.random.default_rng([self.seed, first]).integers(2**62)))
+        size, (rank, processes) = min(self.settings.batch_size, examples), team()
+        if size < processes:
+            raise StgraphError(f"{processes} processes cannot share a batch of {size}; raise trainer.batch_size")
+        torch.manual_seed(int(np.random.default_rng([self.seed, first]).integers(2**62)) + rank)
         self.model.train()
         shuffled, order = -1, torch.empty(0)
         for step in range(first, min(first + self.settings.validate_every, self.settings.max_steps)):
@@ -113,16 +105,15 @@ class Trainer:
                     epoch,
                     torch.from_numpy(np.random.default_rng([self.seed, epoch]).permutation(examples)),
                 )
-            yield order[place * size : (place + 1) * size]
+            yield order[place * size + rank : (place + 1) * size : processes]
 
-    def _step(self, examples: Examples, weights: Tensor, step: int) -> None:
+    def _step(self, objective: nn.Module, chosen: Tensor, step: int) -> None:
         settings = self.settings
         cosine = 0.55 + 0.45 * math.cos(math.pi * step / settings.max_steps)
         for group in self.optimiser.param_groups:
             group["lr"] = settings.learning_rate * min(1, (step + 1) / WARMUP_STEPS) * cosine
-        forecast = self.model(examples.batch(self.model.lookback))
         self.optimiser.zero_grad()
-        forecast_loss(forecast, examples.labels, weights, settings.trend_weight).backward()
+        objective(chosen).backward()
         torch.nn.utils.clip_grad_norm_(self.current, settings.max_grad_norm, foreach=True)
         self.optimiser.step()
         with torch.no_grad():
@@ -130,13 +121,22 @@ class Trainer:
 
     def _validate(self, validation: Examples | None, descent: Descent) -> None:
         if not all(tensor.isfinite().all() for tensor in self.averaged):
-            raise StgraphError(f"{self.label} diverged; try a lower trainer.learning_rate")
+            raise self._diverged()
         if validation:
-            loss = float(masked_mae(self.average.predict(validation), validation.labels, target_weights(validation)))
+            loss = from_leader(lambda: self._loss(validation))
+            if not math.isfinite(loss):
+                raise self._diverged()
             if loss >= descent.best_loss:
                 return
             descent.best_loss = loss
         descent.best_step, self.best = descent.steps, copy.deepcopy(self.average.state_dict())
+
+    def _diverged(self) -> StgraphError:
+        return StgraphError(f"{self.label} diverged; try a lower trainer.learning_rate")
+
+    def _loss(self, validation: Examples) -> float:
+        weights = target_weights(validation, self.settings.loss)
+        return float(masked_loss(self.average.predict(validation), validation.labels, weights, self.settings.loss))
 
     def _save(self, descent: Descent) -> None:
         moments = self.optimiser.state_dict()["state"]

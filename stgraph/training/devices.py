@@ -1,0 +1,54 @@
+"""Where training runs: on which device, and under `torchrun`, in which of several processes."""
+
+import atexit
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed, nn
+
+from stgraph.errors import StgraphError
+
+T = TypeVar("T")
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError):
+        raise StgraphError(f"there is no device {name!r} here; use trainer.device=cpu") from None
+    return device
+
+
+def team() -> tuple[int, int]:
+    """This process's rank, and the number of those that train together. The first call waits for them all."""
+    if not distributed.is_available() or not distributed.is_torchelastic_launched():
+        return 0, 1
+    if not distributed.is_initialized():
+        if torch.cuda.is_available():
+            torch.cuda.set_device(pick_device("auto"))
+        distributed.init_process_group()
+        atexit.register(distributed.destroy_process_group)
+    return distributed.get_rank(), distributed.get_world_size()
+
+
+def leading() -> bool:
+    """Whether this is the process that reads and writes files."""
+    return team()[0] == 0
+
+
+def from_leader(compute: Callable[[], T]) -> T:
+    """The leader's result, in every process, so that all decide alike."""
+    box: list[Any] = [compute() if leading() else None]
+    if team()[1] > 1:
+        distributed.broadcast_object_list(box)
+    return box[0]
+
+
+def in_step(module: nn.Module) -> nn.Module:
+    """The module, with its gradients averaged over the team."""
+    return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True) if team()[1] > 1 else module

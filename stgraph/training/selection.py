@@ -1,0 +1,39 @@
+"""Which context sensors to keep, by their gain in gradient-boosted trees."""
+
+import lightgbm
+import numpy as np
+import torch
+
+from stgraph.data.recording import Table
+from stgraph.data.windows import Examples
+from stgraph.training.metrics import mean
+
+ORIGINS, TREES = 4000, 40
+MOST_GOALS = 32
+PARAMETERS = {"objective": "huber", "num_leaves": 8, "max_bin": 31, "learning_rate": 0.15, "deterministic": True}
+
+
+def unwanted_sensors(training: Examples, keep: int) -> list[int]:
+    """All but the `keep` most telling of the sensors that are neither targets nor controls."""
+    windows = training.windows
+    context = np.setdiff1d(np.arange(windows.values.shape[1]), [*windows.targets, *windows.controls])
+    if keep >= len(context):
+        return []
+    return sorted(context[np.argsort(-importance(training)[context], kind="stable")[keep:]].tolist())
+
+
+def importance(training: Examples) -> Table:
+    """Each sensor's share of the gain in forecasting the targets' mean change over the horizon, summed over targets."""
+    examples = training.thinned(ORIGINS)
+    pasts = (batch.past for batch in examples.batches(examples.windows.recording.plant.window))
+    features = torch.cat([torch.stack([past[:, -1], past[:, -1] - past.mean(dim=1)], dim=-1) for past in pasts]).cpu()
+    changes = mean((examples.labels - examples.last).cpu().numpy(), 1).T
+    parameters = PARAMETERS | {"force_col_wise": True, "num_threads": torch.get_num_threads(), "verbose": -1}
+    total = np.zeros(features.shape[1])
+    for change in changes[:: -(-len(changes) // MOST_GOALS)]:
+        known = np.isfinite(change)
+        if known.any() and (size := change[known].std()):
+            table = lightgbm.Dataset(features.flatten(1).numpy()[known], change[known] / size)
+            gain = lightgbm.train(parameters, table, TREES).feature_importance("gain")
+            total += gain.reshape(len(total), -1).sum(axis=1) / max(gain.sum(), 1e-12)
+    return total
