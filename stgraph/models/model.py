@@ -24,7 +24,7 @@ class Model(nn.Module):
     """
 
     Settings: ClassVar[type] = NoSettings
-    uses_controls: ClassVar[bool] = True
+    uses_controls: bool = True
 
     def __init__(self, settings: Any, graph: PlantGraph) -> None:
         super().__init__()

@@ -1,0 +1,8 @@
+# Elman's network. Every sensor enters one recurrent node; a linear layer maps its last state to the horizon.
+model:
+  units: 96
+  layers: 1
+  dropout: 0.1
+trainer:
+  max_steps: 1500
+  learning_rate: 3.0e-3
