@@ -21,4 +21,5 @@ $(BIN)/pip:
 
 .venv/installed-dev: setup.cfg constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -c constraints.txt -e ".[dev]"
+	$(BIN)/pip install -c constraints.txt --no-deps torch-geometric-temporal
 	touch $@ .venv/installed

@@ -19,8 +19,8 @@ class NoSettings:
 class Model(nn.Module):
     """Forecasts the targets from a `GraphBatch`, in standard units.
 
-    The trainer calls `solve`, runs gradient descent on any parameters, then calls `settle`. All that is learned lives in
-    `state_dict()`; `settings` and `graph` rebuild the rest.
+    The trainer calls `solve`, runs gradient descent on any parameters, then calls `settle`. All that is learned lives
+    in `state_dict()`; `settings` and `graph` rebuild the rest.
     """
 
     Settings: ClassVar[type] = NoSettings

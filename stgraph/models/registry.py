@@ -29,6 +29,11 @@ MODELS = {
     "gwnet": "gwnet:GraphWaveNet",
     "promix": "promix:ProMix",
     "lagnet": "lagnet:LagNet",
+    "pygt-dcrnn": "temporal_cells:DCRNN",
+    "pygt-gconv-gru": "temporal_cells:GConvGRU",
+    "pygt-gconv-lstm": "temporal_cells:GConvLSTM",
+    "pygt-gc-lstm": "temporal_cells:GCLSTM",
+    "pygt-tgcn": "temporal_cells:TGCN",
 }
 
 
