@@ -72,13 +72,13 @@ def peak_megabytes(reader, path: Path, step: str) -> float:
 
 
 def compare(path: Path, step: str, repeats: int) -> dict[str, float]:
-    seconds, tables = {ours: [], with_pandas: []}, {}
+    np.testing.assert_allclose(ours(path, step), with_pandas(path, step), rtol=1e-12)
+    seconds = {ours: [], with_pandas: []}
     for _ in range(repeats):
         for reader, times in seconds.items():
             start = time.perf_counter()
-            tables[reader] = reader(path, step)
+            reader(path, step)
             times.append(time.perf_counter() - start)
-    np.testing.assert_allclose(tables[ours], tables[with_pandas], rtol=1e-12)
     our_time, their_time = (float(np.median(times)) for times in seconds.values())
     return {"seconds": our_time, "pandas seconds": their_time, "speed-up": their_time / our_time}
 

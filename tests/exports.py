@@ -27,4 +27,5 @@ def minutes(count, start="2024-03-13 10:00", step="1min", **options):
 
 def assert_same(table, expected):
     np.testing.assert_allclose(table[list(expected)].to_numpy(), expected.to_numpy(float), rtol=1e-12)
+    assert sorted(table) == sorted(expected)
     assert list(table.index) == list(expected.index)

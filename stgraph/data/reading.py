@@ -50,7 +50,7 @@ def align(plant: PlantFile | Plant, data: Data) -> Aligned:
             bound = bound if frozen else bind(file, store.names, usual_step(events))
         if store.date_order and not frozen and not file.data.dates:
             # Next month's file may hold only days up to the twelfth.
-            bound = replace(bound, file=file.changed({"data": {"dates": store.date_order}}))
+            bound = replace(bound, file=file.changed({"data": {"dates_in_training": store.date_order}}))
         aligned = fill_table(bound, store, columns, events, starts, learn_states=not frozen)
         taken = set().union(*columns.values())
         aligned.ledger.ignored += [name for name in store.names if name not in taken]

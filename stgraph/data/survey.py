@@ -84,8 +84,8 @@ def survey(data: Data, settings: DataSettings | None = None) -> Survey:
             "data": found,
         }
         content |= {
-            "stages": {"*": ["*"]},
-            "targets": ["*"],
+            "stages": {"all": list(habits)},
+            "targets": list(habits)[:1],
             "sensors": {name: {"on_change": True} for name in on_change},
         }
         plant = bind(PlantFile.parse(content), habits, usual)

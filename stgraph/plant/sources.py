@@ -71,6 +71,10 @@ class Format(Section):
 
     time: Names = Field(default=[], max_length=2)
     dates: Annotated[str, AfterValidator(_dates)] | None = None
+    # The order that the training data had. It is saved with a model, but two plants do not differ by it.
+    dates_in_training: Annotated[
+        str | None, PlainSerializer(lambda order, to: order if to.mode_is_json() else None)
+    ] = None
     interval: Duration | None = None  # between rows without a clock, or the unit of a time that counts up
     zone: Annotated[str, AfterValidator(_zone)] | None = None
     offset: Annotated[timedelta, BeforeValidator(_parse_offset), PlainSerializer(_format_offset)] = timedelta(0)

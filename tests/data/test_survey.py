@@ -20,6 +20,11 @@ def test_step_states_units_text_and_tags_logged_on_change(tmp_path):
     assert found.table.count().to_dict() == {"flow": 200, "mode": 200, "setpoint": 200, "lab": 4}
 
 
+def test_any_text_is_a_name():
+    names = ["*", "all", "a*", "ab"]
+    assert list(survey(pd.DataFrame(1.0, minutes(3), names)).table) == names
+
+
 @pytest.mark.parametrize(
     ("path", "shape", "step", "clock"),
     [

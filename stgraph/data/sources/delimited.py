@@ -6,6 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,14 +63,17 @@ class Delimited(Grid):
             yield from (batch.result() for batch in coming)
 
     def _batch(self, chunk: memoryview, request: Request) -> Batch:
+        chunk = self._tidy(chunk, request) if self.spaced else chunk or memoryview(b"\n")
+        with suppress(pa.ArrowInvalid):
+            if (
+                request.numbers
+            ):  # naming the types saves a quarter of the time, until some column turns out to hold text
+                return self._parse(chunk, request, request.numbers)
+        request.numbers = set()
         try:
-            table = self._parse(self._tidy(chunk, request) if self.spaced else chunk or memoryview(b"\n"), request)
+            return self._parse(chunk, request, set())
         except pa.ArrowInvalid:
-            table = self._parse(self._tidy(chunk, request), request)
-        return {
-            place: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            for place, column in zip(request.columns, table.columns, strict=True)
-        }
+            return self._parse(self._tidy(chunk, request), request, set())
 
     def _chunks(self, skip: int) -> Iterator[memoryview]:
         """Whole lines, in UTF-8."""
@@ -107,8 +111,9 @@ class Delimited(Grid):
                 writer.writerow((row + [""] * request.width)[: request.width])
         return memoryview((tidy.getvalue() or "\n").encode("utf-8", "surrogateescape"))
 
-    def _parse(self, chunk: memoryview, request: Request) -> pa.Table:
-        return pyarrow.csv.read_csv(
+    def _parse(self, chunk: memoryview, request: Request, numbers: set[int]) -> Batch:
+        types = dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(request.text, pa.binary())
+        table = pyarrow.csv.read_csv(
             pa.py_buffer(chunk),
             pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(chunk) + 1, column_names=list(map(str, range(request.width)))
@@ -116,13 +121,15 @@ class Delimited(Grid):
             pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=request.width > 1),
             pyarrow.csv.ConvertOptions(
                 include_columns=list(map(str, request.columns)),
-                column_types={str(place): pa.binary() for place in request.text},
+                column_types={str(place): kind for place, kind in types.items()},
                 decimal_point=request.decimal if request.decimal and request.decimal != self.separator else ".",
                 null_values=[""],
                 true_values=[],
                 false_values=[],
             ),
         )
+        columns = (each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns)
+        return dict(zip(request.columns, columns, strict=True))
 
 
 def _encoding(start: bytes) -> str:

@@ -24,6 +24,7 @@ class Request:
     width: int
     columns: list[int]
     text: set[int] = field(default_factory=set)
+    numbers: set[int] = field(default_factory=set)  # columns that began with numbers
     decimal: str | None = None
     ragged: list[str] = field(default_factory=list)
 

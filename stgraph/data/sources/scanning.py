@@ -76,6 +76,7 @@ class Scanner:
         if not first.roles.time and first.layout.kinds[0] == "number":
             request.columns.append(0)  # where a row of totals has its label
         request.columns = sorted({*request.columns, *request.text})
+        request.numbers = {place for place in request.columns if first.layout.kinds[place] == "number"}
         with readable(first.grid.name):
             for batch in first.grid.batches(request):
                 for table in tables:

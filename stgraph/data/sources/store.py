@@ -98,13 +98,24 @@ class Store:
         if not self.names:
             raise StgraphError(f"{self.tables[0].name} names no tags; if it has a column for each, set `tag: none`")
         self.zone, self.date_order = set_times(self.tables, self.settings, step, self.ledger, near)
+        if not self.all_named:
+            self._forget_labels()
+
+    def _forget_labels(self) -> None:
+        """What stands in the tag column of a footer or a repeated header is no tag."""
+        for name in self.names:
+            pieces = self.pieces([name])
+            if 0 < sum(piece.values.length for piece in pieces) < 100 and not len(self.timeline(pieces).times):
+                del self._scanner.series[name]
+                self._scanner.spellings[fold(name)].remove(name)
 
     def spellings(self, name: str) -> list[str]:
         """The tag of this name, or else those that differ from it only in letter case or spaces."""
         return [name] if name in self._scanner.series else self._scanner.spellings.get(fold(name), [])
 
     def pieces(self, names: list[str]) -> list[Piece]:
-        return [piece for name in names for piece in self._scanner.series[name].pieces]
+        series = self._scanner.series
+        return [piece for name in names if name in series for piece in series[name].pieces]
 
     def timeline(self, pieces: list[Piece]) -> Timeline:
         key = tuple((piece.table, piece.at) for piece in pieces)

@@ -42,7 +42,9 @@ def set_times(
     orders = set()
     for source in sources.values():
         first = source[0][0]
-        times, order = settle([stamps for _, _, stamps in source], first.settings.dates, first.name, near)
+        times, order = settle(
+            [stamps for _, _, stamps in source], first.settings.dates or settings.dates_in_training, first.name, near
+        )
         orders.add(order)
         for (table, column, stamps), wall in zip(source, times, strict=True):
             _place(table, column, stamps, wall, ledger)

@@ -55,6 +55,7 @@ SAVED = {
     "date and time apart": CSV.replace("time", "Date,Time").replace("-13 ", "-13,"),
     "comments": TRUTH.assign(note=['a 6" pipe', "two\nlines, quoted"] * 15).to_csv(),
     "long": LONG.to_csv(index=False),
+    "long with totals": LONG.to_csv(index=False) + ",Total,5\n",
     "long by time": LONG.sort_values("time").set_axis(["When", "What", "Much"], axis=1).to_csv(index=False),
     "long without a header": LONG.sort_values("time").to_csv(index=False, header=False),
 }
@@ -67,7 +68,7 @@ def lower(table):
 @pytest.mark.parametrize("name", SAVED)
 def test_text_as_saved(tmp_path, name):
     (tmp_path / "a.csv").write_bytes(SAVED[name].encode())
-    assert_same(lower(table_of(tmp_path / "a.csv", TAGS)), lower(TRUTH))
+    assert_same(lower(table_of(tmp_path / "a.csv", "*" if "long" in name else TAGS)), lower(TRUTH))
 
 
 @pytest.mark.parametrize("name", ["decimal comma", "long", "old Mac line ends", "comments", "details"])

@@ -2,8 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stgraph.data.reading import align
+from stgraph.api.job import Job
+from stgraph.data.reading import align, read
 from stgraph.errors import StgraphError
+from stgraph.plant.binding import bind
+from stgraph.plant.description import PlantFile
 from tests.exports import masked, minutes, plant_of, table_of
 
 TIMES = minutes(40, "2024-03-11 22:00", "90min")
@@ -72,7 +75,10 @@ def test_daily_files_settle_each_other_and_a_model_remembers():
     days = [stamped(minutes(24, day, "1h").strftime("%d/%m/%Y %H:%M")) for day in ("2024-04-03", "2024-04-04")]
     aligned = align(plant_of(step="1h"), days)
     assert list(aligned.times) == list(minutes(48, "2024-04-03", "1h"))
-    assert align(aligned.plant, days[0]).times[0] == pd.Timestamp("2024-04-03")
+    saved = bind(PlantFile.parse(aligned.plant.file.content()), aligned.plant.sensors)
+    assert align(saved, days[0]).times[0] == pd.Timestamp("2024-04-03")
+    recording = read(plant_of(step="1h"), days)
+    assert Job.of(plant_of(step="1h")).recording(recording) is recording
 
 
 @pytest.mark.parametrize("start", ["2024-03-31", "2024-10-27"])
