@@ -85,4 +85,5 @@ class DCRNN(TemporalCell):
         return (prior > 0).float()
 
     def encode(self, window: Float[Tensor, "batch time node feature"]) -> Float[Tensor, "batch node unit"]:
-        return self.cell(window, self.edge_index, self.edge_weight)[:, -1]
+        # The cell keeps its arguments, and would take a buffer for one of its own.
+        return self.cell(window, self.edge_index.detach(), self.edge_weight.detach())[:, -1]
