@@ -1,0 +1,1 @@
+"""Naming the kind of anomaly that a plant is in."""
