@@ -22,17 +22,15 @@ from stgraph.nn.static_graph import StaticGraph
 class Layer(nn.Module):
     def __init__(self, channels: int, dilation: int, hops: int, dropout: float) -> None:
         super().__init__()
-        self.dilation = dilation
-        self.temporal, self.spatial = GatedConvolution(channels), Diffusion(channels, graphs=3, hops=hops)
+        self.temporal, self.spatial = GatedConvolution(channels, dilation), Diffusion(channels, graphs=3, hops=hops)
         self.dropout, self.norm = Dropout(dropout), nn.BatchNorm1d(channels)
 
     def forward(
         self, signal: Float[Tensor, "channel time batch node"], graphs: list[Float[Tensor, "node node"]]
     ) -> tuple[Float[Tensor, "channel shorter batch node"], Float[Tensor, "channel batch node"]]:
         """The next layer's input, and the skip connection."""
-        later = signal[:, self.dilation :]
-        gated = self.temporal(signal[:, : -self.dilation], later)
-        summed = self.dropout(self.spatial(gated, graphs)) + later
+        gated, residual = self.temporal(signal)
+        summed = self.dropout(self.spatial(gated, graphs)) + residual
         return self.norm(summed.flatten(1)[None]).view_as(summed), gated[:, -1]
 
 
@@ -54,7 +52,7 @@ class GraphWaveNet(NeuralBaseline):
         self.static = StaticGraph(*(torch.randn(graph.nodes, settings.embedding) for _ in range(2)))
         self.embed = PatchEmbedding(2, channels, graph.window, steps=1 + sum(dilations))
         self.layers = nn.ModuleList(Layer(channels, each, settings.hops, settings.dropout) for each in dilations[:-1])
-        self.last_layer = GatedConvolution(channels)  # only its skip connection reaches the output
+        self.last_layer = GatedConvolution(channels, dilations[-1])  # only its skip connection reaches the output
         self.readout = SkipReadout(
             len(dilations) * channels, settings.skip_channels, settings.end_channels, graph.horizon, graph.targets
         )
@@ -65,7 +63,7 @@ class GraphWaveNet(NeuralBaseline):
         for layer in self.layers:
             signal, skip = layer(signal, graphs)
             skips.append(skip)
-        return self.readout([*skips, self.last_layer(signal[:, :1], signal[:, -1:])[:, 0]])
+        return self.readout([*skips, self.last_layer(signal)[0][:, -1]])
 
     def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
         return {"static": self.static()}

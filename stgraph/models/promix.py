@@ -45,11 +45,9 @@ class ProMixSettings:
 class Block(nn.Module):
     def __init__(self, settings: ProMixSettings, nodes: int, depth: int) -> None:
         super().__init__()
-        channels, dilation, strided = settings.channels, 2**depth, "strided" in settings.departures
-        self.earlier = slice(0, None, 2) if strided else slice(-dilation)
-        self.later = slice(1, None, 2) if strided else slice(dilation, None)
+        channels, strided = settings.channels, "strided" in settings.departures
         self.ends_only = not strided and depth == settings.blocks - 2  # the last convolution reads no other steps
-        self.temporal = GatedConvolution(channels)
+        self.temporal = GatedConvolution(channels, stride=2) if strided else GatedConvolution(channels, 2**depth)
         self.dynamic = None
         if settings.dynamic_graph != "none":
             self.dynamic = DynamicGraph(channels, settings.dynamic_channels, settings.top_k, settings.dynamic_graph)
@@ -70,15 +68,15 @@ class Block(nn.Module):
         static: Float[Tensor, "node node"],
     ) -> tuple[Float[Tensor, "channel shorter batch node"], Float[Tensor, "channel batch node"], dict[str, Tensor]]:
         """The next block's input, the skip connection, and the graphs made for these windows."""
-        later = signal[:, self.later]
-        gated, graphs = self.temporal(signal[:, self.earlier], later), {"mixed": static}
+        gated, residual = self.temporal(signal)
+        graphs = {"mixed": static}
         if self.dynamic:
             dynamic, share = self.dynamic(gated), self.dynamic_share.sigmoid()
             graphs = {"dynamic": dynamic, "mixed": torch.addcmul((1 - share) * static, share, dynamic)}
         if self.ends_only:
-            gated, later = (each[:, :: each.shape[1] - 1].contiguous() for each in (gated, later))
+            gated, residual = (each[:, :: each.shape[1] - 1].contiguous() for each in (gated, residual))
         spread = self.spatial(gated, [*prior, graphs["mixed"]])
-        return self.dropout(self.mixer(spread)) + later, gated[:, -1], graphs
+        return self.dropout(self.mixer(spread)) + residual, gated[:, -1], graphs
 
 
 class ProMix(Model):
@@ -134,7 +132,7 @@ class ProMix(Model):
             signal, skip, made = block(signal, self.transitions, static)
             skips.append(skip)
             graphs.append(made)
-        return [*skips, self.last_block(signal[:, :1], signal[:, 1:])[:, 0]], graphs
+        return [*skips, self.last_block(signal)[0][:, -1]], graphs
 
     def future(
         self, batch: GraphBatch, scale: WindowScale

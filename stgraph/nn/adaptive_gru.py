@@ -61,6 +61,6 @@ class AdaptiveGRU(nn.Module):
         for _ in signal[1:]:
             reset, keep = gates(terms[-1]).sigmoid().chunk(2, dim=1)
             fresh = tanh(candidate(chebyshev(reset * state, graph, self.order)))
-            state = torch.lerp(fresh, state, keep)
+            state = torch.addcmul(fresh, keep, state - fresh)
             terms.append(chebyshev(state, graph, self.order))
         return terms

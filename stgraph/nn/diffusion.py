@@ -1,15 +1,14 @@
 """Diffusion convolution (Li et al., 2018) on dense graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
+from typing import Any
 
 import torch
-from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from stgraph.nn.pointwise import Pointwise
-from stgraph.nn.product import along_nodes, product
+from stgraph.nn.product import eager_cpu, product
 
 MAX_STACKED = 3_000_000  # values; a larger stack leaves the cache, and adding its terms one by one is faster
 
@@ -25,10 +24,7 @@ def propagate(
     graph: Float[Tensor, "node node"] | Float[Tensor, "batch node node"],
 ) -> Float[Tensor, "channel time batch node"]:
     """Each node's weighted sum of its sources, on one graph or on one for each sample."""
-    if graph.ndim == 2:
-        return along_nodes(signal, graph)
-    by_sample = product(rearrange(signal, "c t b n -> b (c t) n"), graph)
-    return rearrange(by_sample, "b (c t) n -> c t b n", c=len(signal))
+    return product(_rows(signal, graph), graph).movedim(-2, 0).view(signal.shape)
 
 
 class Diffusion(nn.Module):
@@ -37,17 +33,55 @@ class Diffusion(nn.Module):
     def __init__(self, channels: int, graphs: int, hops: int) -> None:
         super().__init__()
         self.hops = hops
-        self.combine = Pointwise((1 + graphs * hops) * channels, channels)
+        self.combine = nn.Linear((1 + graphs * hops) * channels, channels)
 
     def forward(
         self, signal: Float[Tensor, "channel time batch node"], graphs: Sequence[Tensor]
     ) -> Float[Tensor, "channel time batch node"]:
-        terms = [signal]
-        for graph in graphs:
-            for hop in range(self.hops):
-                terms.append(propagate(terms[-1] if hop else signal, graph))
-        if len(terms) * signal.numel() <= MAX_STACKED:
-            return self.combine(torch.cat(terms))
-        weights = self.combine.weight.chunk(len(terms), dim=1)
-        parts = (product(weight, term.flatten(1)) for weight, term in zip(weights, terms, strict=True))
-        return reduce(Tensor.add_, parts).add_(self.combine.bias[:, None]).view(signal.shape)
+        count, weight = 1 + len(graphs) * self.hops, self.combine.weight
+        if eager_cpu(signal) and count * signal.numel() <= MAX_STACKED:
+            total = _Stacked.apply(signal, weight, self.hops, *graphs)
+        else:
+            terms = [signal]
+            for _, source, graph in _hops(len(graphs), self.hops):
+                terms.append(propagate(terms[source], graphs[graph]))
+            total = reduce(Tensor.add_, map(product, weight.chunk(count, dim=1), (term.flatten(1) for term in terms)))
+        return total.add_(self.combine.bias[:, None]).view(signal.shape)
+
+
+def _hops(graphs: int, hops: int) -> Iterator[tuple[int, int, int]]:
+    """Each term after the signal itself, the term that it spreads, and the graph."""
+    for index in range(graphs * hops):
+        yield index + 1, index if index % hops else 0, index // hops
+
+
+def _rows(signal: Tensor, graph: Tensor) -> Tensor:
+    """The view of a signal that `graph` multiplies from the right."""
+    return signal.flatten(0, 2) if graph.ndim == 2 else signal.flatten(0, 1).transpose(0, 1)
+
+
+class _Stacked(torch.autograd.Function):
+    """Keeps the terms in one buffer and sums their gradients in place in another, which autograd would copy."""
+
+    @staticmethod
+    def forward(ctx: Any, signal: Tensor, weight: Tensor, hops: int, *graphs: Tensor) -> Tensor:
+        ctx.hops = list(_hops(len(graphs), hops))
+        terms = signal.new_empty(1 + len(ctx.hops), *signal.shape)
+        terms[0] = signal
+        for term, source, graph in ctx.hops:
+            terms[term] = propagate(terms[source], graphs[graph])
+        ctx.save_for_backward(terms, weight, *graphs)
+        return product(weight, terms.view(weight.shape[1], -1))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        terms, weight, *graphs = ctx.saved_tensors
+        by_weight = product(gradient, terms.view(weight.shape[1], -1).T)
+        by_term = product(weight.T, gradient).view_as(terms)
+        by_graph = [torch.zeros_like(graph) if graph.requires_grad else None for graph in graphs]
+        for term, source, index in reversed(ctx.hops):
+            graph = graphs[index]
+            if (total := by_graph[index]) is not None:
+                total += product(_rows(terms[source], graph).mT, _rows(by_term[term], graph))
+            by_term[source].add_(propagate(by_term[term], graph.mT))
+        return by_term[0], by_weight, None, *by_graph
