@@ -12,6 +12,7 @@ from stgraph.errors import StgraphError
 from stgraph.forecasting.blending import blend_weights
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import error_quantiles
+from stgraph.forecasting.norms import Norms
 from stgraph.settings import Groups
 from stgraph.training.devices import pick_device
 from stgraph.training.fitting import CONTROL_MODES, Fit, validation_truth
@@ -38,6 +39,7 @@ class Fitter:
         self.split, self.folder = Split(recording, device, validation_start), folder
         self._selections: dict[int, Split] = {}
         self._fits: dict[str, Fit] = {}
+        self._norms: dict[Split, Norms] = {}
 
     def varied(self, names: list[str], overrides: Groups) -> Self:
         """A fitter for other models or settings, which shares this one's rows, estimates and finished fits."""
@@ -73,4 +75,7 @@ class Fitter:
         for mode in CONTROL_MODES:
             blend = last + (weights[:, None, None] * (forecasts[mode] - last)).sum(axis=0)
             quantiles[mode] = error_quantiles((blend - actual) * spread, fallback=spread)
-        return Forecaster(name, graph, list(members), weights, quantiles, (times[0], times[-1]), split.regimes)
+        if split not in self._norms:
+            self._norms[split] = Norms.fit(split.recording, graph)
+        span = (times[0], times[-1])
+        return Forecaster(name, graph, list(members), weights, quantiles, span, split.regimes, self._norms[split])

@@ -11,6 +11,8 @@ from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.recording import Recording, Rows, Table
 from stgraph.data.windows import Examples, Windows
 from stgraph.errors import StgraphError
+from stgraph.forecasting.norms import Norms
+from stgraph.forecasting.response import Response
 from stgraph.plant.plant import Plant
 from stgraph.training.fitting import Member
 from stgraph.training.regimes import Regimes
@@ -25,6 +27,8 @@ class Forecaster:
     quantiles: dict[str, Table]  # of validation errors, for each control mode
     trained_on: tuple[pd.Timestamp, pd.Timestamp]
     regimes: Regimes
+    response: Response | None = None  # for a model that uses controls
+    norms: Norms
 
     @property
     def plant(self) -> Plant:
@@ -32,7 +36,7 @@ class Forecaster:
 
     @property
     def lookback(self) -> int:
-        return max(member.model.lookback for member in self.members)
+        return max(self.response.lookback if self.response else 0, *(member.model.lookback for member in self.members))
 
     @property
     def device(self) -> torch.device:
@@ -53,10 +57,22 @@ class Forecaster:
             raise StgraphError(f"{self.name} gave a forecast that is not finite; train it again")
         return change * self.graph.scaler.spread[self.graph.targets]
 
-    def predict_at(self, windows: Windows, origins: Rows, hold_controls: bool = False) -> Table:
-        """Forecasts (origin, horizon, target) with the recorded controls, or with controls held."""
-        examples = Examples(windows, _tensor(origins, windows))
-        changes = [self.change(batch) for batch in examples.batches(self.lookback, hold_controls)]
+    @torch.no_grad()
+    def what_if(self, batch: GraphBatch) -> Table:
+        """As `change`, for controls that are a free choice and not a record of how an operator reacted."""
+        if not (self.response and self.response.closed_loop):
+            return self.change(batch)
+        spread = self.graph.scaler.spread[self.graph.targets]
+
+        def members(batch: GraphBatch) -> Tensor:
+            return batch.past.new_tensor(self.change(batch) / np.where(spread > 0, spread, 1))
+
+        return self.response.steer(batch, members).cpu().numpy() * spread
+
+    def predict_at(self, windows: Windows, origins: Rows, hold_controls: bool = False, chosen: bool = False) -> Table:
+        """Forecasts (origin, horizon, target) with the recorded controls, or with controls held; `chosen` as `what_if`."""
+        examples, change = Examples(windows, _tensor(origins, windows)), self.what_if if chosen else self.change
+        changes = [change(batch) for batch in examples.batches(self.lookback, hold_controls)]
         return windows.last[origins, None] + np.concatenate(changes)
 
     def predict(self, history: Recording, plans: Table) -> Table:
@@ -65,10 +81,12 @@ class Forecaster:
         A control is held where its plan is NaN.
         """
         windows = self.windows(history)
-        origins = _tensor(np.full(len(plans), len(history) - 1), windows)
+        # Under `steer` the members never see the plan, so one window serves for all plans.
+        copies = 1 if self.response and self.response.closed_loop else len(plans)
+        origins = _tensor(np.full(copies, len(history) - 1), windows)
         held = windows.batch(origins, self.lookback, hold_controls=True)
         planned = _tensor(self.graph.scaler.standardise(plans, self.graph.controls), windows)
-        return windows.last[-1] + self.change(replace(held, controls=planned.where(planned.isfinite(), held.controls)))
+        return windows.last[-1] + self.what_if(replace(held, controls=planned.where(planned.isfinite(), held.controls)))
 
 
 def _tensor(array: np.ndarray, windows: Windows) -> Tensor:

@@ -15,6 +15,7 @@ from stgraph.data.scaler import Scaler
 from stgraph.errors import StgraphError
 from stgraph.files import atomic, check_free
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.norms import Norms
 from stgraph.models.registry import model_class
 from stgraph.plant.binding import bind
 from stgraph.plant.description import PlantFile
@@ -38,6 +39,7 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
     groups = {
         "forecaster": {name: torch.tensor(array) for name, array in arrays.items()},
         "quantiles": {mode: torch.tensor(array) for mode, array in forecaster.quantiles.items()},
+        "norms": {name: torch.tensor(array) for name, array in forecaster.norms.arrays().items()},
         "regimes": forecaster.regimes.state_dict(),
     } | {f"member{n}": member.model.state_dict() for n, member in enumerate(forecaster.members)}
     description = {
@@ -95,4 +97,5 @@ def _rebuild(description: dict, groups: dict, device: torch.device) -> Forecaste
     first, last = map(pd.Timestamp, description["trained_on"])
     regimes = Regimes(graph).to(device)
     regimes.load_state_dict(groups["regimes"])
-    return Forecaster(description["name"], graph, members, arrays["weights"], quantiles, (first, last), regimes)
+    norms = Norms.from_arrays({name: tensor.numpy() for name, tensor in groups["norms"].items()})
+    return Forecaster(description["name"], graph, members, arrays["weights"], quantiles, (first, last), regimes, norms)

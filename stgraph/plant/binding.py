@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from stgraph.plant.balance import Balance
 from stgraph.plant.details import resolve_details
 from stgraph.plant.links import resolve_links
 from stgraph.plant.plant import ELAPSED, Plant
@@ -37,10 +38,20 @@ def bind(file: "PlantFile", columns: Iterable[str], step: timedelta | None = Non
         stoppage.model_copy(update={"when": stages.resolve_one(("stopped", n, "when"), stoppage.when)})
         for n, stoppage in enumerate(file.stopped)
     ]
+    balances = [_resolve_balance(stages, n, balance) for n, balance in enumerate(file.balances)]
     links = resolve_links(stages, details)
-    plant = Plant(file, step, members, targets, controls, broadcast, details, links, stoppages)
+    plant = Plant(file, step, members, targets, controls, broadcast, details, links, stoppages, balances)
     _check_spans(plant)
     return plant
+
+
+def _resolve_balance(stages: Stages, n: int, balance: Balance) -> Balance:
+    """A sensor that both sides match, as `total` and `*` do, counts as flowing in."""
+    inflow = stages.resolve_all(("balances", n, "in"), balance.inflow)
+    outflow = [name for name in stages.resolve_all(("balances", n, "out"), balance.outflow) if name not in inflow]
+    if not outflow:
+        raise stages.file.error(("balances", n, "out"), "every sensor of `out` is under `in` too")
+    return balance.model_copy(update={"inflow": inflow, "outflow": outflow})
 
 
 def _check_spans(plant: Plant) -> None:

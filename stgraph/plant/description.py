@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PrivateAttr, Valid
 
 from stgraph import catalog
 from stgraph.errors import StgraphError, nearest
+from stgraph.plant.balance import Balance
 from stgraph.plant.document import Document, Location, read_document
 from stgraph.plant.edge import Edge
 from stgraph.plant.fields import (
@@ -47,6 +48,7 @@ class PlantFile(Section):
     edges: Annotated[list[Edge], BeforeValidator(as_list)] = Field(default=[])
     sensors: dict[str, Sensor] = Field(default={})
     stopped: Annotated[list[Stoppage], BeforeValidator(as_list)] = Field(default=[])
+    balances: Annotated[list[Balance], BeforeValidator(as_list)] = Field(default=[])
     sigma: Duration | None = None
     data: DataSettings = Field(default={}, validate_default=True)
     _document: Document = PrivateAttr(default_factory=Document)

@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from stgraph.plant.balance import Balance
 from stgraph.plant.derived import Derived
 from stgraph.plant.fields import in_steps
 from stgraph.plant.sensor import Sensor
@@ -43,6 +44,7 @@ class Plant:
     details: dict[str, Sensor]
     links: list[Link]
     stoppages: list[Stoppage] = field(default_factory=list)
+    balances: list[Balance] = field(default_factory=list)
 
     @property
     def name(self) -> str:

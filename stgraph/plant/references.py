@@ -50,5 +50,7 @@ def _references(file: "PlantFile") -> Iterator[tuple[Location, str]]:
             lists["sensors", name, "derived", sensor.derived.operation] = sensor.derived.inputs
     for n, stoppage in enumerate(file.stopped):
         lists["stopped", n, "when"] = [stoppage.when]
+    for n, balance in enumerate(file.balances):
+        lists |= {("balances", n, "in"): balance.inflow, ("balances", n, "out"): balance.outflow}
     for at, names in lists.items():
         yield from (((*at, place), name) for place, name in enumerate(names))

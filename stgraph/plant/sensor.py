@@ -9,6 +9,7 @@ from stgraph.plant.derived import Derived
 from stgraph.plant.fields import Duration, Limits, Names, Numbers, OpenLimits, PositiveSpan, Section, Span
 
 INPUT_RULES = ("max_rate", "iqr", "hampel", "frozen", "smooth")
+Correction = Literal["forecast", "blend", "median", "exponential", "interpolation"]
 
 
 class Sensor(Section):
@@ -36,6 +37,10 @@ class Sensor(Section):
     hampel: PositiveFloat | None = None
     frozen: PositiveSpan | None = None
     smooth: PositiveSpan | None = None
+
+    # How the monitor judges and repairs it.
+    tolerance: PositiveFloat | None = None
+    correction: Correction | None = None
 
     # Limits on advice.
     range: Limits | None = None

@@ -1,0 +1,139 @@
+"""What normal operation looks like for every sensor. Any trained model carries this, so that it can monitor."""
+
+import warnings
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter
+
+from stgraph.data.batch import PlantGraph
+from stgraph.data.recording import Recording, Rows, Table, last_known_rows
+from stgraph.forecasting.deviations import AHEAD, LEVEL, PEERS, WHITE, Deviations
+from stgraph.forecasting.one_step import MIN_ROWS, Regression, Sample, fit_regressions
+from stgraph.plant.plant import ELAPSED
+
+MAX_ROWS, STRETCHES = 8000, 8
+MIN_NOISE = 1e-3  # in standard units
+GLITCH = 8  # in usual steps: a lone training reading this far from those around it is left out
+TOLERANCE, TAIL, TAIL_MARGIN = 5, 0.998, 1.3
+REDNESS = 1.2  # a signal that smoothing hardly shrinks has shown less of its range, so its scale grows faster
+PEER_DISCOUNT, WANDERING_DISCOUNT = 1.5, 2.0
+SHORT_RECORD = 250  # rows; the alarm limit is raised by this over the number of training rows
+SCORE_LEVELS = 1 - np.geomspace(0.5, 1e-4, 100)
+
+
+@dataclass(frozen=True, eq=False)
+class Norms:
+    """In standard units, with a last axis of sensors. Residuals were taken on rows that their fit had not seen."""
+
+    ahead: Regression
+    peers: Regression
+    noise: Table  # the deviation of the two regressions' residuals, and of the level
+    tolerance: Table  # ε: how far a good reading may lie from `ahead`; infinite where there is no telling
+    usual_step: Table
+    extremes: Table  # the lowest and the highest reading
+    frozen_after: Table  # this many repeats of a reading are not natural
+    companions: Rows  # (sensor, companion): those whose steps go most with its own
+    affinity: Table  # and the correlation of those steps
+    scales: Table  # see Deviations
+    score_quantiles: Table  # at SCORE_LEVELS
+
+    def limit(self, false_alarms: float) -> float:
+        """The score that normal operation exceeds for this share of its rows."""
+        return float(np.interp(1 - false_alarms, SCORE_LEVELS, self.score_quantiles))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        plain = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return plain | {f"{name}.{k}": v for name in ("ahead", "peers") for k, v in vars(getattr(self, name)).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        ahead, peers = (
+            Regression(*(arrays[f"{name}.{field.name}"] for field in fields(Regression))) for name in ("ahead", "peers")
+        )
+        return cls(ahead, peers, **{name: array for name, array in arrays.items() if "." not in name})
+
+    @classmethod
+    def fit(cls, recording: Recording, graph: PlantGraph) -> Self:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # sensors with no readings
+            sample, readings = _sample(recording, graph)
+            (ahead, own_errors), (peers, peer_errors) = fit_regressions(sample, graph)
+            residuals = np.stack([own_errors, peer_errors, sample.values.T + 0 * own_errors], axis=1)
+            noise = np.nan_to_num(np.sqrt(np.nanmean(residuals**2, axis=0)), nan=1.0).clip(MIN_NOISE)
+            residuals /= noise
+            tolerance = noise[AHEAD] * np.maximum(
+                TOLERANCE, TAIL_MARGIN * np.nanquantile(abs(residuals[:, AHEAD]), TAIL, axis=0)
+            )
+            extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
+            scales = _scales(residuals, sample, peers, graph)
+        steps = np.diff(sample.values)
+        # A sensor that mostly rests moves in jumps, and nothing tells a true one from a false one.
+        moving = (steps != 0).sum(axis=1) > 0.1 * sample.fresh.sum(axis=1)
+        return cls(
+            ahead,
+            peers,
+            noise,
+            np.where(moving & np.isfinite(tolerance), tolerance, np.inf),
+            steps.std(axis=1).astype(float).clip(MIN_NOISE),
+            extremes,
+            np.where(moving, [_frozen_after(column) for column in readings], np.inf),
+            *sample.companions,
+            scales,
+            _score_quantiles(residuals, scales),
+        )
+
+
+def _sample(recording: Recording, graph: PlantGraph) -> tuple[Sample, Table]:
+    """At most MAX_ROWS running rows without their glitches, and the same rows' readings (sensor, row)."""
+    rows = np.flatnonzero(recording.mask.any(axis=1))
+    if len(rows) > MAX_ROWS:
+        starts = np.linspace(0, len(rows) - MAX_ROWS // STRETCHES, STRETCHES).astype(int)
+        rows = rows[(starts[:, None] + np.arange(MAX_ROWS // STRETCHES)).ravel()]
+    run = np.cumsum((np.diff(rows, prepend=0) > recording.plant.max_gap + 1) | (recording.run_start[rows] == rows))
+    readings, age = graph.scaler.clean(recording).values[rows], recording.age[rows]
+    fresh = np.isfinite(readings) & (np.diff(rows[:, None] - age, axis=0, prepend=-(2**31)) > 0)
+    values = graph.scaler.standardise(readings)
+    glitches = _glitches(_filled(values))
+    values[glitches], fresh[glitches] = np.nan, False
+    sample = Sample(np.ascontiguousarray(_filled(values).T), np.ascontiguousarray(fresh.T), np.searchsorted(run, run))
+    scaler = graph.scaler
+    return sample, (np.where(fresh, readings - scaler.centre, np.nan) / scaler.spread).T
+
+
+def _filled(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.nan_to_num(np.take_along_axis(values, last_known_rows(np.isfinite(values)).clip(0), axis=0))
+
+
+def _glitches(values: NDArray[np.float32]) -> NDArray[np.bool_]:
+    usual = np.quantile(abs(np.diff(values, axis=0)), 0.8, axis=0)
+    around = np.stack([median_filter(column, 5, mode="mirror") for column in values.T], axis=1)
+    return (abs(values - around) > GLITCH * usual) & (usual > 0)
+
+
+def _frozen_after(readings: Table) -> float:
+    known = readings[np.isfinite(readings)]
+    if len(known) < MIN_ROWS:
+        return np.inf
+    repeats = np.diff(np.flatnonzero(np.diff(known, prepend=np.nan, append=np.nan) != 0)) - 1
+    return 2 * float(np.quantile(repeats, TAIL, method="higher")) + 2
+
+
+def _scales(residuals: Table, sample: Sample, peers: Regression, graph: PlantGraph) -> Table:
+    smoother = Deviations(np.ones((len(WHITE), graph.nodes)))
+    usual = np.sqrt(sum(smoother.smooth(row) ** 2 for row in residuals) / len(residuals))
+    scales = WHITE * (usual / WHITE).clip(0.8) ** REDNESS
+    scales[PEERS] *= PEER_DISCOUNT
+    scales[:, sample.wanders] *= WANDERING_DISCOUNT
+    scales[LEVEL, sample.wanders] = np.inf
+    scales[PEERS, sample.wanders | (sample.wanders[peers.sources] & (peers.weights != 0)).any(axis=1)] = np.inf
+    scales[:, np.isin(graph.plant.sensors, [*graph.plant.controls, ELAPSED])] = np.inf
+    scales[:, np.isnan(residuals[:, AHEAD]).all(axis=0)] = np.inf
+    return scales
+
+
+def _score_quantiles(residuals: Table, scales: Table) -> Table:
+    deviations = Deviations(scales)
+    scores = np.array([deviations.step(row).max() for row in residuals])
+    return np.quantile(scores, SCORE_LEVELS) * (1 + SHORT_RECORD / len(scores))

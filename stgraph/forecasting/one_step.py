@@ -1,0 +1,164 @@
+"""Sparse linear estimates of every sensor's present reading, cheap enough to fit beside any model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stgraph.data.batch import PlantGraph
+from stgraph.data.recording import Rows, Table
+from stgraph.training.stepwise import Stepwise, held_out_error
+
+OWN_LAGS = (1, 2, 3, 4, 6, 9, 14)
+PEER_LAGS = (0, 1, 2)
+PEERS, LINKED, MAX_LAG = 6, 6, 500
+MAX_TERMS = 16
+EVIDENCE = 12  # the chi-square statistic that a term must reach
+BLOCKS, MIN_ROWS = 6, 30
+STRETCHES, WANDERING = 8, 0.3  # the share of a wandering sensor's variance that lies between stretches of rows
+SMOOTH = 0.25  # and the most that changes from row to row
+SPIKE = 5  # in deviations of a sensor's steps; rows with larger ones count for less
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Each sensor as a constant plus a few terms. Arrays are (sensor, term), and unused terms weigh nothing."""
+
+    sources: Rows
+    lags: Rows
+    weights: Table
+    constant: Table
+
+    def terms(self, past: Table) -> Table:
+        """`past` is (lag, sensor), the present row first."""
+        return self.weights * past[self.lags, self.sources]
+
+    def __call__(self, past: Table) -> Table:
+        return self.constant + self.terms(past).sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Training rows in standard units, as (sensor, row)."""
+
+    values: NDArray[np.float32]  # gaps hold the reading before them
+    fresh: NDArray[np.bool_]
+    run_start: Rows
+
+    @cached_property
+    def wanders(self) -> NDArray[np.bool_]:
+        """Sensors too slow for these rows to show their range. Nothing can be learned from their levels."""
+        stretches = np.array_split(self.values, min(STRETCHES, self.values.shape[1]), axis=1)
+        means = np.stack([stretch.mean(axis=1) for stretch in stretches])
+        variance, noise = self.values.var(axis=1), np.diff(self.values).var(axis=1) / 2
+        return (means.var(axis=0) > WANDERING * variance) & (noise < SMOOTH * variance)
+
+    @cached_property
+    def companions(self) -> tuple[Rows, Table]:
+        """For each sensor, those whose steps go most with its own, and the correlations."""
+        return _most_alike(np.diff(self.values))
+
+
+def fit_regressions(sample: Sample, graph: PlantGraph) -> list[tuple[Regression, Table]]:
+    """Two regressions, each with its residuals (row, sensor) on rows that it was not fitted to.
+
+    The first reads a sensor's own past and its peers. The second reads its peers alone, so it does not follow a drift.
+    """
+    count, length = sample.values.shape
+    shape = (2, count, 2 * MAX_TERMS + 1)
+    sources, lags, weights = np.zeros(shape, np.int64), np.zeros(shape, np.int64), np.zeros(shape)
+    constant, residuals = np.zeros((2, count)), np.full((2, count, length), np.nan)
+    candidates = _candidates(sample, graph)
+    needed = {0} | {lag for pairs in candidates for _, lag in pairs}
+    before = {lag: np.maximum(np.arange(length) - lag, sample.run_start) for lag in needed}
+    usable = sample.fresh & (np.arange(length) > sample.run_start)
+    for sensor, pairs in enumerate(candidates):
+        rows = np.flatnonzero(usable[sensor])
+        if len(rows) < MIN_ROWS or not sample.values[sensor].any():
+            continue
+        lagged = (sample.values[source].take(before[lag]) for source, lag in [*pairs, (sensor, 0)])
+        columns = np.stack([np.ones(length, np.float32), *lagged]).take(rows, axis=1).astype(float)
+        bounds = np.linspace(0, len(rows), BLOCKS + 1).astype(int)
+        weighted = columns * _calmness(columns[-1] - columns[1])
+        blocks = np.stack([weighted[:, a:b] @ weighted[:, a:b].T for a, b in pairwise(bounds)])
+        terms = np.array(pairs)
+        bases = (_differences(terms[:, 0], sample.wanders), np.eye(len(columns)))
+        for kind, (basis, barred) in enumerate(zip(bases, (0, len(OWN_LAGS)), strict=True)):
+            grams = basis @ blocks @ basis.T
+            taken = _select(grams, barred, len(rows))
+            # One row for the fit to all blocks, then one for the fit to all but each.
+            fits = (_solve(grams, taken) @ basis[taken] - basis[-1])[:, :-1]
+            used = np.flatnonzero(fits[0, 1:])
+            place = (kind, sensor, slice(len(used)))
+            sources[place], lags[place], weights[place] = *terms[used].T, fits[0, 1:][used]
+            constant[kind, sensor] = fits[0, 0]
+            fitted = [fit @ columns[:-1, a:b] for fit, (a, b) in zip(fits[1:], pairwise(bounds), strict=True)]
+            residuals[kind, sensor, rows] = columns[-1] - np.concatenate(fitted)
+    return [(Regression(sources[k], lags[k], weights[k], constant[k]), residuals[k].T) for k in range(2)]
+
+
+def _candidates(sample: Sample, graph: PlantGraph) -> list[list[tuple[int, int]]]:
+    """For each sensor, (source, lag) pairs: its own past, the sensors that move with it, and those linked to it."""
+    plant, count = graph.plant, len(sample.values)
+    nearest = np.hstack([_most_alike(sample.values)[0], sample.companions[0]])
+    linked: list[list[tuple[float, int, int]]] = [[] for _ in range(count)]
+    for link in graph.links:
+        source, target = plant.position[link.source], plant.position[link.target]
+        lag = round((link.lag or 0) / plant.step.total_seconds())
+        if lag < MAX_LAG:
+            linked[target].append((link.strength, source, lag))
+    candidates = []
+    for sensor in range(count):
+        drivers = sorted(linked[sensor], reverse=True)[:LINKED]
+        pairs = [(sensor, lag) for lag in OWN_LAGS]
+        pairs += [(source, max(lag + shift, 0)) for _, source, lag in drivers for shift in (-1, 0, 1, 3)]
+        pairs += [(peer, lag) for peer in nearest[sensor].tolist() for lag in PEER_LAGS]
+        candidates.append(list(dict.fromkeys(pairs)))
+    return candidates
+
+
+def _most_alike(signals: NDArray[np.float32]) -> tuple[Rows, Table]:
+    centred = signals - signals.mean(axis=1, keepdims=True)
+    reach = SPIKE * centred.std(axis=1, keepdims=True)
+    centred = centred.clip(-reach, reach)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
+    correlation = centred @ centred.T
+    nearest = np.argsort(2 * np.eye(len(signals)) - abs(correlation), axis=1)[:, : min(PEERS, len(signals) - 1)]
+    return nearest, np.take_along_axis(correlation, nearest, axis=1).astype(float)
+
+
+def _differences(sources: Rows, wanders: NDArray[np.bool_]) -> Table:
+    """A change of basis for [constant, terms, output] that leaves only the changes of wandering sensors."""
+    sources = np.append(sources, sources[0])
+    basis = np.eye(len(sources) + 1)
+    for place in np.flatnonzero(wanders[sources]):
+        basis[1 + place, 1 + np.argmax(sources == sources[place])] -= 1
+    return basis
+
+
+def _calmness(steps: Table) -> Table:
+    reach = max(SPIKE * steps.std(), 1e-9)
+    return reach / np.maximum(abs(steps), reach)
+
+
+def _select(blocks: Table, barred: int, rows: int) -> list[int]:
+    """Forward selection among the columns after the constant and the first `barred`."""
+    regression = Stepwise(blocks.sum(axis=0), [0])
+    for _ in range(MAX_TERMS):
+        gains = regression.gains()
+        gains[: 1 + barred] = 0
+        if gains.max() < EVIDENCE / rows:
+            break
+        regression.take([int(gains.argmax())])
+    # Slow signals pass any test of significance; only terms that also help on other rows stay.
+    errors = [held_out_error(blocks, regression.taken[: size + 1]) for size in range(len(regression.taken))]
+    return regression.taken[: 1 + int(np.argmin(errors))]
+
+
+def _solve(blocks: Table, taken: list[int]) -> Table:
+    parts = blocks[np.ix_(range(len(blocks)), taken, [*taken, -1])]
+    grams = parts.sum(axis=0) - np.concatenate([0 * parts[:1], parts])
+    ridge = 1e-9 * np.trace(grams[0]) * np.eye(len(taken))
+    return np.linalg.solve(grams[..., :-1] + ridge, grams[..., -1:])[..., 0]
