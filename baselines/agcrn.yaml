@@ -5,6 +5,6 @@ model:
   embedding: 10
   order: 2
 trainer:
-  max_steps: 550
+  max_steps: 420
   learning_rate: 3.0e-3
   validation_windows: 256

@@ -8,5 +8,5 @@ model:
   embedding: 10
   dropout: 0.3
 trainer:
-  max_steps: 750
+  max_steps: 680
   validation_windows: 256

@@ -4,5 +4,5 @@ model:
   layers: 1
   dropout: 0.1
 trainer:
-  max_steps: 1500
+  max_steps: 2000
   learning_rate: 3.0e-3

@@ -31,7 +31,7 @@ class NodeMLP(nn.Module):
         super().__init__()
         hidden = max(1, round(nodes * expansion))
         self.gather, self.spread = nn.Linear(nodes, hidden), nn.Linear(hidden, outputs)
-        self.register_buffer("members", members, persistent=False)
+        self.members = None if members is None else nn.Buffer(members, persistent=False)
 
     def forward(self, signal: Float[Tensor, "*lead kind"]) -> Float[Tensor, "*lead output"]:
         gather = self.gather.weight.T if self.members is None else self.members @ self.gather.weight.T

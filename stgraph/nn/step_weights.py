@@ -23,8 +23,8 @@ class StepWeights:
         self.weights = weights.detach() if self.deferred else weights
         self.features = [drive.new_zeros(len(weights), weights.shape[2], drive.shape[3])]
         tied = _Tie.apply(drive, weights, self.features) if self.deferred else drive
-        self.first, *later = tied.unbind(2)
-        self.drives = iter(later)
+        self.drives = iter(tied.unbind(2))
+        self.first: Tensor = next(self.drives)
 
     def __call__(self, features: Float[Tensor, "node feature batch"]) -> Float[Tensor, "node output batch"]:
         if self.deferred:
