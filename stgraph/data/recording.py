@@ -44,7 +44,7 @@ class Recording:
     def __len__(self) -> int:
         return len(self.times)
 
-    def __getitem__(self, rows: slice) -> Self:
+    def __getitem__(self, rows: slice | Rows) -> Self:
         parts = ("times", "run", "values", "age", "measured", "stopped", "readings")
         return replace(self, **{name: getattr(self, name)[rows] for name in parts})
 
