@@ -98,7 +98,7 @@ def from_temporal(
 
 
 def _readings(features: np.ndarray, feature: int | None) -> np.ndarray:
-    """(row, node) from features (snapshot, node), (snapshot, node, lag or feature) or (snapshot, node, feature, lag)."""
+    """(row, node), from snapshots that are (node), (node, lag), (node, feature) or (node, feature, lag)."""
     if features.ndim == 2:
         return features
     if feature is not None and not -features.shape[2] <= feature < features.shape[2]:
@@ -119,7 +119,7 @@ def on_graph(
     Weights become the lags under which the physical prior keeps their ratios; the heaviest edge takes one step.
     """
     names = list(table.columns)
-    file = PlantFile.parse(spans | {"stages": {"graph": names}, "targets": names, "sigma": spans["step"]})
+    file = PlantFile.parse(spans | {"stages": {"graph": names}, "targets": names})
     if not isinstance(file.step, timedelta):
         raise StgraphError("a signal's snapshots are evenly spaced; give `step` as a duration, such as 5min")
     if edges.size and not 0 <= edges.min() <= edges.max() < len(names):
@@ -132,5 +132,5 @@ def on_graph(
         {"from": names[source], "to": names[target], "lag": f"{lag:f}s"}
         for (source, target), lag in zip(edges[:, real].T, lags, strict=True)
     ]
-    recording = read(file.changed({"edges": listed}), table)
+    recording = read(file.changed({"edges": listed, "sigma": spans["step"]}), table)
     return recording.plant.file, recording

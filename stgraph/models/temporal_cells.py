@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
-import torch
 from einops import rearrange
 from jaxtyping import Float
 from pydantic import Field, PositiveInt

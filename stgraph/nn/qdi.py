@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 from scipy.linalg import hadamard
 from torch import Tensor, nn
 
-from stgraph.nn.phase_chain import probabilities
+from stgraph.nn.phase_chain import PhaseChain
 
 QUARTER = math.pi / 2
 # A gate as turns about Z or X, each by its own weight plus a constant: RY(θ) is RZ(π/2)·RX(θ)·RZ(−π/2).
@@ -42,27 +42,24 @@ class Stage:
     """Every qubit turns about one axis, which is a diagonal phase in that axis's basis."""
 
     axis: str
-    angles: int  # which row, of the weights and then the groups of features; the row after those is zero
-    offset: float = 0.0
+    offset: float | None  # added to its weights; None if its angles are features
     ring: int = 0  # the reach of the CNOTs that follow, if any do
 
 
 def schedule(circuit: Circuit) -> list[Stage]:
-    weight_rows, stages = math.prod(circuit.weight_shape[:3]), []
-    rows = iter(range(weight_rows))
+    stages = []
     for block in range(1 + circuit.groups):
         if block:
-            stages.append(Stage("z", weight_rows + block - 1))
+            stages.append(Stage("z", None))
         for layer in range(circuit.block_layers):
-            stages += [Stage(axis, next(rows), offset) for axis, offset in TURNS[circuit.gate]]
+            stages += [Stage(*turn) for turn in TURNS[circuit.gate]]
             stages[-1].ring = 1 + layer % (circuit.qubits - 1) if circuit.gate == "rot" else 1
-    if circuit.pauli == "y":
-        stages.append(Stage("x", weight_rows + circuit.groups, QUARTER))
-    return stages
+    # A last quarter turn about X, with no weights, brings Y onto Z.
+    return [*stages, Stage("x", QUARTER)] if circuit.pauli == "y" else stages
 
 
 def cnot_ring(qubits: int, reach: int) -> Int[Tensor, " amplitude"]:
-    """Where each basis state goes. Qubit k is bit k."""
+    """Where each basis state goes."""
     states = torch.arange(2**qubits)
     for control in range(qubits if reach else 0):
         states = states ^ (states >> control & 1) << (control + reach) % qubits
@@ -76,23 +73,22 @@ class QDI(nn.Module):
         super().__init__()
         self.circuit, size, stages = circuit, 2**circuit.qubits, schedule(circuit)
         self.weight = nn.Parameter(2 * math.pi * torch.rand(circuit.weight_shape))
+        offsets = torch.tensor([[stage.offset] for stage in stages if stage.offset is not None])
+        self.offsets = nn.Buffer(offsets, persistent=False) if offsets.any() else None
+        # Between two stages: out of the first one's basis, through the CNOTs, and into the next one's.
         bases = {"z": torch.eye(size), "x": torch.from_numpy(hadamard(size)).float() / size**0.5}
         following = [stage.axis for stage in stages[1:]] + ["z"]
         matrices = [
             bases[axis][:, cnot_ring(circuit.qubits, stage.ring)] @ bases[stage.axis]
             for stage, axis in zip(stages, following, strict=True)
         ]
-        signs = 1.0 - 2 * (torch.arange(size)[:, None] >> torch.arange(circuit.qubits) & 1)
-        self.start = nn.Buffer(bases[stages[0].axis][0], persistent=False)
-        self.matrices = nn.Buffer(torch.stack(matrices), persistent=False)
-        self.signs = nn.Buffer(signs, persistent=False)
-        self.rows = nn.Buffer(torch.tensor([stage.angles for stage in stages]), persistent=False)
-        self.offsets = nn.Buffer(torch.tensor([[[stage.offset]] for stage in stages]), persistent=False)
+        reads = [stage.offset is None for stage in stages]
+        self.chain = PhaseChain(bases[stages[0].axis][0], torch.stack(matrices), reads)
 
     def forward(self, features: Float[Tensor, "*batch feature"]) -> Float[Tensor, "*batch qubit"]:
-        qubits = self.circuit.qubits
-        groups = features.reshape(-1, self.circuit.groups, qubits).permute(1, 2, 0)
-        weights = self.weight.view(-1, qubits, 1).expand(-1, -1, groups.shape[2])
-        angles = torch.cat([weights, groups, groups.new_zeros(1, *groups.shape[1:])]).index_select(0, self.rows)
-        phases = (-self.signs / 2).expand(len(self.rows), -1, -1).bmm(angles + self.offsets)
-        return (probabilities(self.start, phases, self.matrices).T @ self.signs).view(*features.shape[:-1], qubits)
+        if features.ndim != 2:
+            return self(features.reshape(-1, features.shape[-1])).view(*features.shape[:-1], self.circuit.qubits)
+        if self.offsets is None:
+            return self.chain(self.weight, features)
+        rows = self.weight.flatten(0, 2)
+        return self.chain(nn.functional.pad(rows, (0, 0, 0, len(self.offsets) - len(rows))) + self.offsets, features)
