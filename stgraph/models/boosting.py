@@ -26,8 +26,8 @@ CONTROL_LAGS = (0, 1, 2, 4, 8)
 @dataclass(frozen=True)
 class Features:
     history: Float[Tensor, "origin node bin"]
-    own: Float[Tensor, "origin target feature"]
-    planned: Float[Tensor, "origin horizon feature"]
+    own: Float[Tensor, "origin target own"]
+    planned: Float[Tensor, "origin horizon planned"]
     arriving: Float[Tensor, "origin target horizon route"]
 
     def table(self, target: int, shown: Tensor, origin: Int[Tensor, " row"], step: Int[Tensor, " row"]) -> Tensor:
@@ -53,7 +53,7 @@ class LightGBM(Model):
         super().__init__(settings, graph)
         self.upstream = Upstream(graph, settings.routes, max(settings.min_lookback, max(CONTROL_LAGS)))
         self.lookback, targets = self.upstream.lookback, len(graph.targets)
-        self.bins, self.own_bins = GeometricBins(self.lookback, 2, 2), GeometricBins(self.lookback, 1.4, 4)
+        self.bins, self.own_bins = GeometricBins(self.lookback, 2.0, 2), GeometricBins(self.lookback, 1.4, 4)
         shown = min(graph.nodes, settings.sensors + len(graph.controls))
         self.shown = nn.Buffer(torch.zeros(targets, shown, dtype=torch.long))
         self.change_size = nn.Buffer(torch.ones(graph.horizon, targets))

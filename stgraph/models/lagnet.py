@@ -36,7 +36,8 @@ class LagNet(Model):
         context_width: PositiveInt = 128
         dropout: Share = 0.15
         context_dropout: Share = 0.3  # how often a training window loses the plant-wide context
-        linear_sensors: PositiveInt = 12
+        level_noise: float = 0.0
+        linear_sensors: PositiveInt = 10
         linear_routes: NonNegativeInt = 3
         half_life: PositiveFloat = 1.0  # of a row's weight in the linear path, as a share of the record
 
@@ -134,6 +135,8 @@ class Network(nn.Module):
         targets, history = self.graph.targets, self.history(batch)
         own_past, scaled = batch.past[..., targets], _soften(self.history_scale(history))
         medians = median_offsets(own_past)
+        if self.training and self.settings.level_noise:
+            scaled[..., 0] += self.settings.level_noise * torch.randn_like(scaled[..., 0])
 
         # In units of its present restlessness a history looks alike on every target, so they share these weights.
         usual = self.change_size.mean(dim=0)
@@ -150,6 +153,8 @@ class Network(nn.Module):
 
         moves = (arrivals[..., 1:] - arrivals[..., :1]) / self.arrival_size
         felt = torch.einsum("btrs,ish->tbhri", moves, self.inertia)
+        if self.training and self.settings.level_noise:
+            arrivals = arrivals + self.settings.level_noise * torch.randn_like(arrivals[..., :1])
         level = _soften(arrivals[..., 1:]).permute(1, 0, 3, 2)[..., None]
         arriving = torch.cat([felt, level], dim=-1).flatten(3).flatten(1, 2)
         hidden = state[:, :, None] + self.step + (_soften(arriving) @ self.arrive).unflatten(1, (len(batch), -1))

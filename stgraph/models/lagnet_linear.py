@@ -1,6 +1,7 @@
 """LagNet's linear path: a sparse, robust regression for each target, solved in closed form."""
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -14,6 +15,7 @@ from stgraph.nn.stacking import stack_weights
 from stgraph.nn.standardise import Standardise
 
 MAX_ROWS = 8000
+EPISODES = 20
 OWN_LIMIT, OTHER_LIMIT = 8, 4  # in deviations
 OWN_PENALTY, ARRIVAL_PENALTY = 0.1, 0.3
 
@@ -46,6 +48,7 @@ class LinearPath(nn.Module):
         self.sensor, self.kind = (nn.Buffer(torch.cat(parts), persistent=False) for parts in (sensor, kind))
         first_step = torch.cat([torch.zeros(own + history), steps.repeat_interleave(per_step)])
         self.allowed = nn.Buffer(first_step[:, None] <= steps, persistent=False)
+        self.anchor = nn.Buffer(torch.zeros(targets, len(MEDIAN_SPANS)))
         self.weights = nn.Buffer(torch.zeros(targets, *self.allowed.shape))
 
     def raw_features(self, batch: GraphBatch, arrivals: Float[Tensor, "batch target route step"]) -> list[Tensor]:
@@ -69,9 +72,13 @@ class LinearPath(nn.Module):
     def forward(
         self, batch: GraphBatch, arrivals: Float[Tensor, "batch target route step"]
     ) -> Float[Tensor, "batch horizon target"]:
-        own, history, arriving = self.scaled(*self.raw_features(batch, arrivals))
+        raw = self.raw_features(batch, arrivals)
+        own, history, arriving = self.scaled(*raw)
         features = torch.cat([own, history[:, self.shown].flatten(2), arriving], dim=-1)
-        return torch.einsum("btf,tfh->bht", features, self.weights)
+        return self._anchored(raw[0]) + torch.einsum("btf,tfh->bht", features, self.weights)
+
+    def _anchored(self, raw_own: Tensor) -> Float[Tensor, "batch 1 target"]:
+        return (raw_own[..., -len(MEDIAN_SPANS) :] * self.anchor).sum(dim=-1)[:, None]
 
     @torch.no_grad()
     def solve(self, examples: Examples, upstream: Upstream) -> None:
@@ -81,16 +88,18 @@ class LinearPath(nn.Module):
         for scale, features in zip((self.own_scale, self.history_scale, self.arrival_scale), raw, strict=True):
             scale.fit(features)
         own, history, arriving = self.scaled(*raw)
+
         changes = examples.labels - examples.last
         recency = 0.5 ** torch.linspace(1 / self.half_life, 0, len(changes), device=changes.device)
-        for target, labels in enumerate(changes.unbind(dim=-1)):
+        medians = F.pad(raw[0][..., -len(MEDIAN_SPANS) :], (1, 0)).permute(2, 0, 1)[:, :, None]
+        weight = recency[:, None] * _ordinariness(changes)
+        self.anchor = stack_weights((medians - changes) * weight[:, None], tolerance=0.0005)[1:].T
+        for target, labels in enumerate((changes - self._anchored(raw[0])).unbind(dim=-1)):
             rows = labels.isfinite().any(dim=1)
             size = labels.abs().nanmean(dim=0).nan_to_num()
             if size.any():
                 problem = RobustRidge((labels / size.clamp(min=1e-9))[rows], recency[rows])
-                self._solve_target(
-                    target, problem, own[rows, target], history if rows.all() else history[rows], arriving[rows, target]
-                )
+                self._solve_target(target, problem, own[rows, target], history[rows], arriving[rows, target])
                 self.weights[target] *= size
 
     def _solve_target(self, target: int, problem: RobustRidge, own: Tensor, history: Tensor, arriving: Tensor) -> None:
@@ -115,8 +124,19 @@ class LinearPath(nn.Module):
             penalty = relevance_penalty(solutions[-1].weights, self.sensor, self.kind)
             solutions.append(refine(features, penalty, solutions[-1].fitted, 1))
 
-        errors = torch.stack([solution.held_out - problem.labels for solution in solutions])
-        shares = stack_weights((errors * problem.importance[:, None])[..., None])[:, 0]
+        errors = (
+            torch.stack([*(solution.held_out for solution in solutions), torch.zeros_like(problem.labels)])
+            - problem.labels
+        )
+        shares = stack_weights((errors * problem.importance[:, None])[..., None])[:-1, 0]
         self.weights[target] = 0
         for share, solution in zip(shares, solutions, strict=True):
             self.weights[target, : len(solution.weights)] += share * solution.weights
+
+
+def _ordinariness(changes: Float[Tensor, "row horizon target"]) -> Float[Tensor, "row target"]:
+    """1 in ordinary running, and near 0 in a wild episode such as a start-up, which would drown all the rest."""
+    episodes = changes.abs().nanmean(dim=1).tensor_split(min(EPISODES, len(changes)))
+    unrest = torch.stack([episode.nanmean(dim=0) for episode in episodes])
+    excess = (unrest / unrest.nanmedian(dim=0).values).nan_to_num(1, posinf=1).clamp(min=1)
+    return torch.cat([(size**-2).expand(len(episode), -1) for size, episode in zip(excess, episodes, strict=True)])

@@ -10,7 +10,7 @@ DRAWS = 64
 
 
 def stack_weights(
-    errors: Float[Tensor, "member row step target"], pooling: float = 0.0
+    errors: Float[Tensor, "member row step target"], pooling: float = 0.0, tolerance: float = 0.002
 ) -> Float[Tensor, "member target"]:
     """Weights that sum to one for each target, from the members' errors in time order (NaN where unmeasured).
 
@@ -27,5 +27,5 @@ def stack_weights(
     loss = loss / loss.sum(dim=0).amin(dim=0).clamp(min=1e-12)
     loss = loss.lerp(loss.mean(dim=-1, keepdim=True), pooling)
     draws = -torch.rand(DRAWS, len(stretches), generator=generator).log().to(errors)
-    best = torch.einsum("ds,sct->dct", draws, loss).argmin(dim=1)
-    return mixes[best].mean(dim=0).T
+    belief = (-torch.einsum("ds,sct->dct", draws, loss) / tolerance).softmax(dim=1).mean(dim=0)
+    return mixes.T @ belief
