@@ -11,6 +11,7 @@ from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.forecasting.blending import blend_weights
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.identification import Identification
 from stgraph.forecasting.intervals import error_quantiles
 from stgraph.forecasting.norms import Norms
 from stgraph.settings import Groups
@@ -39,6 +40,7 @@ class Fitter:
         self.split, self.folder = Split(recording, device, validation_start), folder
         self._selections: dict[int, Split] = {}
         self._fits: dict[str, Fit] = {}
+        self._identified: dict[Split, Identification] = {}
         self._norms: dict[Split, Norms] = {}
 
     def varied(self, names: list[str], overrides: Groups) -> Self:
@@ -71,11 +73,19 @@ class Fitter:
         weights = (
             blend_weights(forecasts["recorded"], actual, last) if name == catalog.AUTO else np.ones((1, len(spread)))
         )
-        quantiles = {}
-        for mode in CONTROL_MODES:
-            blend = last + (weights[:, None, None] * (forecasts[mode] - last)).sum(axis=0)
-            quantiles[mode] = error_quantiles((blend - actual) * spread, fallback=spread)
+        changes = {mode: (weights[:, None, None] * (forecasts[mode] - last)).sum(axis=0) for mode in CONTROL_MODES}
+        errors = {mode: last + change - actual for mode, change in changes.items()}
+        errors["planned"], response = errors["recorded"], None
+        if graph.controls and any(member.model.uses_controls for member in members):
+            if split not in self._identified:
+                self._identified[split] = Identification(split)
+            response, steered = self._identified[split].join(changes["held"])
+            if response.closed_loop:
+                errors["planned"] = steered
+        quantiles = {mode: error_quantiles(each * spread, fallback=spread) for mode, each in errors.items()}
         if split not in self._norms:
             self._norms[split] = Norms.fit(split.recording, graph)
         span = (times[0], times[-1])
-        return Forecaster(name, graph, list(members), weights, quantiles, span, split.regimes, self._norms[split])
+        return Forecaster(
+            name, graph, list(members), weights, quantiles, span, split.regimes, self._norms[split], response
+        )

@@ -10,6 +10,7 @@ from scipy.ndimage import median_filter
 
 from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Recording, Rows, Table, last_known_rows
+from stgraph.data.scaler import LIMIT
 from stgraph.forecasting.deviations import AHEAD, LEVEL, PEERS, WHITE, Deviations
 from stgraph.forecasting.one_step import MIN_ROWS, Regression, Sample, fit_regressions
 from stgraph.plant.plant import ELAPSED
@@ -30,6 +31,8 @@ class Norms:
 
     ahead: Regression
     peers: Regression
+    centre: Table  # these two are in plant units
+    spread: Table
     noise: Table  # the deviation of the two regressions' residuals, and of the level
     tolerance: Table  # ε: how far a good reading may lie from `ahead`; infinite where there is no telling
     usual_step: Table
@@ -43,6 +46,9 @@ class Norms:
     def limit(self, false_alarms: float) -> float:
         """The score that normal operation exceeds for this share of its rows."""
         return float(np.interp(1 - false_alarms, SCORE_LEVELS, self.score_quantiles))
+
+    def standardise(self, readings: Table) -> Table:
+        return ((readings - self.centre) / np.where(self.spread > 0, self.spread, np.inf)).clip(-LIMIT, LIMIT)
 
     def arrays(self) -> dict[str, np.ndarray]:
         plain = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
@@ -74,6 +80,8 @@ class Norms:
         return cls(
             ahead,
             peers,
+            graph.scaler.centre,
+            graph.scaler.spread,
             noise,
             np.where(moving & np.isfinite(tolerance), tolerance, np.inf),
             steps.std(axis=1).astype(float).clip(MIN_NOISE),
