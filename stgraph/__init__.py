@@ -24,6 +24,8 @@ _PUBLIC = {
     "retrain": "stgraph.api.retraining",
     "check_model": "stgraph.evaluation.conformance",
     "benchmark": "stgraph.api.benchmark",
+    "tune": "stgraph.api.tuning",
+    "run": "stgraph.api.studies",
     "draw_plant": "stgraph.api.drawing",
     "load": "stgraph.api.model",
     "TrainedModel": "stgraph.api.model",

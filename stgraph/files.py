@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +23,15 @@ def check_free(path: Path, overwrite: bool, marker: str | None = None) -> None:
         raise StgraphError(f"{path} exists and is not an earlier result of this kind; choose another path")
     if not overwrite:
         raise StgraphError(f"{path} already exists; choose another path, or ask to overwrite it (--overwrite)")
+
+
+def check_ours(folder: Path, overwrite: bool, names: Sequence[str]) -> None:
+    """Refuse a folder that is taken, or in which overwriting would lose more than `names`. The first is the marker."""
+    check_free(folder, overwrite, names[0])
+    if others := sorted({path.name for path in folder.glob("[!.]*")} - set(names)):
+        raise StgraphError(
+            f"{folder} also holds {others[0]}, which overwriting would lose; move it or choose another path"
+        )
 
 
 @contextmanager

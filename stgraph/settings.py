@@ -1,13 +1,17 @@
 """Hydra overrides, and the typed settings that they change."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from functools import reduce
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from stgraph.errors import StgraphError, nearest
+
+if TYPE_CHECKING:
+    from hydra.core.override_parser.types import Override
 
 Overrides = Iterable[str] | Mapping[str, Any]
 Groups = dict[str, Any]
@@ -30,17 +34,36 @@ def parse_overrides(overrides: Overrides, valid_groups: Iterable[str]) -> Groups
     return groups
 
 
-def _parse_word(word: str) -> tuple[str, Any]:
+def parse_override(word: str) -> "Override":
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
 
     try:
-        override = OverridesParser.create().parse_override(word)
+        return OverridesParser.create().parse_override(word)
     except HydraException:
         raise StgraphError(f"{word!r} is not an override; write key=value, such as trainer.max_steps=500") from None
-    if override.is_sweep_override():
+
+
+def _parse_word(word: str) -> tuple[str, Any]:
+    if (override := parse_override(word)).is_sweep_override():
         raise StgraphError(f"{word!r} gives several values; write a list in square brackets")
     return override.key_or_group, override.value()
+
+
+def as_words(overrides: Overrides) -> list[str]:
+    """Overrides as they would be typed."""
+    if isinstance(overrides, Mapping):
+        return [f"{key}={spell(value)}" for key, value in overrides.items()]
+    return overrides.split() if isinstance(overrides, str) else list(overrides)
+
+
+def spell(value: Any) -> str:
+    """A value in Hydra's syntax, which is JSON's but for bare keys."""
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{spell(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(spell, value))}]"
+    return json.dumps(value, ensure_ascii=False, default=lambda scalar: scalar.item())
 
 
 def merge(*layers: Mapping[str, Any]) -> Groups:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from stgraph import catalog
 from stgraph.api.job import Job, PlantLike
 from stgraph.errors import StgraphError
-from stgraph.files import work_folder
+from stgraph.files import check_ours, work_folder
 from stgraph.settings import Overrides
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def benchmark(
     validate_from: "Time" = None,
     test_from: "Time" = None,
     stress: bool = False,
+    workers: int | str = 1,
     overrides: Overrides = (),
     out: str | Path | None = None,
     overwrite: bool = False,
@@ -39,19 +40,22 @@ def benchmark(
     if min(seeds, folds) < 1:
         raise StgraphError("a benchmark needs at least one seed and one fold")
     job = Job.of(plant, overrides, names)
-    from stgraph.api.benchmark_result import BenchmarkResult, check_folder
+    from stgraph.api.benchmark_result import FILES, BenchmarkResult
     from stgraph.evaluation.folds import rolling_folds
     from stgraph.evaluation.results import run_benchmark
     from stgraph.evaluation.trials import Bench
+    from stgraph.evaluation.workers import check_workers
     from stgraph.training.recipe import recipes
 
+    workers = check_workers(workers)
     recipes(catalog.members(names), job.overrides)  # a wrong name or setting need not wait for the data
     if out is not None:
-        check_folder(Path(out), overwrite)
+        check_ours(Path(out), overwrite, FILES)
     recording = job.recording(data)
     parts = rolling_folds(recording, folds, validate_from, test_from)
     with work_folder(out) as folder:
-        result = BenchmarkResult(run_benchmark(Bench(recording, names, parts, seeds, job.overrides, stress, folder)))
+        bench = Bench(recording, names, parts, seeds, job.overrides, stress, folder, workers)
+        result = BenchmarkResult(run_benchmark(bench))
         if out is not None:
             result.save(out, overwrite)
     return result

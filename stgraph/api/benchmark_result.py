@@ -5,15 +5,15 @@ from pathlib import Path
 import pandas as pd
 
 from stgraph.api.model import TrainedModel
-from stgraph.errors import StgraphError
 from stgraph.evaluation.results import Results, one_line
 from stgraph.evaluation.verdict import verdict
-from stgraph.files import atomic, check_free, write_table
+from stgraph.files import atomic, check_free, check_ours, write_table
 from stgraph.forecasting import storage
 from stgraph.progress import log
 
 TABLES = ("leaderboard", "significance", "by_sensor", "by_step", "stress")
 REPORT, MODELS = "report.html", "models"
+FILES = (*(f"{name}.csv" for name in TABLES), REPORT, MODELS)
 
 
 class BenchmarkResult:
@@ -42,7 +42,7 @@ class BenchmarkResult:
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write the tables as CSV, every trained model, and the report."""
         folder = Path(folder)
-        check_folder(folder, overwrite)
+        check_ours(folder, overwrite, FILES)
         with atomic(folder) as draft:
             for name in TABLES:
                 if (table := getattr(self, name)) is not None:
@@ -66,13 +66,3 @@ class BenchmarkResult:
             for fold, forecaster in enumerate(card.forecasters, 1):
                 ending = f"-seed{seed}" * bool(seed) + f"-fold{fold}" * (fold < len(card.forecasters))
                 storage.save(forecaster, folder / f"{name.replace(':', '.')}{ending}")
-
-
-def check_folder(folder: Path, overwrite: bool) -> None:
-    """Refuse a folder that is taken, or in which overwriting would lose something that we did not write."""
-    check_free(folder, overwrite, f"{TABLES[0]}.csv")
-    ours = {REPORT, MODELS, *(f"{name}.csv" for name in TABLES)}
-    if others := sorted({path.name for path in folder.glob("[!.]*")} - ours):
-        raise StgraphError(
-            f"{folder} also holds {others[0]}, which overwriting would lose; move it or choose another path"
-        )

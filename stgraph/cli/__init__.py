@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from stgraph.cli import benchmark, checking, models, simulate
+from stgraph.cli import benchmark, checking, models, simulate, studies
 from stgraph.errors import StgraphError
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ for command in (
     models.train,
     models.backtest,
     models.forecast,
+    studies.tune,
+    studies.run,
 ):
     app.command()(command)
 

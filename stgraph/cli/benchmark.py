@@ -21,10 +21,11 @@ def benchmark(
     models: Annotated[list[str] | None, Option(help="Models or suites, such as last,ridge,promix.")] = None,
     seeds: Annotated[int, Option(min=1, help="Train each model this many times.")] = 1,
     folds: Annotated[int, Option(min=1, help="Cut the test rows into this many parts, and refit before each.")] = 1,
-    validate_from: Annotated[str | None, Option(metavar="TIME", help="Where training rows end.")] = None,
-    test_from: Annotated[str | None, Option(metavar="TIME", help="Where test rows start, as 2024-03-31T14:00.")] = None,
+    validate_from: options.ValidateFrom = None,
+    test_from: options.TestFrom = None,
     stress: Annotated[bool, Option("--stress", help="Also score under sensor dropout, noise and spikes.")] = False,
-    out: Annotated[Path | None, Option(help="The folder to write; by default a new one in results/.")] = None,
+    workers: options.Workers = "1",
+    out: options.ResultsFolder = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Compare models with each other and the last value. Run it again after a kill and it resumes."""
@@ -38,6 +39,7 @@ def benchmark(
         validate_from=validate_from,
         test_from=test_from,
         stress=stress,
+        workers=workers,
         overrides=overrides or (),
         out=out,
         overwrite=overwrite,

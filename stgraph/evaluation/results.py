@@ -13,6 +13,7 @@ from stgraph.evaluation.folds import Fold
 from stgraph.evaluation.scorecard import Scorecard, score
 from stgraph.evaluation.significance import Difference, diebold_mariano, independent_comparisons, paired_t_test
 from stgraph.evaluation.trials import Bench, Trial
+from stgraph.evaluation.workers import fit_ahead
 from stgraph.progress import log
 
 LAST = "last"
@@ -106,12 +107,11 @@ class Results:
 
 def run_benchmark(bench: Bench) -> Results:
     """Run every trial. A model that fails in any has no score at all, since its other seeds would flatter it."""
-    for fold in bench.folds:
-        bench.fitter(fold)  # rows that no model could learn from are refused here
+    fit_ahead(bench.fits(), bench.workers)  # rows that no model could learn from are refused here
     cards: dict[str, list[Scorecard]] = {}
     failures: dict[str, str] = {}
-    for place, model in enumerate(sorted(bench.models, key=lambda model: model == catalog.AUTO), 1):
-        label = f"[{place}/{len(bench.models)}] {model}"
+    for place, model in enumerate(sorted(bench.entrants, key=lambda model: model == catalog.AUTO), 1):
+        label = f"[{place}/{len(bench.entrants)}] {model}"
         try:
             if broken := [member for member in catalog.members([model]) if member in failures]:
                 raise StgraphError(f"its member {broken[0]} failed: {failures[broken[0]]}")

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from itertools import product, starmap
 from pathlib import Path
 
 import pandas as pd
@@ -9,15 +10,25 @@ import pandas as pd
 from stgraph.data.recording import Recording
 from stgraph.evaluation.folds import Fold
 from stgraph.evaluation.stress import stress_curves
+from stgraph.evaluation.workers import Workers
 from stgraph.forecasting.fitter import Fitter
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import Forecasts, backtest
 from stgraph.settings import Groups
+from stgraph.training.fitting import Fit
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A model under settings of its own."""
+
+    model: str
+    overrides: list[Groups]  # for each seed
 
 
 @dataclass(frozen=True)
 class Trial:
-    model: str
+    model: str  # or the name of a variant
     seed: int
     fold: Fold
 
@@ -32,10 +43,7 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Bench:
-    """What trials have in common. They may run in any order, here or on a copy in another process.
-
-    Those that share a bench or a `folder` fit a model that both need only once.
-    """
+    """What trials have in common. A fit that several of them need is made once."""
 
     recording: Recording
     models: list[str]
@@ -44,7 +52,13 @@ class Bench:
     overrides: Groups = field(default_factory=dict)
     stress: bool = False
     folder: Path | None = None
-    _fitters: dict[Fold, Fitter] = field(default_factory=dict, init=False, repr=False)
+    workers: Workers = 1
+    variants: dict[str, Variant] = field(default_factory=dict)  # of `models`, to be compared in their place
+    _fitters: dict[Fold, Fitter] = field(default_factory=dict, repr=False)
+
+    @property
+    def entrants(self) -> list[str]:
+        return list(self.variants or self.models)
 
     def fitter(self, fold: Fold) -> Fitter:
         if fold not in self._fitters:
@@ -52,8 +66,20 @@ class Bench:
             self._fitters[fold] = Fitter(seen, self.models, self.overrides, self.folder, fold.validation)
         return self._fitters[fold]
 
+    def fits(self) -> list[Fit]:
+        """The work behind every trial."""
+        trials = starmap(Trial, product(self.entrants, range(self.seeds), self.folds))
+        return [fit for trial in trials for fit in self._fitter_of(trial).fits(self._model_of(trial), trial.seed)]
+
+    def _model_of(self, trial: Trial) -> str:
+        return self.variants[trial.model].model if self.variants else trial.model
+
+    def _fitter_of(self, trial: Trial) -> Fitter:
+        fitter = self.fitter(trial.fold)
+        return fitter.varied(self.models, self.variants[trial.model].overrides[trial.seed]) if self.variants else fitter
+
     def run(self, trial: Trial) -> Outcome:
-        forecaster = self.fitter(trial.fold).fit(trial.model, trial.seed)
+        forecaster = self._fitter_of(trial).fit(self._model_of(trial), trial.seed)
         rows, started = trial.fold.tested_rows(self.recording), time.perf_counter()
         recorded = backtest(forecaster, rows, trial.fold.start)
         seconds = time.perf_counter() - started

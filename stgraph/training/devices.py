@@ -9,6 +9,7 @@ import torch
 from torch import distributed, nn
 
 from stgraph.errors import StgraphError
+from stgraph.progress import console
 
 T = TypeVar("T")
 
@@ -33,6 +34,7 @@ def team() -> tuple[int, int]:
             torch.cuda.set_device(pick_device("auto"))
         distributed.init_process_group()
         atexit.register(distributed.destroy_process_group)
+        console.quiet = distributed.get_rank() > 0
     return distributed.get_rank(), distributed.get_world_size()
 
 

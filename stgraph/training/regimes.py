@@ -20,13 +20,13 @@ class Regimes(nn.Module):
     """Memberships in the order of `NAMES`, from the last window alone.
 
     On every sensor at once fuzzy C-means collapses, and each membership is a third. So it sees three numbers: the
-    window's volatility, and its mean along the plant's two principal directions.
+    targets' volatility over the window, and the window's mean along the plant's two principal directions.
     """
 
     def __init__(self, graph: PlantGraph) -> None:
         super().__init__()
-        self.window = graph.window
-        self.usual_movement = nn.Buffer(torch.ones(graph.nodes))
+        self.window, self.targets = graph.window, graph.targets
+        self.usual_movement = nn.Buffer(torch.ones(len(graph.targets)))
         self.directions = nn.Buffer(torch.zeros(graph.nodes, DIRECTIONS))
         self.offset, self.scale = nn.Buffer(torch.zeros(1 + DIRECTIONS)), nn.Buffer(torch.ones(1 + DIRECTIONS))
         self.centres = nn.Buffer(torch.zeros(len(NAMES), 1 + DIRECTIONS))
@@ -52,9 +52,9 @@ class Regimes(nn.Module):
         self.centres = centres[centres[:, 0].argsort()].to(level)
         return self
 
-    def _outline(self, batch: GraphBatch) -> tuple[Float[Tensor, "batch node"], Float[Tensor, "batch node"]]:
+    def _outline(self, batch: GraphBatch) -> tuple[Float[Tensor, "batch node"], Float[Tensor, "batch target"]]:
         past = batch.past[:, -self.window :].clamp(-REACH, REACH)
-        return past.mean(dim=1), (past[:, 1:] - past[:, :-1]).abs().sum(dim=1)
+        return past.mean(dim=1), (past[:, 1:, self.targets] - past[:, :-1, self.targets]).abs().sum(dim=1)
 
     def _features(self, level: Tensor, movement: Tensor) -> Float[Tensor, "batch feature"]:
         volatility = (movement / self.usual_movement).clamp(max=REACH).mean(dim=1, keepdim=True)

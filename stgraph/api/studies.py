@@ -1,0 +1,65 @@
+"""Running a study from `experiments/`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stgraph import catalog
+from stgraph.api.job import Job, PlantLike
+from stgraph.errors import StgraphError
+from stgraph.experiment import load_experiment
+from stgraph.files import check_ours, work_folder
+from stgraph.settings import Overrides, as_words
+
+if TYPE_CHECKING:
+    from stgraph.api.study_result import StudyResult
+    from stgraph.data.reading import Data
+    from stgraph.data.recording import Recording
+    from stgraph.evaluation.folds import Time
+
+
+def run(
+    experiment: str | Path,
+    plant: PlantLike | None = None,
+    data: "Data | Recording | None" = None,
+    *,
+    test_from: "Time" = None,
+    workers: int | str = 1,
+    overrides: Overrides = (),
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> "StudyResult":
+    """Run a built-in experiment, or a file like one, on its simulated plant or on `plant` and `data`.
+
+    With `out` the result is saved there, and a call that was killed goes on where it stopped.
+    """
+    study, given = load_experiment(experiment, as_words(overrides))
+    own_simulation = plant is None and data is None
+    if (plant := plant or study.plant) is None:
+        raise StgraphError(f"{experiment} names no plant; give one with --plant")
+    # Studies share their sizes, which may therefore name models that this one leaves out.
+    groups = {"plant", "trainer", "model", *catalog.members(study.models)}
+    absent = catalog.files("baselines").keys() - groups
+    shared = [word for word in study.overrides if word.partition(".")[0] not in absent]
+    words = [*shared, *(study.simulation if own_simulation else []), *given]
+    job = Job.of(plant, words, study.models)
+    from stgraph.api.study_result import FILES, StudyResult
+    from stgraph.evaluation.folds import rolling_folds
+    from stgraph.evaluation.study import run_study
+    from stgraph.evaluation.trials import Bench
+    from stgraph.evaluation.tuning import with_words
+    from stgraph.evaluation.workers import check_workers
+    from stgraph.training.recipe import recipes
+
+    workers = check_workers(workers)
+    for variant in study.variants.values():  # a wrong name or setting need not wait for the data
+        recipes(catalog.members(study.models), with_words(job.overrides, variant.overrides, variant.model))
+    if out is not None:
+        check_ours(Path(out), overwrite, FILES)
+    recording = job.recording(data)
+    folds = rolling_folds(recording, test_from=test_from)
+    with work_folder(out) as folder:
+        bench = Bench(recording, study.models, folds, study.seeds, job.overrides, study.stress, folder, workers)
+        result = StudyResult(run_study(study, bench, [word.partition("=")[0] for word in words]), words)
+        if out is not None:
+            result.save(out, overwrite)
+    return result

@@ -1,0 +1,108 @@
+"""Searching for a model's best settings."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stgraph import catalog
+from stgraph.api.job import Job, PlantLike
+from stgraph.errors import StgraphError
+from stgraph.files import atomic, check_ours, work_folder, write_table
+from stgraph.settings import Overrides, as_words, parse_override, spell
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from stgraph.data.reading import Data
+    from stgraph.data.recording import Recording
+    from stgraph.evaluation.folds import Time
+
+FILES = TRIALS, BEST = "trials.csv", "overrides.txt"
+MAX_TRIALS = 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning:
+    trials: "pd.DataFrame"  # the best first; trial 0 has the settings that the search started from
+    overrides: list[str]  # for `train`: those that were fixed, and the best trial's
+
+    def __repr__(self) -> str:
+        shown = self.trials[["trial", "relative_mae", "overrides"]].head(5)
+        lines = [f"{trial:5}  {score:12.3f}  {words or '(untuned)'}" for trial, score, words in shown.itertuples(False)]
+        best, untuned = shown["relative_mae"].iloc[0], self.trials.set_index("trial")["relative_mae"][0]
+        verdict = f"The best of {len(self.trials)} scores {best:.3f} on validation rows, against {untuned:.3f} untuned."
+        return "\n".join(["trial  relative_mae  overrides", *lines, "", verdict])
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        check_ours(Path(folder), overwrite, FILES)
+        with atomic(Path(folder)) as draft:
+            write_table(self.trials, draft / TRIALS)
+            (draft / BEST).write_text(f"{shlex.join(self.overrides)}\n", encoding="utf-8")
+
+
+def tune(
+    plant: PlantLike,
+    data: "Data | Recording | None" = None,
+    model: str = "lagnet",
+    *,
+    trials: int = 16,
+    sampler: str = "sobol",
+    space: Iterable[str] | Mapping[str, str | Sequence[Any]] = (),
+    seed: int = 0,
+    validate_from: "Time" = None,
+    test_from: "Time" = None,
+    workers: int | str = 1,
+    overrides: Overrides = (),
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> Tuning:
+    """Try the model untuned and at `trials` points of a space, on the benchmark's training and validation rows.
+
+    `space` holds sweeps such as `gru.units=32,64`, and so may `overrides`; without any, the model's default space is
+    searched. With `out` the result is saved there, and a call that was killed goes on where it stopped.
+    """
+    if model == catalog.AUTO:
+        raise StgraphError(f"auto is a blend; tune one of its members: {', '.join(catalog.members([model]))}")
+    if not 0 < trials <= MAX_TRIALS:
+        raise StgraphError(f"ask for 1 to {MAX_TRIALS:,} trials, not {trials:,}")
+    words = as_words(overrides)
+    fixed = [word for word in words if not parse_override(word).is_sweep_override()]
+    job = Job.of(plant, fixed, [model])
+    from stgraph.evaluation.folds import rolling_folds
+    from stgraph.evaluation.space import draw, parse_space, setting_of
+    from stgraph.evaluation.tuning import Search, usual_space, with_words
+    from stgraph.evaluation.workers import check_workers, fit_ahead
+    from stgraph.forecasting.fitter import Fitter
+    from stgraph.training.recipe import recipes
+
+    workers, decided = check_workers(workers), [word.partition("=")[0] for word in fixed]
+    own = parse_space([*_sweeps(space), *(word for word in words if word not in fixed)])
+    if twice := [key for key in own if setting_of(key) in map(setting_of, decided)]:
+        raise StgraphError(f"{twice[0]} is both fixed and searched; leave one out")
+    for point in draw(own, sampler, trials, seed):  # a wrong name or value need not wait for the data
+        recipes([model], with_words(job.overrides, point, model))
+    if out is not None:
+        check_ours(Path(out), overwrite, FILES)
+    recording = job.recording(data)
+    (fold,) = rolling_folds(recording, 1, validate_from, test_from)
+    with work_folder(out) as folder:
+        fitter = Fitter(recording[: fold.start], [model], job.overrides, folder, fold.validation)
+        points = [[], *draw(own or usual_space(fitter, model, decided), sampler, trials, seed)]
+        search = Search.of(fitter, model, job.overrides, points, seed)
+        fit_ahead(search.fits, workers)
+        table = search.table().sort_values("relative_mae", kind="stable", ignore_index=True)
+        result = Tuning(table, fixed + points[table["trial"][0]])
+        if out is not None:
+            result.save(out, overwrite)
+    return result
+
+
+def _sweeps(space: Iterable[str] | Mapping[str, str | Sequence[Any]]) -> list[str]:
+    if not isinstance(space, Mapping):
+        return as_words(space)
+    return [
+        f"{key}={axis if isinstance(axis, str) else 'choice(' + ','.join(map(spell, axis)) + ')'}"
+        for key, axis in space.items()
+    ]
