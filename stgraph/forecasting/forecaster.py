@@ -27,8 +27,8 @@ class Forecaster:
     quantiles: dict[str, Table]  # of validation errors, for each control mode
     trained_on: tuple[pd.Timestamp, pd.Timestamp]
     regimes: Regimes
-    response: Response | None = None  # for a model that uses controls
     norms: Norms
+    response: Response | None = None  # for a model that uses controls
 
     @property
     def plant(self) -> Plant:

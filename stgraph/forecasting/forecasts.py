@@ -1,6 +1,7 @@
 """Forecasts with their intervals, from every origin or from the last row."""
 
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -72,15 +73,24 @@ def forecast(
         raise StgraphError(
             f"no target has a reading since {history.times[history.run_start[-1]]}; nothing to start from"
         )
-    latest = _replay(forecaster, windows, origin, "held" if plans is None else "recorded", level)
+    response = forecaster.response
+    steered = response is not None and response.closed_loop
+    latest = _replay(forecaster, windows, origin, "held" if plans is None and not steered else "planned", level)
     if plans is None:
-        return [latest]
-    return [replace(latest, forecast=values[None]) for values in forecaster.predict(history, plans)]
+        plans = np.full((1, history.plant.horizon, len(windows.controls)), np.nan)
+    radius = latest.radius.repeat(len(plans), axis=0)
+    if response and steered:
+        graph = forecaster.graph
+        offsets = windows.planned.new_tensor(graph.scaler.standardise(plans, graph.controls)) - windows.planned[-1]
+        doubt = response.doubt_of(offsets.nan_to_num())[:, : graph.horizon].cpu().numpy()
+        radius = np.hypot(radius, NormalDist().inv_cdf(0.5 + level / 2) * doubt * graph.scaler.spread[graph.targets])
+    predicted = zip(forecaster.predict(history, plans), radius, strict=True)
+    return [replace(latest, forecast=values[None], radius=reach[None]) for values, reach in predicted]
 
 
 def _replay(forecaster: Forecaster, windows: Windows, wanted: Rows, controls: str, level: float) -> Forecasts:
     if controls not in forecaster.quantiles:
-        raise StgraphError(f"controls are 'recorded' or 'held', not {controls!r}")
+        raise StgraphError(f"controls are 'recorded', 'held' or 'planned', not {controls!r}")
     if not LEVELS[0] <= level <= LEVELS[-1]:
         raise StgraphError(f"an interval's level lies from {LEVELS[0]} to {LEVELS[-1]}, not {level}")
     recording = windows.recording
@@ -90,7 +100,8 @@ def _replay(forecaster: Forecaster, windows: Windows, wanted: Rows, controls: st
     unseen[recording.row_at(first) : recording.row_at(last)] = False
     earlier = np.flatnonzero((unseen & recording.mask[:, windows.targets].any(axis=1))[: wanted[0]])[-WARM_UP:]
     origins = np.concatenate([earlier, wanted])
-    predicted, actual = forecaster.predict_at(windows, origins, controls == "held"), actuals(recording, origins)
+    predicted = forecaster.predict_at(windows, origins, controls == "held", controls == "planned")
+    actual = actuals(recording, origins)
     errors = np.where(unseen[origins, None, None], predicted - actual, np.nan)
     radius = radii(forecaster.quantiles[controls], level, recording, origins, errors)
     return Forecasts(recording, origins, predicted, actual, windows.last[origins, None], radius)[len(earlier) :]

@@ -16,6 +16,7 @@ from stgraph.errors import StgraphError
 from stgraph.files import atomic, check_free
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.norms import Norms
+from stgraph.forecasting.response import Response
 from stgraph.models.registry import model_class
 from stgraph.plant.binding import bind
 from stgraph.plant.description import PlantFile
@@ -42,6 +43,8 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
         "norms": {name: torch.tensor(array) for name, array in forecaster.norms.arrays().items()},
         "regimes": forecaster.regimes.state_dict(),
     } | {f"member{n}": member.model.state_dict() for n, member in enumerate(forecaster.members)}
+    if forecaster.response:
+        groups["response"] = forecaster.response.state_dict()
     description = {
         "format": FORMAT,
         "name": forecaster.name,
@@ -98,4 +101,8 @@ def _rebuild(description: dict, groups: dict, device: torch.device) -> Forecaste
     regimes = Regimes(graph).to(device)
     regimes.load_state_dict(groups["regimes"])
     norms = Norms.from_arrays({name: tensor.numpy() for name, tensor in groups["norms"].items()})
-    return Forecaster(description["name"], graph, members, arrays["weights"], quantiles, (first, last), regimes, norms)
+    if response := Response(graph).to(device) if "response" in groups else None:
+        response.load_state_dict(groups["response"])
+    return Forecaster(
+        description["name"], graph, members, arrays["weights"], quantiles, (first, last), regimes, norms, response
+    )

@@ -1,0 +1,95 @@
+"""The moves that best bring a linear forecast into its bands."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from stgraph.control.goals import Goal
+from stgraph.control.levers import Lever
+from stgraph.data.recording import Table
+
+CAUTION = 0.3
+MARGIN = 0.1  # the least share of a band's half-width that is kept clear
+END_WEIGHT = 5.0  # of the plan's last step and of the last one after it
+
+
+@dataclass(frozen=True, eq=False)
+class Aim:
+    """The bands (reach, goal), narrowed by the forecast's likely error. One that this closes leaves its middle."""
+
+    low: Table
+    high: Table
+    weight: Table
+
+    @classmethod
+    def of(cls, goals: list[Goal], error: Table) -> Self:
+        low, high = np.array([(goal.low, goal.high) for goal in goals]).T
+        half = (high - low) / 2
+        margin = np.clip(error, np.where(np.isfinite(half), MARGIN * half, 0), half)
+        weight = np.ones_like(error)
+        weight[[len(error) // 2 - 1, -1]] = END_WEIGHT
+        return cls(
+            low + margin,
+            high - margin,
+            weight / np.where(np.isfinite(half), np.maximum(half, error[-1]), error[-1]) ** 2,
+        )
+
+    def miss(self, course: Table) -> Table:
+        return course - course.clip(self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Squared misses plus squared moves. A move counts as `caution` times the miss that it could mend."""
+
+    aim: Aim
+    levers: list[Lever]
+    present: Table
+    gains: Table  # (step, lever, reach, goal): what a move of one unit at that step adds to the forecast
+    caution: float = CAUTION
+
+    @property
+    def units(self) -> Table:
+        return np.array([lever.max_change for lever in self.levers])
+
+    @property
+    def strength(self) -> float:
+        """The weighted square of the most that one full move does."""
+        effects = self.gains[0] * self.units[:, None, None]
+        return float((effects**2 * self.aim.weight.min(axis=0)).sum(axis=-1).max()) + 1e-12
+
+    def moves(self, settings: Table) -> Table:
+        return np.diff(settings, axis=0, prepend=self.present[None])
+
+    def cost(self, settings: Table, course: Table) -> float:
+        missed = (self.aim.weight * self.aim.miss(course) ** 2).sum() / self.strength
+        return float(missed + self.caution * np.square(self.moves(settings) / self.units).sum())
+
+    def solve(self, held: Table, sums: "list[tuple[Table, float, float]] | None" = None) -> Table:
+        """Settings (step, lever), given the forecast without moves.
+
+        Each of `sums` bounds a weighted sum of the levers' offsets from the present, at every step.
+        """
+        steps, units, weight = len(self.gains), self.units, self.aim.weight / self.strength
+        gains = (self.gains * units[:, None, None]).reshape(steps * len(units), -1)
+
+        def cost(moves: Table) -> tuple[float, Table]:
+            miss = self.aim.miss(held + (moves @ gains).reshape(held.shape))
+            slope = gains @ (weight * miss).ravel() + self.caution * moves
+            return ((weight * miss**2).sum() + self.caution * moves @ moves) / (2 * steps), slope / steps
+
+        bounded = list(sums or [])
+        for lever, now, alone in zip(self.levers, self.present, np.diag(1 / units), strict=True):
+            low, high = lever.bounds(now, steps)
+            bounded.append((alone, (low - now) / lever.max_change, (high - now) / lever.max_change))
+        so_far = np.vstack([np.kron(np.tri(steps), shares * units) for shares, _, _ in bounded])
+        low, high = (np.concatenate([np.broadcast_to(each[end], steps) for each in bounded]) for end in (1, 2))
+        matrix, limit = np.vstack([so_far, -so_far]), np.concatenate([low, -high])
+        within = {"type": "ineq", "fun": lambda moves: matrix @ moves - limit, "jac": lambda _: matrix}
+        start = np.zeros(len(gains))
+        found = minimize(
+            cost, start, jac=True, method="SLSQP", bounds=[(-1, 1)] * len(start), constraints=within, tol=1e-8
+        )
+        return self.present + (found.x.reshape(steps, -1) * units).cumsum(axis=0)

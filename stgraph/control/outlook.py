@@ -1,0 +1,58 @@
+"""What the goals' sensors will do from one row on, under any settings of the levers."""
+
+import numpy as np
+import torch
+
+from stgraph.control.advice import Refusal
+from stgraph.control.goals import Goal
+from stgraph.data.derived import with_derived_controls
+from stgraph.data.recording import Recording, Table
+from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.response import Response
+
+HISTORY = 1000  # rows kept before the model's own, for the cleaning rules and for rare readings
+
+
+class Outlook:
+    def __init__(
+        self, forecaster: Forecaster, response: Response, history: Recording, goals: list[Goal], controls: list[str]
+    ) -> None:
+        self.forecaster, self.response, plant = forecaster, response, forecaster.plant
+        self.history = history[-(forecaster.lookback + HISTORY) :]
+        if history.stopped[-1]:
+            raise Refusal(f"the plant is stopped at {history.times[-1]}, and the model knows it only as it runs")
+        self.targets = [plant.targets.index(goal.sensor) for goal in goals]
+        self.controls = [plant.controls.index(name) for name in controls]
+        self.present = np.array([self._latest(name) for name in controls])
+        for goal in goals:
+            self._latest(goal.sensor)
+        windows = forecaster.windows(self.history)
+        self.batch = windows.batch(torch.tensor([len(self.history) - 1], device=windows.device), forecaster.lookback)
+
+    def _latest(self, sensor: str) -> float:
+        history, plant = self.history, self.history.plant
+        start = max(history.run_start[-1], len(history) - plant.window)
+        values = history.values[start:, plant.position[sensor]]
+        if np.isnan(values).all():
+            raise Refusal(f"{sensor} has had no reading from {history.times[start]} on")
+        return float(values[~np.isnan(values)][-1])
+
+    def plans(self, settings: Table) -> Table:
+        """Settings (plan, horizon, lever) as plans for every control."""
+        plans = np.full((*settings.shape[:2], len(self.history.plant.controls)), np.nan)
+        plans[..., self.controls] = settings
+        return with_derived_controls(plans, self.history)
+
+    def __call__(self, settings: Table) -> Table:
+        """Forecasts (plan, reach, goal). The linear response carries them on from where each target's horizon ends."""
+        graph, plans = self.forecaster.graph, self.plans(settings)
+        forecast = self.forecaster.predict(self.history, plans)[..., self.targets]
+        offsets = self.batch.past.new_tensor(graph.scaler.standardise(plans, graph.controls))
+        offsets = (offsets - self.batch.past[:, -1:, graph.controls]).nan_to_num()
+        linear = (self.response.drift(self.batch) + self.response.effect(offsets)).cpu().numpy()
+        course = (linear * graph.scaler.spread[graph.targets])[..., self.targets]
+        for goal, target in enumerate(self.targets):
+            end = graph.plant.horizons[graph.plant.targets[target]]
+            course[:, end:, goal] += (forecast - course[:, : graph.horizon])[:, end - 1, goal, None]
+            course[:, :end, goal] = forecast[:, :end, goal]
+        return course

@@ -1,0 +1,92 @@
+"""The linear policy of "Predictive control of blast furnace temperature in steelmaking with hybrid depth-infused quantum
+neural networks", trained by gradient through a frozen forecaster."""
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from stgraph.control.advice import Refusal
+from stgraph.control.goals import Goal
+from stgraph.control.levers import Lever
+from stgraph.data.batch import GraphBatch
+from stgraph.data.recording import Recording, Table
+from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.response import FEATURE_LIMIT, Response
+
+MIN_WINDOWS, MAX_WINDOWS = 100, 4000
+STEPS, BATCH = 1500, 128
+LEARNING_RATE = 0.1  # divided by the root of the number of features
+SMOOTHNESS = 0.1
+
+
+class LinearPolicy(nn.Module):
+    """Reads the window shifted onto the forecast for the first half of the horizon, and sets the levers over that half.
+
+    It is trained on the L1 distance from the goals in the second half, plus a penalty outside the levers' limits.
+    """
+
+    def __init__(self, forecaster: Forecaster, response: Response, goals: list[Goal], levers: list[Lever]) -> None:
+        super().__init__()
+        self.forecaster, self.effect, self.goals, self.levers = forecaster, response.effect, goals, levers
+        graph, plant = forecaster.graph, forecaster.plant
+        self.steps = max(graph.horizon // 2, 1)
+        self.targets = [plant.targets.index(goal.sensor) for goal in goals]
+        self.controls = [plant.controls.index(lever.name) for lever in levers]
+        self.sensors = plant.indices([lever.name for lever in levers])
+        features = 1 + graph.window * graph.nodes + self.steps * len(graph.targets)
+        self.weights = nn.Parameter(torch.zeros(features, self.steps, len(levers), device=forecaster.device))
+
+    def read(self, batch: GraphBatch) -> tuple[Float[Tensor, "batch feature"], Float[Tensor, "batch horizon target"]]:
+        """The features, and the forecast that they hold, of a batch whose controls are held."""
+        graph = self.forecaster.graph
+        change = self.forecaster.what_if(batch) / graph.scaler.spread[graph.targets].clip(1e-12)
+        held = batch.past[:, -1:, graph.targets] + batch.past.new_tensor(change)
+        parts = (
+            torch.ones_like(held[:, 0, :1]),
+            batch.past[:, -graph.window :].flatten(1),
+            held[:, : self.steps].flatten(1),
+        )
+        return torch.cat(parts, dim=1).clamp(-FEATURE_LIMIT, FEATURE_LIMIT), held
+
+    def forward(self, features: Float[Tensor, "batch feature"]) -> Float[Tensor, "batch step lever"]:
+        """Offsets from the present settings, in standard units."""
+        return torch.tensordot(features, self.weights, dims=1)
+
+    def fit(self, history: Recording) -> None:
+        graph, examples = self.forecaster.graph, self.forecaster.windows(history).examples().thinned(MAX_WINDOWS)
+        if len(examples) < MIN_WINDOWS:
+            raise Refusal(
+                f"the policy learns from the data given, which has {len(examples)} windows; it needs {MIN_WINDOWS}"
+            )
+        read = [self.read(batch) for batch in examples.batches(self.forecaster.lookback, hold_controls=True)]
+        features, held = (torch.cat(parts) for parts in zip(*read, strict=True))
+        present = examples.windows.values[examples.origins][:, None, self.sensors]
+
+        bands = np.array([(goal.low, goal.high) for goal in self.goals]).T
+        bands = np.where(np.isfinite(bands).all(axis=0), bands.sum(axis=0) / 2, bands)
+        goal = held.new_tensor(graph.scaler.standardise(bands, [graph.targets[n] for n in self.targets]))
+        limits = np.array([np.clip(lever.familiar, *lever.allowed) for lever in self.levers]).T
+        limit = held.new_tensor(graph.scaler.standardise(limits, self.sensors))
+        place = torch.eye(len(graph.controls), device=held.device)[self.controls]
+        scored = slice(graph.horizon // 2, graph.horizon)
+
+        rate = LEARNING_RATE / len(self.weights) ** 0.5
+        optimiser, draws = torch.optim.Adam([self.weights], rate), torch.Generator().manual_seed(0)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, STEPS)
+        for rows in torch.randint(len(features), (STEPS, BATCH), generator=draws):
+            offsets = self(features[rows])
+            course = (held[rows, scored] + self.effect(offsets @ place)[:, scored])[..., self.targets]
+            settings = present[rows] + offsets
+            loss = (course - course.clamp(*goal)).abs().mean() + (settings - settings.clamp(*limit)).abs().mean()
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            schedule.step()
+
+    @torch.no_grad()
+    def settings(self, batch: GraphBatch, present: Table) -> Table:
+        """In plant units, (horizon, lever); the last one that the policy gives stays."""
+        graph = self.forecaster.graph
+        offsets = self(self.read(batch)[0])[0].cpu().numpy() * graph.scaler.spread[self.sensors]
+        return present + np.pad(offsets, ((0, graph.horizon - self.steps), (0, 0)), "edge")
