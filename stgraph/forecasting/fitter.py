@@ -70,9 +70,11 @@ class Fitter:
         split, (actual, last) = fits[0].split, validation_truth(fits[0].split)
         graph, times = split.graph, split.recording.times
         spread = graph.scaler.spread[graph.targets]
-        weights = (
-            blend_weights(forecasts["recorded"], actual, last) if name == catalog.AUTO else np.ones((1, len(spread)))
-        )
+        weights = np.ones((1, len(spread)))
+        if name == catalog.AUTO:
+            weights = blend_weights(
+                forecasts["recorded"], actual, last, catalog.entry("baselines/suites", name)["trust"]
+            )
         changes = {mode: (weights[:, None, None] * (forecasts[mode] - last)).sum(axis=0) for mode in CONTROL_MODES}
         errors = {mode: last + change - actual for mode, change in changes.items()}
         errors["planned"], response = errors["recorded"], None
@@ -83,9 +85,9 @@ class Fitter:
             if response.closed_loop:
                 errors["planned"] = steered
         quantiles = {mode: error_quantiles(each * spread, fallback=spread) for mode, each in errors.items()}
-        if split not in self._norms:
-            self._norms[split] = Norms.fit(split.recording, graph)
+        if self.split not in self._norms:  # of every sensor, also those that this model leaves out
+            self._norms[self.split] = Norms.fit(self.split.recording, self.split.graph)
         span = (times[0], times[-1])
         return Forecaster(
-            name, graph, list(members), weights, quantiles, span, split.regimes, self._norms[split], response
+            name, graph, list(members), weights, quantiles, span, split.regimes, self._norms[self.split], response
         )
