@@ -68,7 +68,7 @@ class PlantFile(Section):
         try:
             plant = cls.model_validate(content)
         except ValidationError as error:
-            raise document.error(*_explain(error)) from None
+            raise document.error(*explain(error)) from None
         plant._document = document
         return plant
 
@@ -88,7 +88,7 @@ class PlantFile(Section):
         return self._document.error(at, message)
 
 
-def _explain(error: ValidationError) -> tuple[Location, str]:
+def explain(error: ValidationError) -> tuple[Location, str]:
     first = error.errors()[0]
     at, cause = tuple(first["loc"]), first.get("ctx", {}).get("error")
     key = next((part for part in reversed(at) if isinstance(part, str)), "")

@@ -64,6 +64,11 @@ class Plant:
         """The sensors that are read from the data."""
         return [sensor for sensor in self.sensors if sensor not in self.derived and sensor != ELAPSED]
 
+    def tags_for(self, sensors: list[str]) -> list[str]:
+        """These sensors, with the derived ones replaced by what they are computed from."""
+        needs = (self.tags_for(self.derived[name].inputs) if name in self.derived else [name] for name in sensors)
+        return list(dict.fromkeys(name for names in needs for name in names))
+
     @cached_property
     def late(self) -> set[str]:
         """The sensors that are known only some time after they were sampled."""
