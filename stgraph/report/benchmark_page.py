@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from stgraph.evaluation.results import LAST, Results, one_line
 from stgraph.evaluation.verdict import Verdict
@@ -16,6 +17,7 @@ from stgraph.report.figures import duration
 from stgraph.report.graphs import Picture, graph_figures
 from stgraph.report.page import write_page
 from stgraph.report.plant_drawing import draw_plant
+from stgraph.report.regimes import regime_plot
 
 PLOTTED_TARGETS = 6
 
@@ -45,12 +47,21 @@ def write_benchmark_page(results: Results, verdict: Verdict, path: Path) -> None
         by_step=charts.errors_by_step(results.by_step, plant),
         forecasts=charts.forecast_plots(card.excerpt, _best_to_worst(sensors)),
         stress=None if results.stress is None else charts.stress_curves(results.stress),
+        regimes=_regimes(results),
         drawing=draw_plant(plant, card.forecasters[-1].graph.links),
         prior=prior,
         graphs=graphs,
         periods=_periods(results),
         rows=len(recording),
     )
+
+
+def _regimes(results: Results) -> Figure | None:
+    """Shown if any model was trained with them."""
+    for forecaster in (cards[0].forecasters[-1] for cards in results.cards.values()):
+        if any(member.recipe.trainer.regimes != "none" for member in forecaster.members):
+            return regime_plot(forecaster.regimes.over_time(forecaster.windows(results.recording)))
+    return None
 
 
 def _best_to_worst(sensors: pd.DataFrame) -> list[str]:
