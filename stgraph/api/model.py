@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
+from stgraph.api.graphing import learned_graph
 from stgraph.data.reading import Data, read
 from stgraph.data.recording import Recording
 from stgraph.forecasting import forecasts, storage
@@ -63,6 +65,10 @@ class TrainedModel:
     def regimes(self, data: Data | Recording) -> pd.DataFrame:
         """For each row, the `regime` and its memberships: `stable`, `transitional` and `unstable`."""
         return self.forecaster.regimes.over_time(self.forecaster.windows(self.read(data)))
+
+    def graph(self, data: Data | Recording, out: str | Path | None = None, overwrite: bool = False) -> nx.DiGraph:
+        """What drives what, with the columns of `edges.csv` on each edge. `out` gets the tables, pictures and page."""
+        return learned_graph(self.forecaster, self.read(data), None if out is None else Path(out), overwrite)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         storage.save(self.forecaster, Path(folder), overwrite)

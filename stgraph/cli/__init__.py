@@ -22,6 +22,7 @@ for command in (
     models.train,
     models.backtest,
     models.forecast,
+    models.graph,
     studies.tune,
     studies.run,
 ):

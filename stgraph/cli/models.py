@@ -61,3 +61,11 @@ def forecast(
     plans = None if not plan else plan[0] if len(plan) == 1 else {str(path): path for path in plan}
     write_table(stgraph.load(model).forecast(data, plans, level), out)
     print(f"Wrote {out}")
+
+
+def graph(
+    model: options.ModelArgument, data: options.Data, out: options.OutFolder, overwrite: options.Overwrite = False
+) -> None:
+    """Show what drives what, with lags and signs, beside what the plant file says."""
+    stgraph.load(model).graph(data, out, overwrite)
+    print(f"Wrote {out}; open {out / 'report.html'}")

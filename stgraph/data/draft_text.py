@@ -1,14 +1,11 @@
 """A draft as the text of a commented plant file."""
 
-import re
 from collections.abc import Iterator
-from typing import Any
-
-import yaml
 
 from stgraph.data.draft import Draft
 from stgraph.plant.fields import format_duration
 from stgraph.plant.names import printable
+from stgraph.plant.writing import flow
 
 WIDTH = 110
 
@@ -21,7 +18,7 @@ def draft_text(draft: Draft, name: str) -> str:
 def _clock(draft: Draft, name: str) -> Iterator[str]:
     survey, (window, horizon) = draft.survey, draft.spans
     yield f"# A draft from {len(survey.table):,} rows. It runs as it is; correct its guesses, then run `stgraph check`."
-    yield f"name: {_flow(name)}"
+    yield f"name: {flow(name)}"
     step = format_duration(survey.step)
     if survey.irregular:
         yield f"step: event  # rows come at uneven times, usually {step} apart; each is one step"
@@ -37,7 +34,7 @@ def _roles(draft: Draft) -> Iterator[str]:
     yield "# Sensors by place, guessed from how the tags start. A column that is not named is ignored; * matches."
     yield "stages:"
     for stage, tags in draft.stages.items():
-        yield from _listed(f"  {_flow(stage)}", tags)
+        yield from _listed(f"  {flow(stage)}", tags)
     if draft.set_aside:
         yield "# Set aside:"
         yield from (printable(f"#   {tag} {reason}") for tag, reason in draft.set_aside.items())
@@ -59,7 +56,7 @@ def _edges(draft: Draft) -> Iterator[str]:
     if source is not None:
         yield "# What acts on what, between sensors or whole stages. Give the lag where you know it, such as 4min."
         yield "# edges:"
-        yield f"#   - {_flow({'from': source, 'to': target, 'lag': 'unknown'})}"
+        yield f"#   - {flow({'from': source, 'to': target, 'lag': 'unknown'})}"
 
 
 def _sensors(draft: Draft) -> Iterator[str]:
@@ -68,43 +65,30 @@ def _sensors(draft: Draft) -> Iterator[str]:
     yield "sensors:" if details else "# sensors:"
     for tag, detail in details.items():
         lab = "  # if it comes from a lab, add its delay" if detail.keys() & {"held", "fill"} else ""
-        yield f"  {_flow(tag)}: {_flow(detail)}{lab}"
+        yield f"  {flow(tag)}: {flow(detail)}{lab}"
     if not details:
-        yield f"#   {_flow(draft.targets[0])}: {{hampel: 5}}"
+        yield f"#   {flow(draft.targets[0])}: {{hampel: 5}}"
 
 
 def _stopped(draft: Draft) -> Iterator[str]:
     if draft.stoppage:
         tag, level = draft.stoppage
         yield "# If this tag is low or blank when the plant stands still, leave those rows and the restart out:"
-        yield f"# stopped: {_flow({'when': tag, 'below': level, 'restart': draft.spans[1]})}"
+        yield f"# stopped: {flow({'when': tag, 'below': level, 'restart': draft.spans[1]})}"
 
 
 def _data(draft: Draft) -> Iterator[str]:
     if draft.survey.settings:
         yield "# How the files are read."
         yield "data:"
-        yield from (f"  {key}: {_flow(value)}" for key, value in draft.survey.settings.items())
+        yield from (f"  {key}: {flow(value)}" for key, value in draft.survey.settings.items())
 
 
 def _listed(key: str, names: list[str]) -> Iterator[str]:
     line = f"{key}: ["
-    for place, name in enumerate(map(_flow, names)):
+    for place, name in enumerate(map(flow, names)):
         if place and len(line) + len(name) > WIDTH:
             yield line.rstrip()
             line = "    "
         line += f"{name}, "
     yield line.removesuffix(", ") + "]"
-
-
-def _flow(value: Any) -> str:
-    """YAML on one line. Text is quoted unless it can only be a name."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_flow, value))}]"
-    if not isinstance(value, str):
-        return str(value).lower() if isinstance(value, bool) else f"{value:.12g}"
-    if re.fullmatch(r"\w([\w./ -]*\w)?", value) and value != "null":
-        return value
-    return yaml.dump(value, default_style='"', allow_unicode=True, width=2**31).strip()

@@ -10,7 +10,7 @@ from stgraph.data.recording import Recording, Rows, Table
 from stgraph.data.windows import Windows, actuals, steps_ahead
 from stgraph.errors import StgraphError
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.forecasting.intervals import LEVELS, WARM_UP, radii
+from stgraph.forecasting.intervals import WARM_UP, check_level, radii
 
 LEVEL = 0.9
 
@@ -91,8 +91,7 @@ def forecast(
 def _replay(forecaster: Forecaster, windows: Windows, wanted: Rows, controls: str, level: float) -> Forecasts:
     if controls not in forecaster.quantiles:
         raise StgraphError(f"controls are 'recorded', 'held' or 'planned', not {controls!r}")
-    if not LEVELS[0] <= level <= LEVELS[-1]:
-        raise StgraphError(f"an interval's level lies from {LEVELS[0]} to {LEVELS[-1]}, not {level}")
+    check_level(level)
     recording = windows.recording
     # Errors on rows that the model learned from are too small to say how wide an interval should be.
     unseen = np.ones(len(recording), bool)
@@ -102,6 +101,5 @@ def _replay(forecaster: Forecaster, windows: Windows, wanted: Rows, controls: st
     origins = np.concatenate([earlier, wanted])
     predicted = forecaster.predict_at(windows, origins, controls == "held", controls == "planned")
     actual = actuals(recording, origins)
-    errors = np.where(unseen[origins, None, None], predicted - actual, np.nan)
-    radius = radii(forecaster.quantiles[controls], level, recording, origins, errors)
+    radius = radii(forecaster.quantiles[controls], level, recording, origins, predicted, unseen)
     return Forecasts(recording, origins, predicted, actual, windows.last[origins, None], radius)[len(earlier) :]

@@ -1,14 +1,19 @@
 """Conformal intervals by sensor and step, which widen and narrow as errors become known."""
 
 import warnings
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stgraph.data.recording import Recording, Rows, Table
 from stgraph.data.windows import steps_ahead
+from stgraph.errors import StgraphError
+from stgraph.plant.plant import Plant
 
 LEVELS = np.linspace(0.01, 0.99, 99)
-ADAPTATION_RATE = 0.1
+OWN_RATE, SHARED_RATE = 0.03, 0.15
+LONGEST_WAIT = 1024  # rows for which a forecast is kept until its late measurement arrives
 MAX_LOG_FACTOR = 5.0
 WARM_UP = 1000  # earlier origins replayed so that the first interval has already adapted
 
@@ -24,34 +29,71 @@ def error_quantiles(errors: Table, fallback: Table) -> Table:
     return np.where(np.isnan(quantiles), fallback, np.maximum(quantiles, 1e-3 * fallback))
 
 
-def radii(quantiles: Table, level: float, recording: Recording, origins: Rows, errors: Table) -> Table:
-    """Half-widths (origin, horizon, target). `errors` are NaN where they must not count.
+def check_level(level: float) -> None:
+    if not LEVELS[0] <= level <= LEVELS[-1]:
+        raise StgraphError(f"an interval's level lies from {LEVELS[0]} to {LEVELS[-1]}, not {level}")
 
-    Each radius starts at its validation quantile. A miss multiplies it and a hit shrinks it, in the proportion that
-    balances at `level`, from the row at which that measurement became known.
+
+class IntervalTracker:
+    """Half-widths (horizon, target) for a stream of forecasts. It sees one row at a time, so it cannot look ahead.
+
+    Each starts at its validation quantile. A miss widens it and a hit narrows it, in the proportion that balances at
+    `level`. The steps of a target also move together, led by the early ones, whose errors are known soonest.
     """
-    plant = recording.plant
-    steps, targets = steps_ahead(plant), plant.indices(plant.targets)
-    start = np.apply_along_axis(lambda column: np.interp(level, LEVELS, column), 0, quantiles)
-    rate = ADAPTATION_RATE / np.sqrt(steps.clip(1))
 
-    rows = np.arange(origins[0], origins[-1] + 1)
-    span = slice(rows[0], rows[-1] + 1)
-    newest = np.where(np.isnan(recording.values[span, targets]), -1, rows[:, None] - recording.age[span, targets])
-    newest = np.maximum.accumulate(newest, axis=0)
-    arrived = np.where(np.diff(newest, axis=0, prepend=-1) > 0, newest, -1)
+    def __init__(self, plant: Plant, quantiles: Table, level: float) -> None:
+        check_level(level)
+        self.level, self.steps = level, steps_ahead(plant)
+        self.start = np.apply_along_axis(lambda column: np.interp(level, LEVELS, column), 0, quantiles)
+        lead = (self.steps >= 0) / self.steps.clip(1)
+        self.lead, self.outputs = lead / lead.sum(axis=0), tuple(np.indices(self.steps.shape))
+        self.log_factor = np.zeros_like(self.start)
+        depth = plant.horizon + (LONGEST_WAIT if plant.late else 1)
+        self.issued = np.full((2, depth, *self.start.shape), np.nan)  # a ring of forecasts, and one of their radii
+        self.row, self.run, self.run_start = -1, None, 0
+        self.newest = np.full(len(plant.targets), -1)
 
-    # The extra, last place stands for "no forecast from that row".
-    place = np.full(len(recording) + 1, len(origins))
-    place[origins] = np.arange(len(origins))
-    surprise = np.zeros((len(origins) + 1, *start.shape))
-    radius = np.empty_like(surprise[:-1])
-    outputs, sizes = tuple(np.indices(start.shape)), abs(errors)
-    factor = np.zeros_like(start)
-    for row, sampled in zip(rows, arrived, strict=True):
-        made_at = place[np.maximum(sampled - steps, -1).clip(max=row)]
-        factor = (factor + rate * surprise[(made_at, *outputs)]).clip(-MAX_LOG_FACTOR, MAX_LOG_FACTOR)
-        if (here := place[row]) < len(origins):
-            radius[here] = start * np.exp(factor)
-            surprise[here] = np.where(np.isnan(sizes[here]), 0, (sizes[here] > radius[here]) - (1 - level))
-    return radius
+    def advance(self, values: Table, age: Rows, run: Any = 0) -> Table:
+        """Take the next row's targets as they are known, and give the radii for a forecast made there."""
+        self.row += 1
+        if run != self.run:
+            self.run, self.run_start = run, self.row
+        depth, sampled = self.issued.shape[1], self.row - age
+        self.issued[:, self.row % depth] = np.nan
+        arrived = np.isfinite(values) & (sampled > self.newest)
+        self.newest = np.where(arrived, sampled, self.newest)
+
+        made_at = sampled - self.steps
+        forecast, radius = self.issued[(slice(None), made_at % depth, *self.outputs)]
+        due = arrived & (self.steps >= 0) & (made_at >= max(self.run_start, self.row - depth + 1)) & (radius > 0)
+        surprise = np.where(due, (abs(forecast - values) > radius) - (1 - self.level), 0)
+        self.log_factor += OWN_RATE * surprise + SHARED_RATE * (self.lead * surprise).sum(axis=0)
+        self.log_factor.clip(-MAX_LOG_FACTOR, MAX_LOG_FACTOR, out=self.log_factor)
+        return self.radius
+
+    @property
+    def radius(self) -> Table:
+        return self.start * np.exp(self.log_factor)
+
+    def issue(self, forecast: Table) -> None:
+        """Remember the present row's forecast, to learn from when its measurements arrive."""
+        self.issued[:, self.row % self.issued.shape[1]] = forecast, self.radius
+
+
+def radii(
+    quantiles: Table, level: float, recording: Recording, origins: Rows, forecasts: Table, counts: NDArray[np.bool_]
+) -> Table:
+    """Half-widths (origin, horizon, target), adapting to the forecasts made at the rows where `counts` holds."""
+    tracker, targets = (
+        IntervalTracker(recording.plant, quantiles, level),
+        recording.plant.indices(recording.plant.targets),
+    )
+    result, place = np.empty_like(forecasts), 0
+    for row in range(origins[0], origins[-1] + 1):
+        radius = tracker.advance(recording.values[row, targets], recording.age[row, targets], recording.run[row])
+        if row == origins[place]:
+            result[place] = radius
+            if counts[row]:
+                tracker.issue(forecasts[place])
+            place += 1
+    return result

@@ -68,6 +68,15 @@ class LagNet(Model):
         linear, network = self.paths(batch)
         return self.last(batch) + linear + self.network_share * (network - linear)
 
+    def delays(self) -> dict[tuple[int, int], float]:
+        return dict(zip(self.upstream.ends, self.lags.tolist(), strict=True))
+
+    def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
+        weights = self.network.arrive.unflatten(1, (self.upstream.count, -1)).norm(dim=(2, 3))
+        matrix = weights.new_zeros(self.graph.nodes, self.graph.nodes)
+        matrix[tuple(zip(*self.upstream.ends, strict=True))] = (weights / weights.sum(dim=1, keepdim=True)).flatten()
+        return {"routes": matrix.fill_diagonal_(0)}
+
     def solve(self, training: Examples, validation: Examples | None) -> None:
         self.linear.solve(training, self.upstream)
         if validation:
@@ -77,7 +86,8 @@ class LagNet(Model):
     def settle(self, validation: Examples) -> None:
         self.eval()
         changes = torch.cat([self.paths(batch) for batch in validation.batches(self.lookback)], dim=1)
-        self.network_share = stack_weights(changes - (validation.labels - validation.last), pooling=0.5)[1]
+        errors = changes - (validation.labels - validation.last)
+        self.network_share = stack_weights(errors, tolerance=0.01, pooling=0.5)[1]
 
 
 class Network(nn.Module):

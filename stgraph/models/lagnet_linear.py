@@ -128,7 +128,7 @@ class LinearPath(nn.Module):
             torch.stack([*(solution.held_out for solution in solutions), torch.zeros_like(problem.labels)])
             - problem.labels
         )
-        shares = stack_weights((errors * problem.importance[:, None])[..., None])[:-1, 0]
+        shares = stack_weights((errors * problem.importance[:, None])[..., None], tolerance=0.002)[:-1, 0]
         self.weights[target] = 0
         for share, solution in zip(shares, solutions, strict=True):
             self.weights[target, : len(solution.weights)] += share * solution.weights

@@ -50,6 +50,10 @@ class Model(nn.Module):
         """The graphs that the model uses, by name, averaged over the batch. Rows act on columns."""
         return {}
 
+    def delays(self) -> dict[tuple[int, int], float]:
+        """The lags in steps that the model has learned, by source and target node."""
+        return {}
+
     def last(self, batch: GraphBatch) -> Float[Tensor, "batch 1 target"]:
         return batch.past[:, -1:, self.graph.targets]
 

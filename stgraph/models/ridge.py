@@ -10,7 +10,11 @@ from torch import Tensor, nn
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
 from stgraph.models.model import Model
+from stgraph.nn.bins import GeometricBins
 from stgraph.nn.least_squares import LeastSquares
+
+MAX_SIDE = 4000  # of the matrix that is decomposed: the features or the rows, whichever are fewer
+MAX_CELLS = 100_000_000
 
 
 class Ridge(Model):
@@ -20,23 +24,26 @@ class Ridge(Model):
 
     def __init__(self, settings: Settings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
-        features = graph.window * graph.nodes + graph.horizon * len(graph.controls)
+        # A window that is too wide to solve row by row is summarised.
+        self.bins = GeometricBins(graph.window, 2.0, graph.window if graph.window * graph.nodes <= MAX_SIDE else 2)
+        features = self.bins.count * graph.nodes + graph.horizon * len(graph.controls)
         self.weights = nn.Buffer(torch.zeros(features, graph.horizon * len(graph.targets)))
         self.bias = nn.Buffer(torch.zeros(graph.horizon * len(graph.targets)))
         self.penalty = nn.Buffer(torch.ones(len(graph.targets)))
 
     def features(self, batch: GraphBatch) -> Float[Tensor, "batch feature"]:
-        return torch.cat([batch.past.flatten(1), batch.controls.flatten(1)], dim=1)
+        return torch.cat([self.bins(batch.past).flatten(1), batch.controls.flatten(1)], dim=1)
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         change = torch.addmm(self.bias, self.features(batch), self.weights)
         return self.last(batch) + change.unflatten(1, (self.graph.horizon, -1))
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
-        problem = LeastSquares(self.features(training.batch(self.lookback)))
+        training = training.thinned(MAX_SIDE if len(self.weights) > MAX_SIDE else MAX_CELLS // len(self.weights))
+        problem = LeastSquares(torch.cat([self.features(batch) for batch in training.batches(self.lookback)]))
         changes = (training.labels - training.last).flatten(1)
         if validation:
-            errors = []
+            errors, validation = [], validation.thinned(MAX_SIDE)
             for penalty in self.settings.penalties:
                 self.weights, self.bias = problem.solve(changes, changes.new_tensor([penalty]))
                 errors.append((self.predict(validation) - validation.labels).abs().nansum(dim=(0, 1)))

@@ -68,6 +68,7 @@ class Upstream(nn.Module):
         flat = [route if delayed else Route(route.source) for chosen in by_target for route in chosen]
         usual = {route.speed: route.usual_speed for route in flat if route.speed}
         self.graph, self.count, self.speeds = graph, len(by_target[0]), graph.plant.indices(list(usual))
+        self.ends = [(route.source, graph.targets[place // self.count]) for place, route in enumerate(flat)]
         self.sources = nn.Buffer(torch.tensor([route.source for route in flat]))
         self.lags = nn.Buffer(torch.tensor([float(route.lag) for route in flat]))
         self.lookback = max(min_lookback, graph.window, math.ceil(SLACK * float(self.lags.max())) + 2)

@@ -29,7 +29,9 @@ def metres_per_second(unit: str) -> float | None:
 
 
 Lag = Annotated[timedelta | None, BeforeValidator(_parse_lag), PlainSerializer(spelled)]
-Distance = Annotated[float, BeforeValidator(_parse_distance), PlainSerializer(lambda metres: f"{metres:f}m")]
+Distance = Annotated[
+    float, BeforeValidator(_parse_distance), PlainSerializer(lambda metres: f"{metres:f}".rstrip("0").rstrip(".") + "m")
+]
 
 
 class Edge(Section):

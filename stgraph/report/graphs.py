@@ -19,6 +19,7 @@ MEANINGS = {
     "static change": "What training added (red) or took away (blue). The static graph starts nearly even, so this "
     "says more than its values do.",
     "dynamic": "Formed anew in each window from sensors that look alike; this is its average.",
+    "routes": "The upstream sensors and controls that LagNet lines up for each target, by the size of their weights.",
     "mixed": "The learned blend of the static and dynamic graphs, which the model uses.",
 }
 

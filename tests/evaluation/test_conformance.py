@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import stgraph
+from stgraph.data.windows import actuals
 from stgraph.evaluation import specimen
 from stgraph.evaluation.conformance import CHECKS, ConformanceError
 from stgraph.models.registry import MODELS
@@ -36,8 +37,8 @@ def test_a_broken_rule_is_caught(model, broken, words):
 
 
 def test_intervals_that_look_ahead_are_caught(monkeypatch):
-    def from_all_errors(quantiles, level, recording, origins, errors):
-        return np.broadcast_to(np.nanmax(abs(errors), axis=0), errors.shape)
+    def from_all_errors(quantiles, level, recording, origins, forecasts, counts):
+        return np.broadcast_to(np.nanmax(abs(forecasts - actuals(recording, origins)), axis=0), forecasts.shape)
 
     monkeypatch.setattr("stgraph.forecasting.forecasts.radii", from_all_errors)
     with pytest.raises(ConformanceError, match="an interval depends on later data"):

@@ -1,0 +1,47 @@
+"""Reading a trained model's graph."""
+
+from pathlib import Path
+
+import networkx as nx
+
+from stgraph.data.recording import Recording
+from stgraph.files import atomic, check_ours, write_table
+from stgraph.forecasting.forecaster import Forecaster
+from stgraph.interpret.adjacency import adjacency
+from stgraph.interpret.edges import edge_table, to_networkx
+from stgraph.interpret.revision import revised_plant_file
+from stgraph.interpret.step_response import step_responses
+
+FILES = (
+    "edges.csv",
+    "graph.graphml",
+    "step_responses.csv",
+    "plant.revised.yaml",
+    "report.html",
+    "adjacency",
+    "pictures",
+)
+
+
+def learned_graph(forecaster: Forecaster, recording: Recording, out: Path | None, overwrite: bool) -> nx.DiGraph:
+    if out is not None:
+        check_ours(out, overwrite, FILES)
+    matrices = adjacency(forecaster, recording)
+    edges = edge_table(forecaster, recording)
+    graph = to_networkx(forecaster.plant, edges)
+    if out is None:
+        return graph
+    from stgraph.report.graph_page import write_graph_page
+
+    responses = step_responses(forecaster, recording)
+    with atomic(out) as draft:
+        write_table(edges, draft / "edges.csv")
+        write_table(responses, draft / "step_responses.csv")
+        for name, matrix in matrices.items():
+            write_table(
+                matrix.reset_index(allow_duplicates=True), draft / "adjacency" / f"{name.replace(' ', '_')}.csv"
+            )
+        nx.write_graphml(graph, draft / "graph.graphml")
+        (draft / "plant.revised.yaml").write_text(revised_plant_file(forecaster.plant, edges), encoding="utf-8")
+        write_graph_page(draft, forecaster.name, forecaster.graph, edges, responses, matrices)
+    return graph

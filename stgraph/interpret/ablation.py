@@ -1,0 +1,56 @@
+"""How much worse the trained model forecasts without a sensor."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from stgraph.data.batch import GraphBatch
+from stgraph.data.recording import Recording
+from stgraph.data.windows import Examples, actuals
+from stgraph.forecasting.forecaster import Forecaster
+from stgraph.progress import progress
+from stgraph.training.metrics import mean, ratio
+
+WINDOWS, LEAST_UNSEEN = 192, 48
+MOST_SOURCES = 40
+
+
+def forecast_losses(
+    forecaster: Forecaster, recording: Recording, pairs: list[tuple[int, int]]
+) -> dict[tuple[int, int], float]:
+    """The growth of a target's MAE when a source's windows are swapped for those of other times.
+
+    It covers the first sources in `pairs` that lead to targets, on rows after training if there are enough.
+    """
+    graph = forecaster.graph
+    sources = list(dict.fromkeys(source for source, target in pairs if target in graph.targets))[:MOST_SOURCES]
+    windows = forecaster.windows(recording)
+    unseen = windows.examples(recording.row_at(forecaster.trained_on[1]))
+    examples: Examples = (unseen if len(unseen) >= LEAST_UNSEEN else windows.examples()).thinned(WINDOWS)
+    if not sources or len(examples) < 2:
+        return {}
+    batch, origins = examples.batch(forecaster.lookback), examples.origins.cpu().numpy()
+    moved = actuals(recording, origins) - windows.last[origins, None]
+
+    def error(batch: GraphBatch) -> np.ndarray:
+        return mean(abs(forecaster.change(batch) - moved), (0, 1))
+
+    intact, losses = error(batch), {}
+    with progress("Hiding sensors", len(sources)) as update:
+        for done, source in enumerate(sources):
+            growth = ratio(error(_swapped(batch, source, graph.controls)), intact) - 1
+            losses |= {(source, target): float(loss) for target, loss in zip(graph.targets, growth, strict=True)}
+            update(done + 1)
+    return losses
+
+
+def _swapped(batch: GraphBatch, source: int, controls: list[int]) -> GraphBatch:
+    def swap(values: torch.Tensor, nodes: list[int]) -> torch.Tensor:
+        chosen = torch.tensor([node == source for node in nodes], dtype=torch.bool, device=values.device)
+        return values.roll(len(values) // 2, dims=0).where(chosen, values)
+
+    nodes = list(range(batch.past.shape[-1]))
+    return replace(
+        batch, past=swap(batch.past, nodes), mask=swap(batch.mask, nodes), controls=swap(batch.controls, controls)
+    )
