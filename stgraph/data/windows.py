@@ -140,6 +140,15 @@ class Examples:
     def last(self) -> Float[Tensor, "origin 1 target"]:
         return self.windows.values[self.origins[:, None], self.windows.targets][:, None]
 
+    @property
+    def changes(self) -> Float[Tensor, "origin horizon target"]:
+        return self.labels - self.last
+
+    @property
+    def change_size(self) -> Float[Tensor, "horizon target"]:
+        """The MAE of repeating the last value; 0 where nothing is scored."""
+        return self.changes.abs().nanmean(dim=0).nan_to_num()
+
     def batch(self, lookback: int, hold_controls: bool = False) -> GraphBatch:
         return self.windows.batch(self.origins, lookback, hold_controls)
 

@@ -10,7 +10,7 @@ from stgraph.training.metrics import mean
 LEAST_SHARE = 0.05
 
 
-def blend_weights(forecasts: Table, actual: Table, last: Table, trust: list[float]) -> Table:
+def blend_weights(forecasts: Table, actual: Table, last: Table, trust: list[int]) -> Table:
     """Weights (member, target) from validation forecasts (member, origin, horizon, target).
 
     A target's weights sum to one, so the members' response to a control is never diluted with the last value. Where

@@ -16,7 +16,7 @@ from stgraph.data.windows import Examples
 from stgraph.models.model import Model
 from stgraph.models.sources import telling_sensors
 from stgraph.models.upstream import Upstream
-from stgraph.nn.bins import GeometricBins, median_offsets
+from stgraph.nn.bins import GeometricBins, from_last, median_offsets
 
 MAX_ORIGINS = 10_000
 MIN_TREES = 30
@@ -47,11 +47,11 @@ class LightGBM(Model):
         rows: PositiveInt = 20_000  # pairs of origin and step, for each target
         sensors: PositiveInt = 10  # shown to each target, besides the controls
         routes: PositiveInt = 8
-        min_lookback: PositiveInt = 64
+        min_lookback: Annotated[int, Field(ge=max(CONTROL_LAGS))] = 64
 
     def __init__(self, settings: Settings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
-        self.upstream = Upstream(graph, settings.routes, max(settings.min_lookback, max(CONTROL_LAGS)))
+        self.upstream = Upstream(graph, settings.routes, settings.min_lookback)
         self.lookback, targets = self.upstream.lookback, len(graph.targets)
         self.bins, self.own_bins = GeometricBins(self.lookback, 2.0, 2), GeometricBins(self.lookback, 1.4, 4)
         shown = min(graph.nodes, settings.sensors + len(graph.controls))
@@ -67,14 +67,14 @@ class LightGBM(Model):
         own_past, horizon = batch.past[..., self.graph.targets], self.graph.horizon
         restless = own_past[:, -12:].diff(dim=1).abs().mean(dim=1)
         extra = torch.stack([restless, batch.age[:, self.graph.targets]], dim=-1)
-        own = torch.cat([_from_last(self.own_bins(own_past)), median_offsets(own_past), extra], dim=-1)
+        own = torch.cat([from_last(self.own_bins(own_past)), median_offsets(own_past), extra], dim=-1)
         past_controls = batch.past[..., self.graph.controls]
         moves = torch.cat([past_controls, batch.controls], dim=1) - past_controls[:, -1:]
         lagged = [moves[:, self.lookback - lag :][:, :horizon] for lag in CONTROL_LAGS]
         mean_move = lagged[0].cumsum(dim=1) / torch.arange(1, horizon + 1, device=moves.device)[:, None]
         planned = torch.cat([*lagged, mean_move, batch.future_clock[..., None]], dim=-1)
         arrivals = self.upstream(batch)
-        parts = (_from_last(self.bins(batch.past)), own, planned, (arrivals[..., 1:] - arrivals[..., :1]).mT)
+        parts = (from_last(self.bins(batch.past)), own, planned, (arrivals[..., 1:] - arrivals[..., :1]).mT)
         return Features(*(part.cpu() for part in parts))
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
@@ -86,7 +86,7 @@ class LightGBM(Model):
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
         training = training.thinned(MAX_ORIGINS)
-        self.change_size = (training.labels - training.last).abs().nanmean(dim=0).nan_to_num().clamp(min=1e-6)
+        self.change_size = training.change_size.clamp(min=1e-6)
         parts = [self._labelled(examples.thinned(MAX_ORIGINS)) for examples in (training, validation) if examples]
         history = parts[0][0].history[..., 1:]
         history = ((history - history.mean(dim=0)) / (history.std(dim=0) + 1e-6)).clamp(-3, 3)
@@ -100,7 +100,7 @@ class LightGBM(Model):
 
     def _labelled(self, examples: Examples) -> tuple[Features, Tensor]:
         batches = [vars(self.features(batch)).values() for batch in examples.batches(self.lookback)]
-        changes = (examples.labels - examples.last) / self.change_size
+        changes = examples.changes / self.change_size
         return Features(*map(torch.cat, zip(*batches, strict=True))), changes.cpu()
 
     def _boost(self, parts: list[tuple[Features, Tensor]], target: int) -> lightgbm.Booster:
@@ -132,10 +132,6 @@ class LightGBM(Model):
         booster = lightgbm.train(parameters, sets[0], trees, valid_sets=sets[1:], callbacks=stopping)  # type: ignore[arg-type]
         self.trees[target] = min(trees, max(booster.current_iteration(), MIN_TREES))
         return booster
-
-
-def _from_last(bins: Float[Tensor, "batch node bin"]) -> Float[Tensor, "batch node bin"]:
-    return torch.cat([bins[..., :1], bins[..., 1:] - bins[..., :1]], dim=-1)
 
 
 def _parse_boosters(model: LightGBM, _: object) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
 from stgraph.models.sources import telling_sensors
-from stgraph.models.upstream import Upstream
+from stgraph.models.upstream import Arrivals, Upstream
 from stgraph.nn.bins import MEDIAN_SPANS, GeometricBins, median_offsets
 from stgraph.nn.robust_ridge import RobustRidge, Solution, relevance_penalty
 from stgraph.nn.stacking import stack_weights
@@ -51,7 +51,7 @@ class LinearPath(nn.Module):
         self.anchor = nn.Buffer(torch.zeros(targets, len(MEDIAN_SPANS)))
         self.weights = nn.Buffer(torch.zeros(targets, *self.allowed.shape))
 
-    def raw_features(self, batch: GraphBatch, arrivals: Float[Tensor, "batch target route step"]) -> list[Tensor]:
+    def raw_features(self, batch: GraphBatch, arrivals: Arrivals) -> list[Tensor]:
         """Differences between neighbouring bins, which stay small when a sensor drifts to a new level."""
         own_past, bins = batch.past[..., self.graph.targets], self.bins(batch.past)
         own = torch.cat([self.own_bins(own_past).diff(dim=-1), median_offsets(own_past)], dim=-1)
@@ -69,9 +69,7 @@ class LinearPath(nn.Module):
             self.arrival_scale(arrivals).flatten(2),
         ]
 
-    def forward(
-        self, batch: GraphBatch, arrivals: Float[Tensor, "batch target route step"]
-    ) -> Float[Tensor, "batch horizon target"]:
+    def forward(self, batch: GraphBatch, arrivals: Arrivals) -> Float[Tensor, "batch horizon target"]:
         raw = self.raw_features(batch, arrivals)
         own, history, arriving = self.scaled(*raw)
         features = torch.cat([own, history[:, self.shown].flatten(2), arriving], dim=-1)
@@ -89,7 +87,7 @@ class LinearPath(nn.Module):
             scale.fit(features)
         own, history, arriving = self.scaled(*raw)
 
-        changes = examples.labels - examples.last
+        changes = examples.changes
         recency = 0.5 ** torch.linspace(1 / self.half_life, 0, len(changes), device=changes.device)
         medians = F.pad(raw[0][..., -len(MEDIAN_SPANS) :], (1, 0)).permute(2, 0, 1)[:, :, None]
         weight = recency[:, None] * _ordinariness(changes)

@@ -41,7 +41,7 @@ class Ridge(Model):
     def solve(self, training: Examples, validation: Examples | None) -> None:
         training = training.thinned(MAX_SIDE if len(self.weights) > MAX_SIDE else MAX_CELLS // len(self.weights))
         problem = LeastSquares(torch.cat([self.features(batch) for batch in training.batches(self.lookback)]))
-        changes = (training.labels - training.last).flatten(1)
+        changes = training.changes.flatten(1)
         if validation:
             errors, validation = [], validation.thinned(MAX_SIDE)
             for penalty in self.settings.penalties:

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.nn.delay import Delay, interpolate
 
+Arrivals = Float[Tensor, "batch target route step"]
+
 DECLARED_STRENGTH = 0.3  # what a declared link is presumed to explain, shared among those into one sensor
 MAX_LAG = 1000
 SLACK = 1.5  # room for a lag to grow, by learning or on a slow line
@@ -82,9 +84,7 @@ class Upstream(nn.Module):
         future[..., self.graph.controls] = batch.controls
         return torch.cat([batch.past.mT, future.mT], dim=-1)
 
-    def forward(
-        self, batch: GraphBatch, lags: Float[Tensor, " edge"] | None = None
-    ) -> Float[Tensor, "batch target route step"]:
+    def forward(self, batch: GraphBatch, lags: Float[Tensor, " edge"] | None = None) -> Arrivals:
         """Step 0 is what arrives at the origin."""
         timeline = self.timeline(batch)
         speeds = self.speed_centre + self.speed_spread * timeline[:, self.speeds]

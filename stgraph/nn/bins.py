@@ -24,8 +24,15 @@ class GeometricBins(nn.Module):
         return past.mT @ self.weights
 
 
+def from_last(bins: Float[Tensor, "batch node bin"]) -> Float[Tensor, "batch node bin"]:
+    """The newest bin, then how far each older one lies from it."""
+    return torch.cat([bins[..., :1], bins[..., 1:] - bins[..., :1]], dim=-1)
+
+
 def median_offsets(past: Float[Tensor, "batch time node"]) -> Float[Tensor, "batch node span"]:
     """How far the recent medians lie from the last value. Unlike a mean, a median ignores a spike."""
     series = past.mT
-    medians = [series[..., -span:].median(dim=-1).values for span in MEDIAN_SPANS]
+    # ONNX has no median, but it has the k smallest.
+    recent = [series[..., -span:] for span in MEDIAN_SPANS]
+    medians = [part.topk((part.shape[-1] + 1) // 2, largest=False, sorted=False).values.amax(dim=-1) for part in recent]
     return torch.stack(medians, dim=-1) - series[..., -1:]

@@ -4,11 +4,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-CONJUGATE_STEPS = 8
+MAX_STEPS, TOLERANCE = 15, 1e-7
 
 
 class LeastSquares:
-    """Works in the features' principal axes, where an output with every label is solved by one division."""
+    """Works in the features' principal axes, where an output with every label is solved in one step."""
 
     def __init__(self, features: Float[Tensor, "row feature"]) -> None:
         self.centre = features.mean(dim=0)
@@ -31,12 +31,13 @@ class LeastSquares:
         share = present / present.sum(dim=0).clamp(min=1)
         ridge = self.penalised * penalty
         residual = self.design.T @ (share * labels.nan_to_num())
-        solution, direction, previous = torch.zeros_like(residual), torch.zeros_like(residual), 1.0
-        if present.all():
-            solution = residual / (self.variance + ridge)
-        for _ in range(0 if present.all() else CONJUGATE_STEPS):
+        solution, direction, previous = torch.zeros_like(residual), torch.zeros_like(residual), residual.new_ones(1)
+        enough = TOLERANCE * (residual.square() / (self.variance + ridge)).sum(dim=0) + 1e-29
+        for _ in range(MAX_STEPS):  # conjugate gradients
             scaled = residual / (self.variance + ridge)
             size = (residual * scaled).sum(dim=0) + 1e-30
+            if (size <= enough).all():
+                break
             direction, previous = scaled + size / previous * direction, size
             curved = self.design.T @ (share * (self.design @ direction)) + ridge * direction
             length = size / ((direction * curved).sum(dim=0) + 1e-30)

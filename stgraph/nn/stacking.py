@@ -16,7 +16,7 @@ def stack_weights(
     errors: Float[Tensor, "member row step target"],
     tolerance: float,
     pooling: float = 0.0,
-    trust: Sequence[float] | None = None,
+    trust: Sequence[int] | None = None,
 ) -> Float[Tensor, "member target"]:
     """Weights that sum to one for each target, from the members' errors in time order (NaN where unmeasured).
 
@@ -25,7 +25,7 @@ def stack_weights(
     targets, and `trust` is the members' shares where the errors cannot tell them apart.
     """
     members, rng = len(errors), np.random.default_rng(0)
-    leaning = np.array(trust or [1.0] * members) / 2
+    leaning = np.array(trust or [1] * members) / 2
     mixes = errors.new_tensor(np.vstack([np.eye(members), rng.dirichlet(leaning, CANDIDATES)]))
     stretches = errors.nan_to_num().chunk(STRETCHES, dim=1)
     by_target = [[(mixes @ one.flatten(1)).abs().sum(dim=1) for one in part.unbind(dim=-1)] for part in stretches]

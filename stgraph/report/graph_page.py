@@ -1,6 +1,7 @@
 """The page and pictures of `stgraph graph`."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -60,13 +61,18 @@ def write_graph_page(
         contradicted=list(contradicted.itertuples()),
         drawings=drawings,
         matrices=matrices,
+        lag=partial(_lag, plant),
         duration=lambda seconds: "–" if np.isnan(seconds) else duration(seconds),
     )
 
 
+def _lag(plant: Plant, seconds: float) -> str:
+    return duration(seconds) if seconds else f"< {duration(plant.step.total_seconds())}"
+
+
 @styled()
 def draw_edges(plant: Plant, edges: pd.DataFrame) -> Figure:
-    """Sensors down the page in plant order. Arcs on the right lead down the page, and those on the left back up."""
+    """Sensors down the page in plant order. Declared edges lie on the right, and new ones on the left."""
     names = sorted({*edges.source, *edges.target}, key=plant.position.__getitem__)
     roles, reach = nx.get_node_attributes(plant.graph(), "role"), 0.05 + 0.008 * max(len(shorten(n)) for n in names) / 2
     figure, (axes,) = panels(height=0.9 + 0.36 * len(names))
@@ -78,14 +84,14 @@ def draw_edges(plant: Plant, edges: pd.DataFrame) -> Figure:
         axes.text(0, row, shorten(name), ha="center", va="center", bbox=box)
     for place, edge in enumerate(edges.itertuples()):
         start, end = names.index(edge.source), names.index(edge.target)
-        side, span = np.sign(end - start), abs(end - start)
-        bulge = (0.42 - reach) * (span / len(names)) ** 0.7 + 0.012 * (place % 3)
+        side, span = 1 if edge.declared else -1, abs(end - start)
+        bulge = (0.44 - reach) * (span / len(names)) ** 0.5 + 0.025 * (place % 3 - 1)
         corners = [(side * reach, start), (side * (reach + bulge * 4 / 3), start)]
         corners += [(side * (reach + bulge * 4 / 3), end), (side * reach, end)]
         curve, colour = Curve(corners, [Curve.MOVETO, *[Curve.CURVE4] * 3]), COLOURS[edge.verdict]
         style = {"arrowstyle": "-|>", "mutation_scale": 11, "linewidth": 0.6 + 3 * edge.weight, "color": colour}
         axes.add_patch(FancyArrowPatch(path=curve, **style))
-        label = f"{duration(edge.lag_seconds)} {SIGNS[edge.sign]}"
+        label = f"{_lag(plant, edge.lag_seconds)} {SIGNS[edge.sign]}"
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
         axes.text(
             side * (reach + bulge),

@@ -1,0 +1,129 @@
+"""LagNet's network: for each target and step, its own history, the plant's state and what arrives from upstream."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from stgraph.data.batch import GraphBatch, PlantGraph
+from stgraph.data.windows import Examples
+from stgraph.models.upstream import Arrivals, Upstream
+from stgraph.nn.bins import MEDIAN_SPANS, GeometricBins, from_last, median_offsets
+from stgraph.nn.dropout import Rate
+from stgraph.nn.standardise import Standardise
+
+INERTIAS = (0.0, 0.5, 0.85)  # the share of a first-order lag's state that outlasts a step
+RECENT = 24  # rows that tell how restless a target is now
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    width: PositiveInt = 32
+    context_width: PositiveInt = 128
+    dropout: Rate = 0.15
+    sensor_dropout: Rate = 0.1
+    context_dropout: Rate = 0.3  # how often a training window loses the plant-wide context altogether
+    level_noise: NonNegativeFloat = 0.5  # keeps a drifting sensor from serving as a calendar; controls get none
+
+
+class Network(nn.Module):
+    """The forecast starts from a learned choice among the last value and recent medians, which rides out spikes."""
+
+    def __init__(self, settings: NetworkSettings, graph: PlantGraph, upstream: Upstream) -> None:
+        super().__init__()
+        self.settings, self.graph = settings, graph
+        targets, horizon, width, anchors = len(graph.targets), graph.horizon, settings.width, len(MEDIAN_SPANS) + 1
+        self.bins = GeometricBins(upstream.lookback, 1.6, 2)
+        self.history_scale = Standardise(graph.nodes, self.bins.count)
+        self.arrival_size = nn.Buffer(torch.ones(targets, upstream.count, 1))
+        self.change_size = nn.Buffer(torch.ones(horizon, targets))
+        self.sources = nn.Buffer(upstream.sources.view(targets, -1, 1), persistent=False)
+        self.level_noise = nn.Buffer(torch.full((graph.nodes,), settings.level_noise), persistent=False)
+        self.level_noise[graph.controls] = 0
+        self.inertia = nn.Buffer(_first_order_lags(horizon), persistent=False)
+
+        self.shape = nn.Sequential(nn.Linear(self.bins.count + anchors, width), nn.GELU(), nn.Linear(width, width))
+        self.context = nn.Sequential(
+            nn.Linear(graph.nodes * self.bins.count, settings.context_width),
+            nn.GELU(),
+            nn.Dropout(settings.dropout),
+            nn.Linear(settings.context_width, targets * width),
+        )
+        self.own, self.mix = _weights(targets, self.bins.count, width), _weights(targets, width, width)
+        self.anchor, self.anchor_by_step = nn.Linear(width, anchors), nn.Parameter(torch.zeros(horizon, anchors, 1))
+        self.step = nn.Parameter(torch.randn(horizon, width) / 2)
+        felt = upstream.count * (len(INERTIAS) + 1)
+        self.arrive, self.direct = _weights(targets, felt, width), _weights(targets, felt, 1, gain=0.01)
+        self.head = _weights(targets, 1, width, gain=0.01)
+        self.head_by_step = _weights(targets, horizon, width, gain=0.01)
+
+    def fit_scales(self, examples: Examples, upstream: Upstream) -> None:
+        batches = [(from_last(self.bins(each.past)), upstream(each)) for each in examples.batches(upstream.lookback)]
+        history, arrivals = map(torch.cat, zip(*batches, strict=True))
+        self.history_scale.fit(history)
+        self.arrival_size = (arrivals - arrivals[..., :1]).square().mean(dim=(0, 3)).sqrt().clamp(min=0.1)[..., None]
+        self.change_size = examples.change_size.clamp(min=1e-4)
+
+    def forward(self, batch: GraphBatch, arrivals: Arrivals) -> Float[Tensor, "batch horizon target"]:
+        targets, history = self.graph.targets, from_last(self.bins(batch.past))
+        scaled, levels = _soften(self.history_scale(history)), arrivals[..., 1:]
+        if self.training:
+            drift = self.level_noise * torch.randn_like(batch.age)
+            scaled[..., 0] += drift
+            levels = levels + drift[:, self.sources]
+        medians = median_offsets(batch.past[..., targets])
+        shape = self._own_shape(batch, torch.cat([history[:, targets, 1:], medians], dim=-1))
+
+        context = self.context(self._drop(scaled, self.settings.sensor_dropout, axes=2).flatten(1))
+        context = self._drop(context, self.settings.context_dropout, axes=1).view_as(shape)
+        state = (shape + context).transpose(0, 1) + scaled[:, targets].transpose(0, 1) @ self.own
+        state = state + F.gelu(state) @ self.mix
+
+        felt = self._felt(arrivals, levels)
+        hidden = state[:, :, None] + self.step + (_soften(felt) @ self.arrive).unflatten(1, (-1, len(self.step)))
+        change = (F.gelu(hidden) * (self.head + self.head_by_step)[:, None]).sum(dim=-1)
+        change = change + (felt @ self.direct).view_as(change)
+
+        choice = (self.anchor(shape).mT[:, None] + self.anchor_by_step).softmax(dim=2)
+        return (choice[:, :, 1:] * medians.mT[:, None]).sum(dim=2) + change.permute(1, 2, 0) * self.change_size
+
+    def _own_shape(
+        self, batch: GraphBatch, outline: Float[Tensor, "batch target offset"]
+    ) -> Float[Tensor, "batch target width"]:
+        """In units of its present restlessness a history looks alike on every target, so they share these weights."""
+        targets, usual = self.graph.targets, self.change_size.mean(dim=0)[:, None]
+        restless = batch.past[:, -RECENT:, targets].diff(dim=1).abs().mean(dim=1)[..., None] + usual / 8
+        age = batch.age[:, targets, None]
+        return self.shape(torch.cat([_soften(outline / restless), (restless / usual).log(), (1 + age).log()], dim=-1))
+
+    def _felt(
+        self, arrivals: Arrivals, levels: Float[Tensor, "batch target route horizon"]
+    ) -> Float[Tensor, "target sample felt"]:
+        """For each window and step: every route's move since the origin, through each inertia, and its level."""
+        moves = (arrivals[..., 1:] - arrivals[..., :1]) / self.arrival_size
+        lagged = torch.einsum("btra,iah->tbhri", moves, self.inertia)
+        return torch.cat([lagged, _soften(levels).permute(1, 0, 3, 2)[..., None]], dim=-1).flatten(3).flatten(1, 2)
+
+    def _drop(self, values: Tensor, rate: float, axes: int) -> Tensor:
+        """Dropout of whole slices: one draw for each index of the first `axes` axes."""
+        if not self.training:
+            return values
+        return values * F.dropout(values.new_ones(*values.shape[:axes], *[1] * (values.ndim - axes)), rate)
+
+
+def _weights(targets: int, inputs: int, outputs: int, gain: float = 1.0) -> nn.Parameter:
+    return nn.Parameter(torch.randn(targets, inputs, outputs) * gain / inputs**0.5)
+
+
+def _soften(values: Tensor) -> Tensor:
+    """Nearly linear for usual values and bounded for wild ones, so that a new regime cannot derail the network."""
+    return values / (1 + values.abs() / 4)
+
+
+def _first_order_lags(horizon: int) -> Float[Tensor, "inertia arrival step"]:
+    since = torch.arange(horizon) - torch.arange(horizon)[:, None]
+    kept = torch.tensor(INERTIAS)[:, None, None]
+    return (1 - kept) * kept ** since.clamp(min=0) * (since >= 0)

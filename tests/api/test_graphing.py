@@ -1,0 +1,77 @@
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import stgraph
+from stgraph.cli import main
+from stgraph.plant.binding import bind
+from tests.plants import LEVEL_GAIN, tank, tank_history
+
+EDGES = [
+    {"from": "valve", "to": "level", "lag": "2min", "sign": "positive"},
+    {"from": "inlet_temp", "to": "outlet_temp", "lag": "12min"},
+    {"from": "level", "to": "outlet_temp", "lag": "1min"},
+]
+ODD = "=<b>$x$: #1"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, history = tmp_path_factory.mktemp("graph"), tank_history(1500)
+    history[ODD] = -history.inlet_temp.shift(9).bfill() + np.random.default_rng(1).normal(0, 0.1, 1500)
+    history.to_csv(folder / "data.csv", index=False)
+    plant = tank(edges=EDGES, stages={"vent": [ODD]})
+    stgraph.train(plant, history[:1200], "lagnet", overrides={"trainer.max_steps": 100}, out=folder / "model")
+    with pytest.raises(SystemExit, match="0"):
+        main(["graph", str(folder / "model"), "--data", str(folder / "data.csv"), "--out", str(folder / "out")])
+    return folder / "out"
+
+
+def test_each_edge_gets_its_lag_sign_and_verdict(folder):
+    edges = pd.read_csv(folder / "edges.csv")
+    assert list(edges)[:5] == ["source", "target", "weight", "lag_seconds", "declared"]
+    assert edges.weight.is_monotonic_decreasing
+    edges = edges.set_index(["source", "target"])
+    facts = edges[["lag_seconds", "sign", "verdict", "stability"]].T.to_dict("list")
+    assert facts["valve", "level"] == [120, "positive", "confirmed", 1]
+    assert facts["inlet_temp", "outlet_temp"] == [300, "positive", "different lag", 1]
+    assert facts["inlet_temp", f"'{ODD}"] == [540, "negative", "new", 1]
+    assert edges.verdict["level", "outlet_temp"] == "unsupported"
+    assert edges.forecast_loss["valve", "level"] > 1
+    assert abs(edges.forecast_loss["level", "outlet_temp"]) < edges.forecast_loss["inlet_temp", "outlet_temp"] / 10
+
+
+def test_the_revised_plant_file_loads_with_the_true_lags(folder):
+    plant = bind(stgraph.load_plant(folder / "plant.revised.yaml"), [*tank_history(), ODD])
+    assert {(link.source, link.target): link.lag for link in plant.links} == {
+        ("valve", "level"): 120,
+        ("inlet_temp", "outlet_temp"): 300,
+        ("level", "outlet_temp"): 60,
+        ("inlet_temp", ODD): 540,
+    }
+
+
+def test_the_step_response_is_the_true_one(folder):
+    rows = pd.read_csv(folder / "step_responses.csv").query("target == 'level'")
+    truth = LEVEL_GAIN * (1 - 0.5 ** (rows.step - 2).clip(0))
+    np.testing.assert_allclose(rows.response / rows["size"], truth, atol=0.15)
+
+
+def test_the_other_files_open_and_keep_names_as_text(folder):
+    assert nx.read_graphml(folder / "graph.graphml").edges["inlet_temp", ODD]["lag_seconds"] == 540
+    assert pd.read_csv(folder / "adjacency/prior.csv", index_col=0).loc["valve", "level"] > 0
+    page = (folder / "report.html").read_text()
+    assert "not causes" in page
+    assert "<b>$x" not in page
+    assert (folder / "pictures/edges.svg").exists()
+
+
+def test_a_plant_with_no_edges_and_no_controls_still_gets_a_page(tmp_path):
+    history = tank_history(300).assign(outlet_temp=np.random.default_rng(0).normal(size=300))
+    plant = tank().parse(
+        tank().content() | {"stages": {"a": "outlet_temp"}, "targets": "a", "controls": [], "edges": []}
+    )
+    graph = stgraph.train(plant, history, "last").graph(history, tmp_path / "out")
+    assert (list(graph.nodes), list(graph.edges)) == (["outlet_temp"], [])
+    assert (tmp_path / "out/report.html").exists()

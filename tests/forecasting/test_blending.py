@@ -1,0 +1,14 @@
+import numpy as np
+
+from stgraph.forecasting.blending import blend_weights
+
+
+def test_each_target_gets_the_members_that_earn_their_place_or_the_last_value():
+    rng = np.random.default_rng(0)
+    actual = rng.normal(size=(600, 2, 3))
+    noise = np.array([[0.1, 2.0, 3.0], [2.0, 0.1, 3.0]])
+    forecasts = actual + rng.normal(size=(2, *actual.shape)) * noise[:, None, None]
+    weights = blend_weights(forecasts, actual, np.zeros((600, 1, 3)), trust=[1, 1])
+    assert weights[0, 0] > 0.8
+    assert weights[1, 1] > 0.8
+    np.testing.assert_allclose(weights.sum(axis=0), [1, 1, 0])

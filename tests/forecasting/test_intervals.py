@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+import stgraph
+from tests.plants import tank, tank_history
+
+
+def covered(rows):
+    rows = rows.dropna()
+    return ((rows.lower <= rows.actual) & (rows.actual <= rows.upper)).mean()
+
+
+@pytest.mark.parametrize("level", [0.6, 0.9])
+@pytest.mark.parametrize("controls", ["recorded", "held"])
+def test_intervals_cover_their_share_after_the_noise_has_grown(level, controls):
+    history = tank_history(2400)
+    history.loc[1000:, ["level", "outlet_temp"]] += np.random.default_rng(0).normal(0, 2, (1400, 2))
+    model = stgraph.train(tank(), history[:800], "ridge")
+    assert covered(model.backtest(history, history.time[800], controls, level)) == pytest.approx(level, abs=0.02)
+
+
+def test_a_late_value_widens_its_interval_only_once_it_is_known():
+    plant, history = tank(sensors={"outlet_temp": {"delay": "20min"}}), tank_history(1200)
+    model = stgraph.train(plant, history[:800], "last")
+    upset = history.copy()
+    upset.loc[1000:, "outlet_temp"] += 30
+
+    def widths(data):
+        rows = model.backtest(data, history.time[900]).query("sensor == 'outlet_temp' and step == 1")
+        return (rows.upper - rows.lower).to_numpy()
+
+    np.testing.assert_allclose(widths(upset)[:120], widths(history)[:120])
+    assert widths(upset)[135] > 2 * widths(history)[135]
+
+
+def test_the_latest_forecast_equals_the_backtest_at_that_origin():
+    history = tank_history(1100)
+    model = stgraph.train(tank(), history[:800], "ridge")
+    replayed = model.backtest(history, controls="held").query("origin == @history.time[1000]")
+    columns = ["forecast", "lower", "upper"]
+    np.testing.assert_allclose(model.forecast(history[:1001])[columns], replayed[columns], rtol=1e-5)
