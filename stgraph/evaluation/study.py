@@ -60,7 +60,7 @@ class Study:
         if not curves:
             return None
         grouped = pd.concat(curves).groupby(["variant", "fault", "level"], sort=False)[["relative_mae", "rmse_growth"]]
-        return grouped.mean().join(grouped.std().fillna(0), rsuffix="_std").reset_index()
+        return grouped.mean().join(grouped.std().fillna(0).add_suffix("_std")).reset_index()
 
 
 def run_study(experiment: Experiment, bench: Bench, fixed: list[str]) -> Study:

@@ -53,4 +53,4 @@ def from_leader(compute: Callable[[], T]) -> T:
 
 def in_step(module: nn.Module) -> nn.Module:
     """The module, with its gradients averaged over the team."""
-    return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True) if team()[1] > 1 else module
+    return nn.parallel.DistributedDataParallel(module, static_graph=True) if team()[1] > 1 else module

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -16,6 +17,7 @@ from stgraph.training.augmentation import simulate_scenarios, with_scenarios
 from stgraph.training.checkpoint import Checkpoint, Tensors
 from stgraph.training.lessons import Lessons
 from stgraph.training.metrics import relative_mae
+from stgraph.training.objective import Objective, validation_loss
 from stgraph.training.recipe import Recipe
 from stgraph.training.split import Split
 from stgraph.training.trainer import Descent, Trainer
@@ -106,7 +108,8 @@ class Fit:
         model.solve(lessons.at_once(), split.validation)
         if any(parameter.requires_grad for parameter in model.parameters()):
             trainer = Trainer(model, recipe.trainer, self.seed, recipe.name, checkpoint.stage("first"))
-            descent = trainer.fit(lessons, split.validation)
+            judge = partial(validation_loss, split.validation, recipe.trainer)
+            descent = trainer.descend(Objective(model, lessons), len(lessons), judge)
         validation = split.validation.thinned(VALIDATION_WINDOWS)
         model.settle(validation)
         recorded = model.predict(validation).cpu()
@@ -124,7 +127,8 @@ class Fit:
         model.solve(lessons.at_once(), None)
         if steps:
             gentler = replace(settings, max_steps=steps, learning_rate=settings.learning_rate * FINAL_LEARNING_RATE)
-            Trainer(model, gentler, self.seed + 1, self.recipe.name, self.checkpoint.stage("final")).fit(lessons, None)
+            trainer = Trainer(model, gentler, self.seed + 1, self.recipe.name, self.checkpoint.stage("final"))
+            trainer.descend(Objective(model, lessons), len(lessons), None)
 
     def _lessons(self, examples: Examples) -> Lessons:
         settings, split = self.recipe.trainer, self.split

@@ -3,25 +3,25 @@
 import copy
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stgraph.data.windows import Examples
 from stgraph.errors import StgraphError
 from stgraph.models.model import Model
 from stgraph.progress import progress
 from stgraph.training.checkpoint import Checkpoint, Tensors
 from stgraph.training.devices import from_leader, in_step, team
-from stgraph.training.lessons import Lessons
-from stgraph.training.losses import forecast_loss, masked_loss, target_weights
 from stgraph.training.settings import TrainerSettings
 
 WARMUP_STEPS = 30
 CHECKPOINT_SECONDS = 5.0
+
+Validation = Callable[[Any], float]  # a model's loss on held-out examples
 
 
 @dataclass
@@ -35,26 +35,14 @@ class Descent:
     seconds: float = field(default=0.0, compare=False)
 
 
-class Objective(nn.Module):
-    """The training loss as a module, since DDP follows only what passes through `forward`."""
-
-    def __init__(self, model: Model, lessons: Lessons) -> None:
-        super().__init__()
-        self.model, self.lessons = model, lessons
-
-    def forward(self, chosen: Tensor) -> Tensor:
-        batch, labels, weights = self.lessons.batch(chosen, self.model.lookback)
-        forecast, penalty = self.model.training_forecast(batch)
-        settings = self.lessons.settings
-        return forecast_loss(forecast, labels, weights, settings.loss, settings.trend_weight) + penalty
-
-
 class Trainer:
     """AdamW. It leaves the model with the moving average of weights that validated best."""
 
-    def __init__(self, model: Model, settings: TrainerSettings, seed: int, label: str, checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, model: nn.Module, settings: TrainerSettings, seed: int, label: str, checkpoint: Checkpoint
+    ) -> None:
         self.model, self.settings, self.seed, self.label, self.checkpoint = model, settings, seed, label, checkpoint
-        self.average = copy.deepcopy(model, {id(model.graph): model.graph})
+        self.average = copy.deepcopy(model, {id(model.graph): model.graph} if isinstance(model, Model) else {})
         self.best = copy.deepcopy(model.state_dict())
         matrices = [parameter for parameter in model.parameters() if parameter.ndim > 1]
         others = [parameter for parameter in model.parameters() if parameter.ndim <= 1]
@@ -62,18 +50,16 @@ class Trainer:
         self.optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
         self.averaged, self.current = _learned(self.average), _learned(model)
 
-    def fit(self, lessons: Lessons, validation: Examples | None) -> Descent:
-        """Without `validation`, take all `max_steps` steps and keep the end."""
-        settings, descent = self.settings, self._resume()
-        objective = in_step(Objective(self.model, lessons))
-        validation = validation and validation.thinned(settings.validation_windows)
+    def descend(self, objective: nn.Module, examples: int, validation: Validation | None) -> Descent:
+        """`objective` gives the loss of chosen examples. Without `validation`, take all steps and keep the end."""
+        settings, descent, objective = self.settings, self._resume(), in_step(objective)
         if not descent.steps:
             self._validate(validation, descent)
         saved = time.monotonic()
         with progress(self.label, settings.max_steps) as update:
             while descent.steps < settings.max_steps and not self._stalled(descent):
                 started = time.monotonic()
-                for chosen in self._round(descent.steps, len(lessons)):
+                for chosen in self._round(descent.steps, examples):
                     self._step(objective, chosen, descent.steps)
                     descent.steps += 1
                     update(descent.steps, f"validation {descent.best_loss:.3f}" if validation else "final fit")
@@ -119,11 +105,11 @@ class Trainer:
         with torch.no_grad():
             torch._foreach_lerp_(self.averaged, self.current, 1 - min(settings.averaging, (1 + step) / (10 + step)))
 
-    def _validate(self, validation: Examples | None, descent: Descent) -> None:
+    def _validate(self, validation: Validation | None, descent: Descent) -> None:
         if not all(tensor.isfinite().all() for tensor in self.averaged):
             raise self._diverged()
         if validation:
-            loss = from_leader(lambda: self._loss(validation))
+            loss = from_leader(lambda: validation(self.average))
             if not math.isfinite(loss):
                 raise self._diverged()
             if loss >= descent.best_loss:
@@ -133,10 +119,6 @@ class Trainer:
 
     def _diverged(self) -> StgraphError:
         return StgraphError(f"{self.label} diverged; try a lower trainer.learning_rate")
-
-    def _loss(self, validation: Examples) -> float:
-        weights = target_weights(validation, self.settings.loss)
-        return float(masked_loss(self.average.predict(validation), validation.labels, weights, self.settings.loss))
 
     def _save(self, descent: Descent) -> None:
         moments = self.optimiser.state_dict()["state"]
@@ -156,6 +138,6 @@ class Trainer:
         return Descent(**notes)
 
 
-def _learned(model: Model) -> list[Tensor]:
+def _learned(model: nn.Module) -> list[Tensor]:
     """Parameters, and the running statistics of batch normalisation that must be averaged with them."""
     return [*model.parameters(), *(buffer for name, buffer in model.named_buffers() if ".running_" in name)]

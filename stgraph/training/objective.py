@@ -1,0 +1,30 @@
+"""What the trainer minimises when it teaches a model to forecast, and how it judges the result."""
+
+from torch import Tensor, nn
+
+from stgraph.data.windows import Examples
+from stgraph.models.model import Model
+from stgraph.training.lessons import Lessons
+from stgraph.training.losses import forecast_loss, masked_loss, target_weights
+from stgraph.training.settings import TrainerSettings
+
+
+class Objective(nn.Module):
+    """The training loss as a module, since DDP follows only what passes through `forward`."""
+
+    def __init__(self, model: Model, lessons: Lessons) -> None:
+        super().__init__()
+        self.model, self.lessons = model, lessons
+
+    def forward(self, chosen: Tensor) -> Tensor:
+        batch, labels, weights = self.lessons.batch(chosen, self.model.lookback)
+        forecast, penalty = self.model.training_forecast(batch)
+        settings = self.lessons.settings
+        return forecast_loss(forecast, labels, weights, settings.loss, settings.trend_weight) + penalty
+
+
+def validation_loss(validation: Examples, settings: TrainerSettings, model: Model) -> float:
+    """On recorded windows as they are: no noise, regime weights, trend term or penalty."""
+    examples = validation.thinned(settings.validation_windows)
+    weights = target_weights(examples, settings.loss)
+    return float(masked_loss(model.predict(examples), examples.labels, weights, settings.loss))
