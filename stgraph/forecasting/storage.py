@@ -1,36 +1,30 @@
 """The saved model: a folder with `model.json` and `weights.safetensors`."""
 
-import hashlib
-import json
 from dataclasses import asdict
-from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import torch
-from safetensors import SafetensorError
 
 from stgraph.data.batch import PlantGraph
 from stgraph.data.scaler import Scaler
-from stgraph.errors import StgraphError
 from stgraph.files import atomic, check_free
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.norms import Norms
 from stgraph.forecasting.response import Response
+from stgraph.forecasting.saved_form import SavedForm
 from stgraph.models.registry import model_class
-from stgraph.plant.binding import bind
-from stgraph.plant.description import PlantFile
-from stgraph.plant.plant import Link
+from stgraph.plant.plant import Link, Plant
 from stgraph.settings import build
-from stgraph.training.checkpoint import load_tensors, save_tensors
 from stgraph.training.devices import pick_device
 from stgraph.training.fitting import Member, restore
 from stgraph.training.recipe import Recipe
 from stgraph.training.regimes import Regimes
 from stgraph.training.settings import TrainerSettings
 
-FORMAT = 1
-DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+FORM = SavedForm("model", format=1)
+DESCRIPTION = FORM.description
 
 
 def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
@@ -46,46 +40,21 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
     if forecaster.response:
         groups["response"] = forecaster.response.state_dict()
     description = {
-        "format": FORMAT,
         "name": forecaster.name,
-        "plant": plant.file.content(),
-        "sensors": plant.sensors,
-        "step_seconds": plant.step.total_seconds(),
         "daily": bool(scaler.daily),
         "trained_on": [time.isoformat() for time in forecaster.trained_on],
         "members": [asdict(member.recipe) | {"fit": member.notes()} for member in forecaster.members],
         "links": [vars(link) for link in forecaster.graph.links],
     }
     with atomic(folder) as draft:
-        save_tensors(groups, draft / WEIGHTS)
-        description["checksum"] = _checksum(description, draft / WEIGHTS)
-        (draft / DESCRIPTION).write_text(json.dumps(description, indent=1))
+        FORM.write(draft, plant, description, groups)
 
 
 def load(folder: Path, device: str = "auto") -> Forecaster:
-    if not (folder / DESCRIPTION).is_file():
-        raise StgraphError(f"{folder} is not a saved model: it has no {DESCRIPTION}")
-    try:
-        description = json.loads((folder / DESCRIPTION).read_bytes())
-        if description["format"] > FORMAT:
-            raise StgraphError(f"{folder} has format {description['format']}; upgrade stgraph to open it")
-        if description.pop("checksum") != _checksum(description, folder / WEIGHTS):
-            raise ValueError("its files have changed since it was saved")
-        return _rebuild(description, load_tensors(folder / WEIGHTS)[0], pick_device(device))
-    except StgraphError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        cause = str(error).partition("\n")[0]
-        raise StgraphError(f"the model in {folder} is damaged ({cause}); restore it or train it again") from None
+    return FORM.read(folder, partial(_rebuild, device=pick_device(device)))
 
 
-def _checksum(description: dict, weights: Path) -> str:
-    return hashlib.sha256(json.dumps(description, sort_keys=True).encode() + weights.read_bytes()).hexdigest()
-
-
-def _rebuild(description: dict, groups: dict, device: torch.device) -> Forecaster:
-    file = PlantFile.parse(description["plant"])
-    plant = bind(file, description["sensors"], timedelta(seconds=description["step_seconds"]))
+def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device) -> Forecaster:
     arrays, quantiles = ({k: v.numpy() for k, v in groups[name].items()} for name in ("forecaster", "quantiles"))
     scaler = Scaler(arrays["centre"], arrays["spread"], description["daily"], arrays["limits"])
     graph = PlantGraph(plant, [Link(**link) for link in description["links"]], scaler)

@@ -1,10 +1,42 @@
-"""The saved classifier."""
+"""The saved classifier: a folder with `classifier.json` and `weights.safetensors`."""
 
 from pathlib import Path
+from typing import Any
 
-from stgraph.errors import StgraphError
+import numpy as np
+import torch
+
+from stgraph.forecasting.saved_form import SavedForm
 from stgraph.monitor.classes.classifier import Classifier
+from stgraph.monitor.classes.deviations import NormalOperation
+from stgraph.monitor.classes.network import HybridLSTM
+from stgraph.plant.plant import Plant
+from stgraph.training.checkpoint import Tensors
+from stgraph.training.devices import pick_device
+
+FORM = SavedForm("classifier", format=1)
 
 
-def load(folder: Path) -> Classifier:
-    raise StgraphError(f"{folder} is not a saved classifier")
+def write(classifier: Classifier, folder: Path) -> None:
+    notes = {
+        "classes": classifier.classes,
+        "model_labelled": classifier.model_labelled,
+        "window": classifier.window,
+        "reads": classifier.sensors.tolist(),
+        "network": classifier.network.sizes,
+    }
+    normal = {name: torch.tensor(array) for name, array in vars(classifier.normal).items()}
+    FORM.write(folder, classifier.plant, notes, {"normal": normal, "network": classifier.network.state_dict()})
+
+
+def load(folder: Path, device: str = "auto") -> Classifier:
+    def rebuild(plant: Plant, notes: dict[str, Any], groups: dict[str, Tensors]) -> Classifier:
+        normal = NormalOperation(**{name: tensor.numpy() for name, tensor in groups["normal"].items()})
+        with torch.random.fork_rng():
+            network = HybridLSTM(**notes["network"])
+        network.load_state_dict(groups["network"])
+        network.to(pick_device(device)).eval()
+        sensors = np.array(notes["reads"])
+        return Classifier(plant, notes["classes"], notes["model_labelled"], notes["window"], normal, sensors, network)
+
+    return FORM.read(folder, rebuild)

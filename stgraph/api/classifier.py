@@ -1,0 +1,72 @@
+"""An anomaly classifier as users hold it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from stgraph.data.reading import Data, read
+from stgraph.data.recording import Recording
+from stgraph.files import atomic, check_ours, write_table
+from stgraph.forecasting.saved_form import WEIGHTS
+from stgraph.monitor.classes import storage
+from stgraph.monitor.classes.classifier import Classifier
+
+if TYPE_CHECKING:
+    from stgraph.monitor.classes.findings import Findings
+
+REPORT, MODEL_LABELS = "report.html", "model-labelled.csv"
+FILES = (storage.FORM.description, WEIGHTS, REPORT, MODEL_LABELS, "scores.csv", "ranking.csv", "runs.csv")
+
+
+class TrainedClassifier:
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.classifier.plant.name}: {', '.join(self.classes)}>"
+
+    @property
+    def classes(self) -> list[str]:
+        return self.classifier.classes
+
+    def predict(self, data: Data | Recording) -> pd.DataFrame:
+        """For each row: `time`, the likeliest class as `label`, and a probability such as `p_normal` for each class."""
+        return self.classifier.over_time(data if isinstance(data, Recording) else read(self.classifier.plant, data))
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        check_ours(Path(folder), overwrite, FILES)
+        with atomic(Path(folder)) as draft:
+            self._write(draft)
+
+    def _write(self, folder: Path) -> None:
+        storage.write(self.classifier, folder)
+
+
+class ClassifyResult(TrainedClassifier):
+    """A new classifier, with what was found in training it. Saving it also writes the report and the tables."""
+
+    def __init__(self, findings: "Findings") -> None:
+        super().__init__(findings.fitted.classifier)
+        self.findings = findings
+        self.scores, self.confusion, self.ranking = findings.scores, findings.confusion, findings.ranking
+        self.runs, self.labels = findings.runs, findings.labels
+
+    def __str__(self) -> str:
+        from stgraph.report.classifier_page import summary
+
+        return summary(self.findings)
+
+    def _write(self, folder: Path) -> None:
+        from stgraph.report.classifier_page import write_classifier_page
+
+        super()._write(folder)
+        tables = {"scores.csv": self.scores, "ranking.csv": self.ranking, "runs.csv": self.runs}
+        for name, table in (tables | ({MODEL_LABELS: self.labels} if self.classifier.model_labelled else {})).items():
+            write_table(table, folder / name)
+        write_classifier_page(self.findings, folder / REPORT)
+
+
+def load_classifier(folder: str | Path, device: str = "auto") -> TrainedClassifier:
+    """Open a saved classifier."""
+    return TrainedClassifier(storage.load(Path(folder), device))

@@ -1,0 +1,73 @@
+"""Training the anomaly classifier."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stgraph.api.job import Job, PlantLike
+from stgraph.errors import StgraphError, nearest
+from stgraph.files import check_ours, work_folder
+from stgraph.monitor.classes.settings import TRAINER, TRAINER_KEYS, ClassifierSettings
+from stgraph.progress import log
+from stgraph.settings import Overrides, build, parse_overrides
+
+if TYPE_CHECKING:
+    from stgraph.api.classifier import ClassifyResult
+    from stgraph.data.reading import Data, Source
+    from stgraph.data.recording import Recording
+
+
+def classify(
+    plant: PlantLike,
+    data: "Data | Recording | None" = None,
+    labels: "Source | None" = None,
+    *,
+    seed: int = 0,
+    overrides: Overrides = (),
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> "ClassifyResult":
+    """Learn to name the anomaly that a plant is in, and test that on runs that were held out.
+
+    `labels` is a file or DataFrame with `start,end,label` or `run,label`. With only pass or fail results, or no labels,
+    the classes are found by clustering. With `out` all is saved there, and a call that was killed goes on.
+    """
+    groups = parse_overrides(overrides, ("plant", "simulator", "classifier", "trainer"))
+    settings = build(ClassifierSettings, groups.pop("classifier", {}), "classifier")
+    changes = groups.pop("trainer", {})
+    if unknown := [key for key in changes if key not in TRAINER_KEYS]:
+        raise StgraphError(f"the classifier has no setting trainer.{unknown[0]}; {nearest(unknown[0], TRAINER_KEYS)}")
+    job = Job.of(plant, groups)
+    from stgraph.api.classifier import FILES, ClassifyResult
+    from stgraph.data.recording import Recording
+    from stgraph.monitor.classes.findings import Findings
+    from stgraph.monitor.classes.fitting import Course, fit
+    from stgraph.monitor.classes.label_file import read_labels
+    from stgraph.monitor.classes.marks import mark_rows
+    from stgraph.monitor.classes.runs import Runs, read_runs
+    from stgraph.simulate.registry import simulated
+    from stgraph.training.devices import leading
+    from stgraph.training.settings import TrainerSettings
+
+    trainer, out = build(TrainerSettings, TRAINER | changes, "trainer"), out if leading() else None
+    if out is not None:
+        check_ours(Path(out), overwrite, FILES)
+        if isinstance(labels, str | Path) and Path(labels).resolve().is_relative_to(Path(out).resolve()):
+            raise StgraphError(f"{labels} lies in {out}, so overwriting would lose it; move it or choose another path")
+    given = None if labels is None else read_labels(labels, settings.normal)
+    if isinstance(data, Recording):
+        recording, runs = job.recording(data), Runs.of(data)
+    elif data is None and given is None and job.plant.dataset in simulated():
+        simulator = job.simulator()
+        history = simulator.history()
+        if (results := simulator.answers().get("results")) is not None:
+            log.info("No labels were given, so the simulated runs' pass or fail results are used")
+            given = read_labels(results)
+        recording, runs = read_runs(job.plant, history, given)
+    else:
+        recording, runs = read_runs(job.plant, job.data(data), given)
+    course = Course(recording, runs, mark_rows(given, recording, runs), settings, seed)
+    with work_folder(out) as folder:
+        result = ClassifyResult(Findings(course, fit(course, trainer, folder)))
+        if out is not None:
+            result.save(out, overwrite)
+    return result

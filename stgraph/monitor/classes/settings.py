@@ -1,0 +1,37 @@
+"""The classifier's settings: `classifier.*` in overrides."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from stgraph.plant.plant import Plant
+
+FRAMES = 64  # a window is seen as this many evenly spaced rows
+MAX_CLASSES = 32
+
+Size = Annotated[int, Field(gt=0, le=2048)]
+Clusters = Annotated[int, Field(ge=2, le=256)]
+
+# What the classifier lays under the user's `trainer.*`, and the other settings there that apply to it.
+TRAINER = {"max_steps": 1500, "batch_size": 64, "learning_rate": 8e-3, "validate_every": 150, "patience": 5}
+TRAINER_KEYS = (*TRAINER, "weight_decay", "max_grad_norm", "averaging", "device")
+
+
+@dataclass(frozen=True)
+class ClassifierSettings:
+    window: Annotated[int, Field(gt=0, le=20_000)] | None = None  # in steps; by default, four of the plant's windows
+    stride: PositiveInt = 5
+    sensors: Size = 32  # at most, by their chi-square ranking
+    clusters: Annotated[tuple[Clusters, ...], Field(min_length=1, max_length=8)] = (8, 16, 32)  # a channel for each
+    units: Size = 48
+    aggregator_units: Size = 50
+    windows: Annotated[int, Field(ge=100, le=200_000)] = 20_000  # drawn to learn from
+    faintest: Annotated[float, Field(gt=0, le=1)] = 0.3  # the share of its strength to which an anomaly may be faded
+    kinds: Annotated[int, Field(gt=0, lt=MAX_CLASSES)] = 4  # of anomaly, where the labels name none
+    normal: Annotated[str, BeforeValidator(str)] | None = None  # the label of normal operation
+    baselines: bool = True
+
+    def rows(self, plant: Plant) -> int:
+        """The window, rounded up to whole frames."""
+        return -(-(self.window or 4 * plant.window) // FRAMES) * FRAMES
