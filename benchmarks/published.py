@@ -34,6 +34,8 @@ DLINEAR = {
     },
 }
 LOS_WINDOW, LOS_HORIZON, LOS_RMSE = 12, 3, 5.13
+# A window holds 207 series, so a few make a batch.
+LOS_TRAINER = ["trainer.loss=mse", "trainer.batch_size=8", "trainer.max_steps=800", "trainer.validate_every=100"]
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def los_angeles_speeds(folder: Path) -> Recording:
 def los_angeles(recording: Recording, name: str, seed: int, overrides: list[str]) -> Iterator[Check]:
     """Over every sensor and step. T-GCN keeps each window inside its part, and drops the last."""
     boundary = int(0.8 * len(recording))
-    overrides = ["trainer.loss=mse", *overrides]
+    overrides = [*LOS_TRAINER, *overrides]
     model = stgraph.train(recording.plant.file, recording[:boundary], name, seed=seed, overrides=overrides)
     forecasts = model.backtest(recording[boundary:-1], since=recording.times[boundary + LOS_WINDOW - 1])
     rmse = np.sqrt(np.square(forecasts.forecast - forecasts.actual).mean())
