@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from stgraph import catalog
 from stgraph.api.job import Job, PlantLike
 from stgraph.errors import StgraphError
-from stgraph.experiment import load_experiment
+from stgraph.evaluation.experiment import load_experiment
 from stgraph.files import check_ours, work_folder
 from stgraph.settings import Overrides, as_words
 

@@ -17,6 +17,7 @@ from stgraph.evaluation.workers import fit_ahead
 from stgraph.progress import log
 
 LAST = "last"
+TESTS = ["difference", "low", "high", "p", "p_seeds"]
 COLUMNS = [
     *("model", "mae", "rmse", "mape", "wape", "r2", "relative_mae", "relative_mae_held", "relative_mae_std"),
     *("parameters", "train_seconds", "backtest_seconds", "coverage", "coverage_held", "hit_budget", "status"),
@@ -56,6 +57,12 @@ class Results:
         horizon = self.recording.plant.horizon
         return diebold_mariano(losses[model] - losses[rival], horizon, independent_comparisons(gaps))
 
+    def tests(self, model: str, rival: str, mode: str) -> tuple[float, ...]:
+        """The figures of `TESTS`: over the errors, and then over the seeds."""
+        gap = self.difference(model, rival, mode)
+        by_seed = (self.losses(model, mode) - self.losses(rival, mode)).mean(axis=1)
+        return gap.mean, gap.low, gap.high, gap.p, paired_t_test(by_seed)
+
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
         rows = []
@@ -79,10 +86,8 @@ class Results:
             winner, *others = ranking = self.ranking(mode)
             pairs = [(model, LAST) for model in ranking if model != LAST]
             for model, rival in pairs + [(winner, rival) for rival in others if LAST not in (winner, rival)]:
-                gap = self.difference(model, rival, mode)
-                by_seed = (self.losses(model, mode) - self.losses(rival, mode)).mean(axis=1)
-                rows.append((model, rival, mode, gap.mean, gap.low, gap.high, gap.p, paired_t_test(by_seed)))
-        return pd.DataFrame(rows, columns=["model", "against", "controls", "difference", "low", "high", "p", "p_seeds"])
+                rows.append((model, rival, mode, *self.tests(model, rival, mode)))
+        return pd.DataFrame(rows, columns=["model", "against", "controls", *TESTS])
 
     @cached_property
     def by_sensor(self) -> pd.DataFrame:

@@ -6,16 +6,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from stgraph.evaluation.results import Results, run_benchmark
-from stgraph.evaluation.significance import paired_t_test
+from stgraph.evaluation.experiment import Experiment
+from stgraph.evaluation.results import TESTS, Results, run_benchmark
 from stgraph.evaluation.space import draw
 from stgraph.evaluation.trials import Bench, Variant
 from stgraph.evaluation.tuning import Search, usual_space, with_words
 from stgraph.evaluation.workers import fit_ahead
-from stgraph.experiment import Experiment
 
 SCORES = ["relative_mae", "relative_mae_std", "relative_mae_held", "mae", "rmse", "r2"]
-GAPS = ["against", "difference", "low", "high", "p", "p_seeds"]
+GAPS = ["against", *TESTS]
 COSTS = ["parameters", "train_seconds", "hit_budget", "status"]
 
 
@@ -39,9 +38,7 @@ class Study:
         results, rival = self.results, self.experiment.rival(name)
         if name == rival or not {name, rival} <= results.cards.keys():
             return {}
-        gap = results.difference(name, rival, "recorded")
-        by_seed = (results.losses(name, "recorded") - results.losses(rival, "recorded")).mean(axis=1)
-        return dict(zip(GAPS, (rival, gap.mean, gap.low, gap.high, gap.p, paired_t_test(by_seed)), strict=True))
+        return dict(zip(GAPS, (rival, *results.tests(name, rival, "recorded")), strict=True))
 
     @cached_property
     def by_seed(self) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from stgraph import catalog
 from stgraph.errors import StgraphError
 from stgraph.evaluation.results import one_line
 from stgraph.evaluation.space import Space, default_space, setting_of
@@ -26,7 +27,7 @@ def usual_space(fitter: Fitter, model: str, fixed: Iterable[str] = ()) -> Space:
 
 
 def with_words(overrides: Groups, words: list[str], model: str) -> Groups:
-    return merge(overrides, parse_overrides(words, ("trainer", "model", model)))
+    return merge(overrides, parse_overrides(words, ("trainer", "model", *catalog.members([model]))))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ConfigDict, PositiveInt, with_config
 
 from stgraph import catalog
 from stgraph.errors import StgraphError, nearest
 from stgraph.settings import build
+from stgraph.simulate.points import Sampler
 
 OWN_KEYS = ("size", "seeds", "trials", "stress", "reference", "variants")
 
@@ -19,7 +20,7 @@ class Entry:
     model: str
     overrides: list[str] = field(default_factory=list)
     against: str | None = None  # by default, the experiment's reference
-    search: Literal["sobol", "halton", "latin-hypercube", "random"] | None = None  # tune it first, for each seed
+    search: Sampler | None = None  # tune it first, for each seed
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def _compose(path: Path, built_in: Path, words: list[str]) -> dict[str, Any]:
             raise StgraphError(f"there is no size {config.size!r}; {nearest(str(config.size), config.sizes)}")
         content: Any = OmegaConf.to_container(config, resolve=True)
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        raise StgraphError(f"{path.name}: {' '.join(str(error).partition(chr(10) * 2)[0].split())}") from None
+        cause = " ".join(str(error).partition("\n\n")[0].split())
+        raise StgraphError(f"{path.name}: {cause}") from None
     content.pop("sizes", None)
     return content
