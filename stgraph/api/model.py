@@ -1,19 +1,31 @@
 """A trained model as users hold it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
+from stgraph.api import adapting, monitoring, planning
 from stgraph.api.graphing import learned_graph
+from stgraph.control import CAUTION
+from stgraph.control.advice import Advice
+from stgraph.control.goals import Goals
 from stgraph.data.reading import Data, read
 from stgraph.data.recording import Recording
+from stgraph.files import check_free
 from stgraph.forecasting import forecasts, storage
+from stgraph.forecasting.caveats import warn_of_unfamiliar
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.plans import Plan, read_plan
+from stgraph.monitor.settings import MonitorSettings
 from stgraph.plant.plant import Plant
+from stgraph.settings import build
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class TrainedModel:
@@ -42,7 +54,10 @@ class TrainedModel:
         controls: str = "recorded",
         level: float = forecasts.LEVEL,
     ) -> pd.DataFrame:
-        """Forecasts from every origin at or after `since`, with the controls as `recorded`, or `held`."""
+        """Forecasts from every origin at or after `since`, with the controls as `recorded`, or `held`.
+
+        `planned` replays `forecast`, with the recorded controls as its plan.
+        """
         recording = self.read(data)
         start = 0 if since is None else recording.row_at(since)
         return forecasts.backtest(self.forecaster, recording, start, controls, level).to_frame()
@@ -55,8 +70,10 @@ class TrainedModel:
         Several plans, by name, give one table with the column `plan` first.
         """
         history = self.read(data)
-        named = plan if isinstance(plan, Mapping) else {} if plan is None else {"plan": plan}
+        named = _named(plan)
         plans = np.stack([read_plan(each, history) for each in named.values()]) if named else None
+        if plans is not None and self.forecaster.response:
+            warn_of_unfamiliar(self.forecaster.response, plans)
         frames = [each.to_frame() for each in forecasts.forecast(self.forecaster, history, plans, level)]
         if not isinstance(plan, Mapping):
             return frames[0]
@@ -70,8 +87,80 @@ class TrainedModel:
         """What drives what, with the columns of `edges.csv` on each edge. `out` gets the tables, pictures and page."""
         return learned_graph(self.forecaster, self.read(data), None if out is None else Path(out), overwrite)
 
+    def plot(
+        self,
+        data: Data | Recording,
+        plan: Plan | Mapping[str, Plan] | None = None,
+        level: float = forecasts.LEVEL,
+        *,
+        goals: Goals | None = None,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> "Figure":
+        """The forecast for each plan beside that with controls held; saved at `out` as SVG, PNG or PDF."""
+        from stgraph.report.figures import save_figure
+
+        if out is not None:
+            check_free(Path(out), overwrite)
+        figure = planning.plot(self.forecaster, self.read(data), _named(plan), level, goals)
+        if out is not None:
+            save_figure(figure, Path(out))
+        return figure
+
+    def advise(
+        self,
+        data: Data | Recording,
+        goals: Goals,
+        move: str | Sequence[str] | None = None,
+        *,
+        plan: Plan | None = None,
+        method: str = "optimiser",
+        caution: float = CAUTION,
+    ) -> Advice:
+        """Setpoints from the last row on that bring targets into their bands: `"moisture=6.5..7"`, or several.
+
+        `plan` is what is already planned for other controls. Raises `Refusal` where no advice can be trusted.
+        """
+        return planning.advise(self.forecaster, self.read(data), goals, move, plan, method, caution)
+
+    def monitor(
+        self,
+        data: Data | Recording,
+        since: str | pd.Timestamp | None = None,
+        *,
+        false_alarms: float = MonitorSettings.false_alarms,
+        correction: str = MonitorSettings.correction,
+    ) -> monitoring.Monitoring:
+        """Check and repair every reading, raise alarms and name their suspects, each row from the rows up to it."""
+        settings = build(MonitorSettings, {"false_alarms": false_alarms, "correction": correction}, "monitor")
+        recording = self.read(data) if isinstance(data, Recording) else monitoring.read_with_raw(self.plant, data)
+        return monitoring.monitor(self.forecaster, recording, settings, since)
+
+    def export(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write an ONNX model that makes `forecast`'s forecast, from plant units to plant units."""
+        check_free(Path(path), overwrite)
+        from stgraph.live.onnx_export import export
+
+        export(self.forecaster, Path(path))
+
+    def adapt(
+        self,
+        data: Data | Recording,
+        *,
+        trials: int = 4,
+        seed: int = 0,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> adapting.Adaptation:
+        """Search and fine-tune on recent history. A new model is given, and saved, only if it validates better."""
+        return adapting.adapt(self, self.read(data), trials, seed, out, overwrite)
+
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         storage.save(self.forecaster, Path(folder), overwrite)
+
+
+def _named(plan: Plan | Mapping[str, Plan] | None) -> Mapping[str, Plan]:
+    return plan if isinstance(plan, Mapping) else {} if plan is None else {"plan": plan}
 
 
 def load(folder: str | Path, device: str = "auto") -> TrainedModel:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from stgraph.cli import benchmark, checking, models, simulate, studies
+from stgraph.cli import advice, benchmark, checking, classify, models, monitoring, serving, simulate, studies
 from stgraph.errors import StgraphError
 
 app = typer.Typer(
@@ -22,9 +22,14 @@ for command in (
     models.train,
     models.backtest,
     models.forecast,
+    monitoring.monitor,
+    classify.classify,
+    advice.advise,
     models.graph,
+    models.export,
     studies.tune,
     studies.run,
+    serving.serve,
 ):
     app.command()(command)
 

@@ -38,7 +38,9 @@ def backtest(
     data: options.Data,
     out: options.OutFile,
     since: Annotated[str | None, Option(help="The first origin, as 2024-03-31 or 2024-03-31T14:00.")] = None,
-    controls: Annotated[Literal["recorded", "held"], Option(help="The controls over each horizon.")] = "recorded",
+    controls: Annotated[
+        Literal["recorded", "held", "planned"], Option(help="The controls over each horizon.")
+    ] = "recorded",
     level: options.Level = 0.9,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -53,13 +55,19 @@ def forecast(
     data: options.Data,
     out: options.OutFile,
     plan: Annotated[list[Path] | None, Option(help="Future controls; repeat it to compare plans.")] = None,
+    plot: Annotated[Path | None, Option(help="Also draw the forecasts: .svg, .png or .pdf.")] = None,
     level: options.Level = 0.9,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Forecast from the last row. Controls are held unless a plan moves them."""
-    check_free(out, overwrite)
+    for path in filter(None, (out, plot)):
+        check_free(path, overwrite)
     plans = None if not plan else plan[0] if len(plan) == 1 else {str(path): path for path in plan}
-    write_table(stgraph.load(model).forecast(data, plans, level), out)
+    trained = stgraph.load(model)
+    history = trained.read(data)
+    if plot:
+        trained.plot(history, plans, level, out=plot, overwrite=overwrite)
+    write_table(trained.forecast(history, plans, level), out)
     print(f"Wrote {out}")
 
 
@@ -69,3 +77,13 @@ def graph(
     """Show what drives what, with lags and signs, beside what the plant file says."""
     stgraph.load(model).graph(data, out, overwrite)
     print(f"Wrote {out}; open {out / 'report.html'}")
+
+
+def export(
+    model: options.ModelArgument,
+    out: Annotated[Path, Option("--out", help="The .onnx file to write.")],
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write the model as ONNX, from plant units to plant units."""
+    stgraph.load(model, "cpu").export(out, overwrite)
+    print(f"Wrote {out}")

@@ -45,32 +45,35 @@ class Forecaster:
     def windows(self, recording: Recording) -> Windows:
         return Windows(recording, self.graph.scaler, self.device)
 
-    @torch.no_grad()
-    def change(self, batch: GraphBatch) -> Table:
-        """How far each target will lie from its last value, in plant units. The batch looks `lookback` rows back."""
+    def blend(self, batch: GraphBatch) -> Tensor:
+        """How far each target will lie from its last value, in standard units. The batch looks `lookback` rows back."""
         last = batch.past[:, -1:, self.graph.targets]
-        change = np.zeros((len(batch), self.graph.horizon, len(self.graph.targets)))
+        change = last.new_zeros(len(batch), self.graph.horizon, len(self.graph.targets))
         for member, weights in zip(self.members, self.weights, strict=True):
             if weights.any():
-                change += weights * (member.model(batch.recent(member.model.lookback)) - last).cpu().numpy()
-        if not np.isfinite(change).all():
-            raise StgraphError(f"{self.name} gave a forecast that is not finite; train it again")
-        return change * self.graph.scaler.spread[self.graph.targets]
+                change = change + last.new_tensor(weights) * (member.model(batch.recent(member.model.lookback)) - last)
+        return change
+
+    def steered(self, batch: GraphBatch) -> Tensor:
+        """As `blend`, for controls that are a free choice and not a record of how an operator reacted."""
+        response = self.response
+        return response.steer(batch, self.blend) if response and response.closed_loop else self.blend(batch)
+
+    @torch.no_grad()
+    def change(self, batch: GraphBatch) -> Table:
+        return self._in_plant_units(self.blend(batch))
 
     @torch.no_grad()
     def what_if(self, batch: GraphBatch) -> Table:
-        """As `change`, for controls that are a free choice and not a record of how an operator reacted."""
-        if not (self.response and self.response.closed_loop):
-            return self.change(batch)
-        spread = self.graph.scaler.spread[self.graph.targets]
+        return self._in_plant_units(self.steered(batch))
 
-        def members(batch: GraphBatch) -> Tensor:
-            return batch.past.new_tensor(self.change(batch) / np.where(spread > 0, spread, 1))
-
-        return self.response.steer(batch, members).cpu().numpy() * spread
+    def _in_plant_units(self, change: Tensor) -> Table:
+        if not change.isfinite().all():
+            raise StgraphError(f"{self.name} gave a forecast that is not finite; train it again")
+        return change.cpu().numpy() * self.graph.scaler.spread[self.graph.targets]
 
     def predict_at(self, windows: Windows, origins: Rows, hold_controls: bool = False, chosen: bool = False) -> Table:
-        """Forecasts (origin, horizon, target) with the recorded controls, or with controls held; `chosen` as `what_if`."""
+        """Forecasts (origin, horizon, target) with the recorded controls or with controls held, `chosen` or not."""
         examples, change = Examples(windows, _tensor(origins, windows)), self.what_if if chosen else self.change
         changes = [change(batch) for batch in examples.batches(self.lookback, hold_controls)]
         return windows.last[origins, None] + np.concatenate(changes)

@@ -1,7 +1,7 @@
 """Gradient-boosted trees: one LightGBM model for each target, with the step as a feature."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
@@ -20,6 +20,7 @@ from stgraph.nn.bins import GeometricBins, from_last, median_offsets
 
 MAX_ORIGINS = 10_000
 MIN_TREES = 30
+GRID = 2**16 + 1  # odd, so that no mean of a few readings falls on a tie
 CONTROL_LAGS = (0, 1, 2, 4, 8)
 
 
@@ -32,7 +33,7 @@ class Features:
 
     def table(self, target: int, shown: Tensor, origin: Int[Tensor, " row"], step: Int[Tensor, " row"]) -> Tensor:
         parts = (self.history[:, shown].flatten(1)[origin], self.own[origin, target], self.planned[origin, step])
-        return torch.cat([*parts, self.arriving[origin, target, step], step[:, None]], dim=1)
+        return torch.cat([*parts, self.arriving[origin, target, step], step[:, None].float()], dim=1)
 
 
 class LightGBM(Model):
@@ -61,28 +62,35 @@ class LightGBM(Model):
         self.seed = int(torch.randint(2**31 - 1, ()))
         self.text = nn.Buffer(torch.zeros(0, dtype=torch.uint8))  # LightGBM's own format, each model ended by a zero
         self.boosters: list[lightgbm.Booster] = []
+        for part in (self.upstream, self.bins, self.own_bins):
+            part.double()
         self.register_load_state_dict_post_hook(_parse_boosters)
 
     def features(self, batch: GraphBatch) -> Features:
+        """In double precision and then rounded, or the order of a sum could send a row down another branch."""
+        batch = replace(batch, past=batch.past.double(), controls=batch.controls.double())
         own_past, horizon = batch.past[..., self.graph.targets], self.graph.horizon
         restless = own_past[:, -12:].diff(dim=1).abs().mean(dim=1)
-        extra = torch.stack([restless, batch.age[:, self.graph.targets]], dim=-1)
+        extra = torch.stack([restless, batch.age[:, self.graph.targets].double()], dim=-1)
         own = torch.cat([from_last(self.own_bins(own_past)), median_offsets(own_past), extra], dim=-1)
         past_controls = batch.past[..., self.graph.controls]
         moves = torch.cat([past_controls, batch.controls], dim=1) - past_controls[:, -1:]
         lagged = [moves[:, self.lookback - lag :][:, :horizon] for lag in CONTROL_LAGS]
         mean_move = lagged[0].cumsum(dim=1) / torch.arange(1, horizon + 1, device=moves.device)[:, None]
-        planned = torch.cat([*lagged, mean_move, batch.future_clock[..., None]], dim=-1)
+        planned = torch.cat([*lagged, mean_move, batch.future_clock.double()[..., None]], dim=-1)
         arrivals = self.upstream(batch)
         parts = (from_last(self.bins(batch.past)), own, planned, (arrivals[..., 1:] - arrivals[..., :1]).mT)
-        return Features(*(part.cpu() for part in parts))
+        return Features(*(((part * GRID).round() / GRID).float().cpu() for part in parts))
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
-        features, (origin, step) = self.features(batch), torch.ones(len(batch), self.graph.horizon).nonzero().T
-        tables = (features.table(target, shown, origin, step).numpy() for target, shown in enumerate(self.shown.cpu()))
-        predict = partial(lightgbm.Booster.predict, num_threads=torch.get_num_threads())
-        changes = torch.stack([torch.tensor(change) for change in map(predict, self.boosters, tables)], dim=-1)
+        features, pairs = self.features(batch), torch.arange(len(batch) * self.graph.horizon)
+        origin, step = pairs // self.graph.horizon, pairs % self.graph.horizon
+        tables = (features.table(target, shown, origin, step) for target, shown in enumerate(self.shown.cpu()))
+        changes = torch.stack([self.walk_trees(target, table) for target, table in enumerate(tables)], dim=-1)
         return self.last(batch) + changes.to(batch.past).view(len(batch), *self.change_size.shape) * self.change_size
+
+    def walk_trees(self, target: int, table: Float[Tensor, "row feature"]) -> Float[Tensor, " row"]:
+        return torch.tensor(self.boosters[target].predict(table.numpy(), num_threads=torch.get_num_threads()))
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
         training = training.thinned(MAX_ORIGINS)

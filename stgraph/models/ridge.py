@@ -14,6 +14,7 @@ from stgraph.nn.bins import GeometricBins
 from stgraph.nn.least_squares import LeastSquares
 
 MAX_SIDE = 4000  # of the matrix that is decomposed: the features or the rows, whichever are fewer
+HOPELESS = 1.3
 MAX_CELLS = 100_000_000
 
 
@@ -43,9 +44,15 @@ class Ridge(Model):
         problem = LeastSquares(torch.cat([self.features(batch) for batch in training.batches(self.lookback)]))
         changes = training.changes.flatten(1)
         if validation:
-            errors, validation = [], validation.thinned(MAX_SIDE)
-            for penalty in self.settings.penalties:
-                self.weights, self.bias = problem.solve(changes, changes.new_tensor([penalty]))
-                errors.append((self.predict(validation) - validation.labels).abs().nansum(dim=(0, 1)))
-            self.penalty = changes.new_tensor(self.settings.penalties)[torch.stack(errors).argmin(dim=0)]
+            self._choose_penalties(problem, changes, validation.thinned(MAX_SIDE))
         self.weights, self.bias = problem.solve(changes, self.penalty.repeat(self.graph.horizon))
+
+    def _choose_penalties(self, problem: LeastSquares, changes: Tensor, validation: Examples) -> None:
+        """From strong to weak, until every target is clearly past its best; the weak ones are slow to solve."""
+        best = torch.full_like(self.penalty, torch.inf)
+        for penalty in sorted(self.settings.penalties, reverse=True):
+            self.weights, self.bias = problem.solve(changes, changes.new_tensor([penalty]))
+            error = (self.predict(validation) - validation.labels).abs().nansum(dim=(0, 1))
+            if (error > HOPELESS * best).all():
+                break
+            self.penalty[error < best], best = penalty, best.minimum(error)

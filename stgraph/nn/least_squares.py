@@ -4,7 +4,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-MAX_STEPS, TOLERANCE = 15, 1e-7
+from stgraph.nn.product import product
+
+MAX_STEPS, TOLERANCE = 40, 1e-7
 
 
 class LeastSquares:
@@ -14,12 +16,12 @@ class LeastSquares:
         self.centre = features.mean(dim=0)
         centred = features - self.centre
         tall = len(centred) >= centred.shape[1]
-        gram = centred.T @ centred if tall else centred @ centred.T
+        gram = centred.T @ centred if tall else product(centred, centred.T)
         energy, vectors = torch.linalg.eigh(gram)
         kept = energy > 1e-7 * energy[-1].clamp(min=1e-6)
         energy, vectors = energy[kept], vectors[:, kept]
         self.axes = vectors if tall else centred.T @ vectors / energy.sqrt()
-        self.design = torch.cat([centred @ self.axes, centred.new_ones(len(centred), 1)], dim=1)
+        self.design = torch.cat([product(centred, self.axes), centred.new_ones(len(centred), 1)], dim=1)
         self.variance = torch.cat([energy / len(centred), energy.new_ones(1)])[:, None]
         self.penalised = torch.cat([torch.ones_like(energy), energy.new_zeros(1)])[:, None]
 
@@ -39,7 +41,9 @@ class LeastSquares:
             if (size <= enough).all():
                 break
             direction, previous = scaled + size / previous * direction, size
-            curved = self.design.T @ (share * (self.design @ direction)) + ridge * direction
+            curved = (
+                product((share * product(self.design, direction)).T.contiguous(), self.design).T + ridge * direction
+            )
             length = size / ((direction * curved).sum(dim=0) + 1e-30)
             solution, residual = solution + length * direction, residual - length * curved
         weights = self.axes @ solution[:-1]
