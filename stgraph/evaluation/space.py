@@ -49,8 +49,9 @@ def parse_space(words: Iterable[str]) -> Space:
         if key.partition(".")[0] in ("plant", "simulator"):
             raise StgraphError(f"{key} cannot be searched, since trials must be scored on the same rows")
         if isinstance(sweep, IntervalSweep):
-            interval = space[key] = Interval(sweep.start, sweep.end, "log" in sweep.tags, isinstance(sweep.end, int))
-            if not (0 if interval.log else -math.inf) < interval.low < interval.high < math.inf:
+            low, high = sweep.start or 0, sweep.end or 0
+            interval = space[key] = Interval(low, high, "log" in sweep.tags, isinstance(sweep.end, int))
+            if not (0 if interval.log else -math.inf) < low < high < math.inf:
                 raise StgraphError(f"{word!r} needs its lower end first, and above zero on a log scale")
         elif override.is_discrete_sweep():
             space[key] = Choice(options := list(islice(override.sweep_string_iterator(), MAX_CHOICES + 1)))

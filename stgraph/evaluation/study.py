@@ -83,5 +83,5 @@ def run_study(experiment: Experiment, bench: Bench, fixed: list[str]) -> Study:
         name: Variant(each.model, [with_words(own[name], chosen(name, s), each.model) for s in range(bench.seeds)])
         for name, each in experiment.variants.items()
     }
-    trials = pd.concat(tables, names=["variant", "seed"]).droplevel(-1).reset_index() if tables else None
-    return Study(experiment, run_benchmark(replace(bench, variants=variants)), trials)
+    tried = pd.concat(tables, names=["variant", "seed"]).droplevel(-1).reset_index() if tables else None
+    return Study(experiment, run_benchmark(replace(bench, variants=variants)), tried)

@@ -1,13 +1,11 @@
 """Spreading jobs over local processes or a Ray cluster."""
 
-import os
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractContextManager
+from importlib.util import find_spec
+from typing import Any, Protocol, TypeVar, cast
 
 import torch
 
@@ -19,15 +17,17 @@ from stgraph.training.fitting import Fit, Fitted
 Workers = int | str  # a number of local processes, or "ray"
 RAY = "ray"
 ATTEMPTS = 3  # of a job whose worker dies
-THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 def check_workers(workers: Workers) -> Workers:
     if team()[1] > 1:
         raise StgraphError("torchrun serves `train` alone; spread this command's jobs with --workers")
     if workers == RAY:
+        if not find_spec("ray"):
+            raise StgraphError("--workers ray needs Ray: pip install 'stgraph[ray]'")
         return RAY
     if not str(workers).isdecimal() or not int(workers):
         raise StgraphError(f"workers is a number of processes or {RAY!r}, not {workers!r}")
@@ -57,7 +57,9 @@ def _run_fit(fit: Fit) -> Fitted:
 
 
 class Worker(Protocol):
-    def start(self, function: Callable, job: Any) -> Future: ...
+    threads: int
+
+    def start(self, function: Callable, *arguments: Any) -> Future: ...
 
     def lost(self, error: BaseException) -> bool:
         """Whether this error is the worker's death, and no fault of the job's. If so, replace the worker."""
@@ -69,19 +71,19 @@ def spread(
     """Each job with its result or its error, as it finishes."""
     waiting = deque((job, 1) for job in jobs)
     running: dict[Future, tuple[Worker, Job, int]] = {}
-    with _on_ray(len(jobs), gpu) if workers == RAY else _in_processes(min(int(workers), len(jobs))) as hired:
+    with _hire(workers, len(jobs), gpu) as hired:
         idle = list(hired)
         while waiting or running:
             while waiting and idle:
                 worker, (job, attempt) = idle.pop(), waiting.popleft()
-                running[worker.start(function, job)] = worker, job, attempt
+                running[worker.start(_work, function, job, worker.threads)] = worker, job, attempt
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 worker, job, attempt = running.pop(future)
                 idle.append(worker)
                 if (error := future.exception()) is None:
                     yield job, future.result()
                 elif not worker.lost(error):
-                    yield job, getattr(error, "cause", error)  # Ray wraps what a task raises
+                    yield job, cast(Exception, getattr(error, "cause", error))  # Ray wraps what a task raises
                 elif attempt < ATTEMPTS:
                     log.warning("a worker died; its job goes to another")
                     waiting.appendleft((job, attempt + 1))
@@ -89,93 +91,17 @@ def spread(
                     yield job, StgraphError(f"its worker died {ATTEMPTS} times; memory may be short, so try fewer")
 
 
+def _hire(workers: Workers, jobs: int, gpu: bool) -> AbstractContextManager[Sequence[Worker]]:
+    if workers == RAY:
+        from stgraph.evaluation.ray_workers import on_ray
+
+        return on_ray(jobs, gpu)
+    from stgraph.evaluation.local_workers import in_processes
+
+    return in_processes(min(int(workers), jobs))
+
+
 def _work(function: Callable[[Job], Result], job: Job, threads: int) -> Result:
     console.quiet = True
     torch.set_num_threads(threads)
     return function(job)
-
-
-class _Process:
-    """A pool of one, so that a death breaks no other job."""
-
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
-        self._spawn()
-
-    def _spawn(self) -> None:
-        from loky import ProcessPoolExecutor
-
-        limits = dict.fromkeys(THREAD_LIMITS, str(self.threads))
-        self.pool = ProcessPoolExecutor(1, initializer=_die_with, initargs=(os.getpid(),), env=limits)
-
-    def start(self, function: Callable, job: Any) -> Future:
-        return self.pool.submit(_work, function, job, self.threads)
-
-    def lost(self, error: BaseException) -> bool:
-        if broken := isinstance(error, BrokenExecutor):
-            self.pool.shutdown(kill_workers=True)
-            self._spawn()
-        return broken
-
-
-def _die_with(driver: int) -> None:
-    """A killed driver cannot stop its workers, which would go on writing to the folder that its successor uses."""
-
-    def watch() -> None:
-        while os.getppid() == driver:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def _in_processes(count: int) -> Iterator[Sequence[Worker]]:
-    processes = [_Process(max(1, torch.get_num_threads() // count)) for _ in range(count)]
-    try:
-        yield processes
-    finally:
-        for process in processes:
-            process.pool.shutdown(kill_workers=True)
-
-
-class _RaySlot:
-    def __init__(self, threads: int, gpu: bool) -> None:
-        import ray
-
-        self.threads, self.task = threads, ray.remote(num_cpus=threads, num_gpus=int(gpu), max_retries=0)(_work)
-        self.reference: Any = None
-
-    def start(self, function: Callable, job: Any) -> Future:
-        self.reference = self.task.remote(function, job, self.threads)
-        return self.reference.future()
-
-    def lost(self, error: BaseException) -> bool:
-        from ray.exceptions import RayTaskError
-
-        return not isinstance(error, RayTaskError)
-
-
-@contextmanager
-def _on_ray(jobs: int, gpu: bool) -> Iterator[Sequence[Worker]]:
-    """Join the running cluster, which RAY_ADDRESS may name. None is ever started here."""
-    try:
-        import ray
-    except ImportError:
-        raise StgraphError("--workers ray needs Ray: pip install 'stgraph[ray]'") from None
-    if not ray.is_initialized():
-        try:
-            ray.init(os.environ.get("RAY_ADDRESS", "auto"), log_to_driver=False)
-        except ConnectionError:
-            raise StgraphError("found no Ray cluster; start one with `ray start --head`, or set RAY_ADDRESS") from None
-    cores = [int(node["Resources"]["CPU"]) for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]]
-    if not cores:
-        raise StgraphError("the Ray cluster has no node with CPUs yet")
-    threads = min(max(1, sum(cores) // jobs), *cores)
-    slots = [_RaySlot(threads, gpu) for _ in range(min(jobs, sum(count // threads for count in cores)))]
-    try:
-        yield slots
-    finally:
-        for slot in slots:
-            if slot.reference:
-                ray.cancel(slot.reference, force=True)

@@ -46,12 +46,13 @@ def simulate_scenarios(plant: Plant, windows: int, settings: TrainerSettings, se
 def with_scenarios(examples: Examples, scenarios: Recording, share: float) -> Examples:
     """Scenario windows, up to `share` of the whole, first: a model that prefers recent rows prefers real ones."""
     recorded, first = examples.windows.recording, len(scenarios)
-    parts = ("values", "age", "measured", "stopped", "readings")
+    names = ("values", "age", "measured", "stopped", "readings")
+    parts: dict = {name: np.concatenate([getattr(scenarios, name), getattr(recorded, name)]) for name in names}
     joined = replace(
         recorded,
         times=scenarios.times.tz_localize("UTC").tz_convert(recorded.times.tz).append(recorded.times),
         run=np.concatenate([scenarios.run, recorded.run + scenarios.run[-1] + 1]),
-        **{name: np.concatenate([getattr(scenarios, name), getattr(recorded, name)]) for name in parts},
+        **parts,
     )
     windows = Windows(joined, examples.windows.scaler, examples.windows.device)
     synthetic = windows.examples(stop=first).thinned(_most_simulated(len(examples), share))

@@ -1,6 +1,7 @@
 """Scores of forecasts, all shaped (origin, horizon, target), with NaN where nothing was measured."""
 
 import warnings
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +13,7 @@ Axes = int | tuple[int, ...] | None
 def mean(values: Table, axis: Axes = None) -> Table:
     """The mean of what is there; NaN where nothing is."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return np.nanmean(values, axis=axis, dtype=np.float64)
+        return cast(Table, np.nanmean(values, axis=axis, dtype=np.float64))
 
 
 def ratio(above: Table, below: Table) -> Table:

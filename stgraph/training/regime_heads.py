@@ -20,7 +20,7 @@ class RegimeHeads(Model):
     def __init__(self, inner: Model) -> None:
         super().__init__(inner.settings, graph := inner.graph)
         self.inner, self.regimes = inner, Regimes(graph)
-        self.lookback, self.uses_controls = max(inner.lookback, graph.window), inner.uses_controls  # type: ignore[misc]
+        self.lookback, self.uses_controls = max(inner.lookback, graph.window), inner.uses_controls
         self.heads = nn.Parameter(torch.zeros(len(NAMES), 3, graph.horizon, len(graph.targets)))
 
     def forward(self, batch: GraphBatch) -> Forecast:

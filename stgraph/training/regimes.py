@@ -26,10 +26,11 @@ class Regimes(nn.Module):
     def __init__(self, graph: PlantGraph) -> None:
         super().__init__()
         self.window, self.targets = graph.window, graph.targets
-        self.usual_movement = nn.Buffer(torch.ones(len(graph.targets)))
-        self.directions = nn.Buffer(torch.zeros(graph.nodes, DIRECTIONS))
-        self.offset, self.scale = nn.Buffer(torch.zeros(1 + DIRECTIONS)), nn.Buffer(torch.ones(1 + DIRECTIONS))
-        self.centres = nn.Buffer(torch.zeros(len(NAMES), 1 + DIRECTIONS))
+        self.usual_movement: Tensor = nn.Buffer(torch.ones(len(graph.targets)))
+        self.directions: Tensor = nn.Buffer(torch.zeros(graph.nodes, DIRECTIONS))
+        self.offset: Tensor = nn.Buffer(torch.zeros(1 + DIRECTIONS))
+        self.scale: Tensor = nn.Buffer(torch.ones(1 + DIRECTIONS))
+        self.centres: Tensor = nn.Buffer(torch.zeros(len(NAMES), 1 + DIRECTIONS))
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch regime"]:
         return memberships(self._points(*self._outline(batch)), self.centres)

@@ -56,7 +56,7 @@ class Split:
         )
 
     def _check_sensors(self) -> None:
-        plant, empty = self.recording.plant, ~self.training_rows.mask.any(axis=0)
+        plant, empty = self.recording.plant, self.training_rows.mask.sum(axis=0) == 0
         for target in plant.targets:
             if empty[plant.position[target]]:
                 raise StgraphError(f"the target {target!r} has no reading in the training rows; drop it from `targets`")
@@ -91,5 +91,5 @@ class Split:
             repr((recording.plant.file.content(), recording.plant.sensors, self.boundary)).encode()
         )
         for array in (recording.times.asi8, recording.run, recording.values, recording.measured):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

@@ -46,7 +46,7 @@ class Trainer:
         self.best = copy.deepcopy(model.state_dict())
         matrices = [parameter for parameter in model.parameters() if parameter.ndim > 1]
         others = [parameter for parameter in model.parameters() if parameter.ndim <= 1]
-        groups = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
+        groups: list[dict] = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
         self.averaged, self.current = _learned(self.average), _learned(model)
 
