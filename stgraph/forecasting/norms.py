@@ -1,8 +1,8 @@
 """What normal operation looks like for every sensor. Any trained model carries this, so that it can monitor."""
 
 import warnings
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +12,17 @@ from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Recording, Rows, Table, last_known_rows
 from stgraph.data.scaler import LIMIT
 from stgraph.forecasting.deviations import AHEAD, LEVEL, PEERS, WHITE, Deviations
-from stgraph.forecasting.one_step import MIN_ROWS, Regression, Sample, fit_regressions
+from stgraph.forecasting.one_step import KINDS, MIN_ROWS, Regression, Sample, computed, fit_regressions
 from stgraph.plant.plant import ELAPSED
 
 MAX_ROWS, STRETCHES = 8000, 8
 MIN_NOISE = 1e-3  # in standard units
 GLITCH = 8  # in usual steps: a lone training reading this far from those around it is left out
 TOLERANCE, TAIL, TAIL_MARGIN = 5, 0.998, 1.3
-REDNESS = 1.2  # a signal that smoothing hardly shrinks has shown less of its range, so its scale grows faster
-PEER_DISCOUNT, WANDERING_DISCOUNT = 1.5, 2.0
-SHORT_RECORD = 250  # rows; the alarm limit is raised by this over the number of training rows
+# A short record has shown less of what is normal. These allowances fade as it grows past SHORT_RECORD rows.
+SHORT_RECORD = 400
+REDNESS = 0.2  # a signal that smoothing hardly shrinks has shown least, so its scale grows faster than its size
+PEER_DOUBT, WANDERING_DOUBT, LIMIT_DOUBT = 0.5, 10, 0.65
 SCORE_LEVELS = 1 - np.geomspace(0.5, 1e-4, 100)
 
 
@@ -29,12 +30,15 @@ SCORE_LEVELS = 1 - np.geomspace(0.5, 1e-4, 100)
 class Norms:
     """In standard units, with a last axis of sensors. Residuals were taken on rows that their fit had not seen."""
 
-    ahead: Regression
+    ahead: Regression  # these two notice the most
     peers: Regression
+    sturdy_ahead: Regression  # and these two repair best
+    sturdy_peers: Regression
     centre: Table  # these two are in plant units
     spread: Table
-    noise: Table  # the deviation of the two regressions' residuals, and of the level
-    tolerance: Table  # ε: how far a good reading may lie from `ahead`; infinite where there is no telling
+    noise: Table  # the deviation of the residuals of `ahead` and `peers`, and of the level
+    sturdy_noise: Table
+    tolerance: Table  # ε: how far a good reading may lie from `sturdy_ahead`; infinite where there is no telling
     usual_step: Table
     extremes: Table  # the lowest and the highest reading
     frozen_after: Table  # this many repeats of a reading are not natural
@@ -51,46 +55,51 @@ class Norms:
         return ((readings - self.centre) / np.where(self.spread > 0, self.spread, np.inf)).clip(-LIMIT, LIMIT)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        plain = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return plain | {f"{name}.{k}": v for name in ("ahead", "peers") for k, v in vars(getattr(self, name)).items()}
+        plain = {name: value for name, value in vars(self).items() if name not in KINDS}
+        return plain | {f"{name}.{k}": v for name in KINDS for k, v in asdict(getattr(self, name)).items()}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
-        ahead, peers = (
-            Regression(*(arrays[f"{name}.{field.name}"] for field in fields(Regression))) for name in ("ahead", "peers")
-        )
-        return cls(ahead, peers, **{name: array for name, array in arrays.items() if "." not in name})
+        parts: dict[str, Any] = {name: array for name, array in arrays.items() if "." not in name}
+        for name in KINDS:
+            parts[name] = Regression(*(arrays[f"{name}.{field.name}"] for field in fields(Regression)))
+        return cls(**parts)
 
     @classmethod
     def fit(cls, recording: Recording, graph: PlantGraph) -> Self:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # sensors with no readings
             sample, readings = _sample(recording, graph)
-            (ahead, own_errors), (peers, peer_errors) = fit_regressions(sample, graph)
-            residuals = np.stack([own_errors, peer_errors, sample.values.T + 0 * own_errors], axis=1)
-            noise = np.nan_to_num(np.sqrt(np.nanmean(residuals**2, axis=0)), nan=1.0).clip(MIN_NOISE)
+            regressions, errors = fit_regressions(sample, graph)
+            levels = np.where(np.isnan(errors["ahead"]), np.nan, sample.values.T)
+            residuals = np.stack([errors["ahead"], errors["peers"], levels], axis=1)
+            noise, sturdy_noise = _size(residuals), np.stack([_size(errors[name]) for name in list(KINDS)[2:]])
             residuals /= noise
-            tolerance = noise[AHEAD] * np.maximum(
-                TOLERANCE, TAIL_MARGIN * np.nanquantile(abs(residuals[:, AHEAD]), TAIL, axis=0)
-            )
+            tail = np.nanquantile(abs(errors["sturdy_ahead"]), TAIL, axis=0)
+            tolerance = np.maximum(TOLERANCE * sturdy_noise[AHEAD], TAIL_MARGIN * tail)
             extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
-            scales = _scales(residuals, sample, peers, graph)
+            scales = _scales(residuals, sample, regressions["peers"], graph)
         steps = np.diff(sample.values)
         # A sensor that mostly rests moves in jumps, and nothing tells a true one from a false one.
         moving = (steps != 0).sum(axis=1) > 0.1 * sample.fresh.sum(axis=1)
         return cls(
-            ahead,
-            peers,
-            graph.scaler.centre,
-            graph.scaler.spread,
-            noise,
-            np.where(moving & np.isfinite(tolerance), tolerance, np.inf),
-            steps.std(axis=1).astype(float).clip(MIN_NOISE),
-            extremes,
-            np.where(moving, [_frozen_after(column) for column in readings], np.inf),
-            *sample.companions,
-            scales,
-            _score_quantiles(residuals, scales),
+            **regressions,
+            centre=graph.scaler.centre,
+            spread=graph.scaler.spread,
+            noise=noise,
+            sturdy_noise=sturdy_noise,
+            tolerance=np.where(moving & np.isfinite(tolerance), tolerance, np.inf),
+            usual_step=steps.std(axis=1).astype(float).clip(MIN_NOISE),
+            extremes=extremes,
+            frozen_after=np.where(moving, [_frozen_after(column) for column in readings], np.inf),
+            companions=sample.companions[0],
+            affinity=sample.companions[1],
+            scales=scales,
+            score_quantiles=_score_quantiles(residuals, scales),
         )
+
+
+def _size(residuals: np.ndarray) -> Table:
+    return np.nan_to_num(np.sqrt(np.nanmean(residuals**2, axis=0, dtype=float)), nan=1.0).clip(MIN_NOISE)
 
 
 def _sample(recording: Recording, graph: PlantGraph) -> tuple[Sample, Table]:
@@ -131,12 +140,14 @@ def _frozen_after(readings: Table) -> float:
 def _scales(residuals: Table, sample: Sample, peers: Regression, graph: PlantGraph) -> Table:
     smoother = Deviations(np.ones((len(WHITE), graph.nodes)))
     usual = np.sqrt(sum(smoother.smooth(row) ** 2 for row in residuals) / len(residuals))
-    scales = WHITE * (usual / WHITE).clip(0.8) ** REDNESS
-    scales[PEERS] *= PEER_DISCOUNT
-    scales[:, sample.wanders] *= WANDERING_DISCOUNT
-    scales[LEVEL, sample.wanders] = np.inf
-    scales[PEERS, sample.wanders | (sample.wanders[peers.sources] & (peers.weights != 0)).any(axis=1)] = np.inf
-    scales[:, np.isin(graph.plant.sensors, [*graph.plant.controls, ELAPSED])] = np.inf
+    doubt = min(1, SHORT_RECORD / len(residuals))
+    scales = WHITE * (usual / WHITE).clip(0.8) ** (1 + REDNESS * doubt)
+    scales[PEERS] *= 1 + PEER_DOUBT * doubt
+    scales[:, sample.wanders] *= 1 + doubt
+    leaning = sample.wanders | (sample.wanders[peers.sources] & (peers.weights != 0)).any(axis=1)
+    scales[LEVEL, sample.wanders] *= 1 + WANDERING_DOUBT * doubt**2
+    scales[PEERS, leaning] *= 1 + WANDERING_DOUBT * doubt**2
+    scales[:, np.isin(graph.plant.sensors, [*graph.plant.controls, *computed(graph.plant), ELAPSED])] = np.inf
     scales[:, np.isnan(residuals[:, AHEAD]).all(axis=0)] = np.inf
     return scales
 
@@ -144,4 +155,4 @@ def _scales(residuals: Table, sample: Sample, peers: Regression, graph: PlantGra
 def _score_quantiles(residuals: Table, scales: Table) -> Table:
     deviations = Deviations(scales)
     scores = np.array([deviations.step(row).max() for row in residuals])
-    return np.quantile(scores, SCORE_LEVELS) * (1 + SHORT_RECORD / len(scores))
+    return np.quantile(scores, SCORE_LEVELS) * (1 + LIMIT_DOUBT * SHORT_RECORD / len(scores))

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Rows, Table
+from stgraph.plant.plant import Plant
 from stgraph.training.stepwise import Stepwise, held_out_error
 
 OWN_LAGS = (1, 2, 3, 4, 6, 9, 14)
@@ -22,6 +24,19 @@ SMOOTH = 0.25  # and the most that changes from row to row
 SPIKE = 5  # in deviations of a sensor's steps; rows with larger ones count for less
 
 
+class Kind(NamedTuple):
+    own_past: bool  # without it, an estimate does not follow its sensor's drift
+    jitter: float  # it is fitted as if the other sensors had this much noise, so that one bad peer cannot throw it
+
+
+KINDS = {
+    "ahead": Kind(True, 0.0),
+    "peers": Kind(False, 0.0),
+    "sturdy_ahead": Kind(True, 0.1),
+    "sturdy_peers": Kind(False, 0.2),
+}
+
+
 @dataclass(frozen=True, eq=False)
 class Regression:
     """Each sensor as a constant plus a few terms. Arrays are (sensor, term), and unused terms weigh nothing."""
@@ -31,12 +46,17 @@ class Regression:
     weights: Table
     constant: Table
 
-    def terms(self, past: Table) -> Table:
-        """`past` is (lag, sensor), the present row first."""
-        return self.weights * past[self.lags, self.sources]
-
     def __call__(self, past: Table) -> Table:
-        return self.constant + self.terms(past).sum(axis=1)
+        """`past` is (lag, sensor), the present row first."""
+        return self.constant + np.vecdot(self.weights, past.take(self._cells))
+
+    def variance(self, doubts: Table) -> Table:
+        """What independent errors with these variances (lag, sensor) add to the variance of each estimate."""
+        return np.vecdot(self.weights**2, doubts.take(self._cells))
+
+    @cached_property
+    def _cells(self) -> Rows:
+        return self.lags * len(self.constant) + self.sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +81,12 @@ class Sample:
         return _most_alike(np.diff(self.values))
 
 
-def fit_regressions(sample: Sample, graph: PlantGraph) -> list[tuple[Regression, Table]]:
-    """Two regressions, each with its residuals (row, sensor) on rows that it was not fitted to.
-
-    The first reads a sensor's own past and its peers. The second reads its peers alone, so it does not follow a drift.
-    """
+def fit_regressions(sample: Sample, graph: PlantGraph) -> tuple[dict[str, Regression], dict[str, NDArray[np.float32]]]:
+    """A regression of each kind, and its residuals (row, sensor) on rows that it was not fitted to."""
     count, length = sample.values.shape
-    shape = (2, count, 2 * MAX_TERMS + 1)
-    sources, lags, weights = np.zeros(shape, np.int64), np.zeros(shape, np.int64), np.zeros(shape)
-    constant, residuals = np.zeros((2, count)), np.full((2, count, length), np.nan)
+    shape = (count, 2 * MAX_TERMS + 1)
+    fitted = {name: Regression(*np.zeros((2, *shape), np.int64), np.zeros(shape), np.zeros(count)) for name in KINDS}
+    residuals = {name: np.full((count, length), np.nan, np.float32) for name in KINDS}
     candidates = _candidates(sample, graph)
     needed = {0} | {lag for pairs in candidates for _, lag in pairs}
     before = {lag: np.maximum(np.arange(length) - lag, sample.run_start) for lag in needed}
@@ -80,23 +97,33 @@ def fit_regressions(sample: Sample, graph: PlantGraph) -> list[tuple[Regression,
             continue
         lagged = (sample.values[source].take(before[lag]) for source, lag in [*pairs, (sensor, 0)])
         columns = np.stack([np.ones(length, np.float32), *lagged]).take(rows, axis=1).astype(float)
-        bounds = np.linspace(0, len(rows), BLOCKS + 1).astype(int)
+        parts = [slice(*ends) for ends in pairwise(np.linspace(0, len(rows), BLOCKS + 1).astype(int))]
         weighted = columns * _calmness(columns[-1] - columns[1])
-        blocks = np.stack([weighted[:, a:b] @ weighted[:, a:b].T for a, b in pairwise(bounds)])
-        terms = np.array(pairs)
-        bases = (_differences(terms[:, 0], sample.wanders), np.eye(len(columns)))
-        for kind, (basis, barred) in enumerate(zip(bases, (0, len(OWN_LAGS)), strict=True)):
-            grams = basis @ blocks @ basis.T
-            taken = _select(grams, barred, len(rows))
-            # One row for the fit to all blocks, then one for the fit to all but each.
-            fits = (_solve(grams, taken) @ basis[taken] - basis[-1])[:, :-1]
-            used = np.flatnonzero(fits[0, 1:])
-            place = (kind, sensor, slice(len(used)))
-            sources[place], lags[place], weights[place] = *terms[used].T, fits[0, 1:][used]
-            constant[kind, sensor] = fits[0, 0]
-            fitted = [fit @ columns[:-1, a:b] for fit, (a, b) in zip(fits[1:], pairwise(bounds), strict=True)]
-            residuals[kind, sensor, rows] = columns[-1] - np.concatenate(fitted)
-    return [(Regression(sources[k], lags[k], weights[k], constant[k]), residuals[k].T) for k in range(2)]
+        blocks = np.stack([weighted[:, part] @ weighted[:, part].T for part in parts])
+        sources, lags = np.array(pairs).T
+        for name, kind in KINDS.items():
+            whole, *folds = _fit(blocks, sources, kind, sample.wanders, len(rows))
+            used, regression = np.flatnonzero(whole[1:]), fitted[name]
+            place = (sensor, slice(len(used)))
+            regression.sources[place], regression.lags[place] = sources[used], lags[used]
+            regression.weights[place], regression.constant[sensor] = whole[1:][used], whole[0]
+            estimates = [fold @ columns[:-1, part] for fold, part in zip(folds, parts, strict=True)]
+            residuals[name][sensor, rows] = columns[-1] - np.concatenate(estimates)
+    return fitted, {name: each.T for name, each in residuals.items()}
+
+
+def _fit(blocks: Table, sources: Rows, kind: Kind, wanders: NDArray[np.bool_], rows: int) -> Table:
+    """Weights for [constant, terms]: a row for the fit to all blocks, then one for the fit to all but each."""
+    noise = np.diag([0, *(sources != sources[0]), 0]) * kind.jitter**2 * rows / BLOCKS
+    basis = _differences(sources, wanders & kind.own_past)
+    grams = basis @ (blocks + noise) @ basis.T
+    taken = _select(grams, 0 if kind.own_past else len(OWN_LAGS), rows)
+    return (_solve(grams, taken) @ basis[taken] - basis[-1])[:, :-1]
+
+
+def computed(plant: Plant) -> list[str]:
+    """The sensors that only echo others, faults and all."""
+    return [sensor for sensor, formula in plant.derived.items() if not formula.latest]
 
 
 def _candidates(sample: Sample, graph: PlantGraph) -> list[list[tuple[int, int]]]:
@@ -109,13 +136,13 @@ def _candidates(sample: Sample, graph: PlantGraph) -> list[list[tuple[int, int]]
         lag = round((link.lag or 0) / plant.step.total_seconds())
         if lag < MAX_LAG:
             linked[target].append((link.strength, source, lag))
-    candidates = []
+    candidates, echoes = [], set(plant.indices(computed(plant)))
     for sensor in range(count):
         drivers = sorted(linked[sensor], reverse=True)[:LINKED]
         pairs = [(sensor, lag) for lag in OWN_LAGS]
         pairs += [(source, max(lag + shift, 0)) for _, source, lag in drivers for shift in (-1, 0, 1, 3)]
         pairs += [(peer, lag) for peer in nearest[sensor].tolist() for lag in PEER_LAGS]
-        candidates.append(list(dict.fromkeys(pairs)))
+        candidates.append([pair for pair in dict.fromkeys(pairs) if pair[0] == sensor or pair[0] not in echoes])
     return candidates
 
 

@@ -1,20 +1,70 @@
 """The monitor: one row in, one assessment out, the same for a file and a stream."""
 
-import numpy as np
+from collections import deque
 
+import numpy as np
+import pandas as pd
+
+from stgraph.data.recording import Table
+from stgraph.forecasting.deviations import Deviations
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.monitor.dynamics import Dynamics
+from stgraph.monitor.reliability import Reliability
 from stgraph.monitor.rows import Assessment, Row, Status
 from stgraph.monitor.settings import MonitorSettings
+from stgraph.monitor.suspects import Suspects
+
+MEMORY = 1500
+LULL = 10  # rows without an alarm that end an event
+DRIFT_ROWS, DRIFT_SHARE = 300, 0.5  # alarms in this share of so many rows mean that the model is out of date
 
 
 class Monitor:
     """Its memory is bounded. After a restart, step a new one through the last `memory` rows."""
 
     def __init__(self, forecaster: Forecaster, settings: MonitorSettings | None = None) -> None:
-        self.plant, self.settings = forecaster.plant, settings or MonitorSettings()
-        self.memory = 1000
-        self.limit = np.inf  # the score above which it alarms
+        self.plant, self.norms, self.settings = forecaster.plant, forecaster.norms, settings or MonitorSettings()
+        self.reliability = Reliability(forecaster.graph, self.norms, self.settings.correction)
+        self.memory = MEMORY + self.reliability.depth
+        self.limit = self.norms.limit(self.settings.false_alarms)  # the score above which it alarms
+        self.suspects = Suspects(forecaster.graph)
+        self.dynamics = Dynamics(forecaster.graph)
+        self.alarms = deque([False] * DRIFT_ROWS, DRIFT_ROWS)
+        self._start_run()
+
+    def _start_run(self) -> None:
+        self.reliability.start_run()
+        self.dynamics.start_run()
+        self.deviations = Deviations(self.norms.scales)
+        self.event: pd.Timestamp | None = None
+        self.ranked: list[str] = []
+        self.quiet_for = 0
 
     def step(self, row: Row) -> Assessment:
-        status = np.where(row.stopped, Status.STOPPED, np.isnan(row.values) * Status.MISSING).astype(np.int8)
-        return Assessment(row.time, row.raw, row.values, status, np.nan, False, False, None, [], False)
+        if row.starts_run:
+            self._start_run()
+        if row.stopped:
+            status = np.full(len(row.raw), Status.STOPPED, np.int8)
+            return Assessment(row.time, row.raw, row.raw, status, np.nan, False, False, None, [], False)
+        value, status, residuals = self.reliability.step(row)
+        self.dynamics.learn(self.norms.standardise(value), (status == Status.OK) | (status == Status.PROCESS))
+        deviations = self.deviations.step(residuals)
+        score = float(deviations.max())
+        alarm = score > self.limit
+        status[(deviations > self.limit) & (status == Status.OK)] = Status.PROCESS
+        self._follow_event(row.time, alarm, deviations)
+        self.alarms.append(alarm)
+        failure = bool(self.reliability.rules.out_of_range(row.raw).any())
+        drifted = self.alarms.count(True) > DRIFT_SHARE * DRIFT_ROWS
+        return Assessment(row.time, row.raw, value, status, score, alarm, failure, self.event, self.ranked, drifted)
+
+    def _follow_event(self, time: pd.Timestamp, alarm: bool, deviations: Table) -> None:
+        self.suspects.follow(deviations)
+        self.quiet_for = 0 if alarm else self.quiet_for + 1
+        if alarm:
+            if self.event is None:
+                self.event = time
+                self.suspects.start_event()
+            self.ranked = self.suspects.rank(deviations)
+        elif self.quiet_for >= LULL:
+            self.event, self.ranked = None, []

@@ -40,7 +40,7 @@ class Assessment:
     raw: Table
     value: Table  # the reading, or the estimate that stands in for it
     status: NDArray[np.int8]
-    score: float  # NaN while the plant is stopped or nothing is read
+    score: float  # NaN while the plant is stopped
     alarm: bool
     failure: bool  # some reading is outside its `valid` range
     event: pd.Timestamp | None  # when the open event began; it outlasts short lulls in the alarm

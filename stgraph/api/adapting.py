@@ -1,0 +1,59 @@
+"""Replacing a model whose plant has drifted."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from stgraph.data.recording import Recording
+from stgraph.errors import StgraphError
+from stgraph.evaluation.adaptation import best_successor
+from stgraph.evaluation.succession import Comparison, holdout_start
+from stgraph.files import check_free
+from stgraph.forecasting.storage import DESCRIPTION
+from stgraph.monitor.monitor import DRIFT_ROWS, DRIFT_SHARE
+
+if TYPE_CHECKING:
+    from stgraph.api.model import TrainedModel
+
+LEARNED_SHARE = 2 / 3  # of the rows since the drift; the rest validate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Adaptation:
+    model: "TrainedModel"  # the new one if it validated better, else the old
+    replaced: bool
+    method: str
+    comparison: Comparison
+
+    def __repr__(self) -> str:
+        verdict = f"The new model, {self.method}, replaces the old." if self.replaced else "The old model stays."
+        return f"{self.comparison}\n{verdict}"
+
+
+def adapt(
+    old: "TrainedModel", recording: Recording, trials: int, seed: int, out: str | Path | None, overwrite: bool
+) -> Adaptation:
+    if trials < 1:
+        raise StgraphError(f"ask for at least one trial, not {trials}")
+    if out is not None:
+        check_free(Path(out), overwrite, DESCRIPTION)
+    start = max(holdout_start(old.forecaster, recording), _after_drift(old, recording))
+    name, method, comparison = best_successor(old.forecaster, recording, start, trials, seed)
+    if not comparison.difference.mean < 0:
+        return Adaptation(old, False, name, comparison)
+    new = type(old)(method(recording))
+    if out is not None:
+        new.save(out, overwrite)
+    return Adaptation(new, True, name, comparison)
+
+
+def _after_drift(old: "TrainedModel", recording: Recording) -> int:
+    """A row late enough that a new model fitted before it has seen the plant as it now is."""
+    watched = old.monitor(recording)
+    if not watched.drifted:
+        return 0
+    flagged = np.flatnonzero((watched.flags["drifted"] == 0) & ~recording.stopped)[-1]
+    onset = flagged - DRIFT_SHARE * DRIFT_ROWS
+    return round(onset + LEARNED_SHARE * (len(recording) - onset))

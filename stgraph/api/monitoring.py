@@ -1,0 +1,82 @@
+"""Monitoring recorded history."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stgraph.data.reading import Data, align
+from stgraph.data.recording import Recording
+from stgraph.data.views import record
+from stgraph.errors import StgraphError
+from stgraph.files import check_free, write_table
+from stgraph.forecasting.forecaster import Forecaster
+from stgraph.monitor.monitor import Monitor
+from stgraph.monitor.record import Record
+from stgraph.monitor.settings import MonitorSettings
+from stgraph.plant.plant import Plant
+
+TABLES = ("alarms", "events", "flags", "dynamics")
+
+
+class Monitoring(Record):
+    """DataFrames: `readings`, `alarms`, `events`, `flags`, `sensors` and `dynamics`."""
+
+    def __repr__(self) -> str:
+        counts, alarms = self.sensors.sum(numeric_only=True), self.alarms["alarm"]
+        lines = [
+            f"{len(self.times):,} rows: {counts['corrected']:,} readings corrected, {counts['missing']:,} missing",
+            f"{alarms.sum():,} rows in alarm ({alarms.mean():.1%}), in {len(self.events):,} event(s)",
+        ]
+        for event in self.events.sort_values("alarms", ascending=False).head(5).sort_index().itertuples():
+            lines.append(f"  {event.start} to {event.end}: suspect {', '.join(event.suspects[:3])}")
+        if self.drifted:
+            lines.append("The plant has drifted from the training rows. If its new state is normal, adapt the model.")
+        return "\n".join(lines)
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write the readings to `m.csv`, and the other tables beside it as `m.alarms.csv` and so on."""
+        tables = {name: getattr(self, name) for name in ("readings", *TABLES)}
+        tables["events"] = self.events.assign(suspects=["; ".join(names) for names in self.events["suspects"]])
+        for name, place in table_paths(Path(path), overwrite).items():
+            write_table(tables[name], place)
+
+    def report(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write the report, one HTML file."""
+        from stgraph.report.monitoring_page import write_report
+
+        check_free(Path(path), overwrite)
+        write_report(self, Path(path))
+
+
+def table_paths(path: Path, overwrite: bool) -> dict[str, Path]:
+    """Where each table goes; all must be free."""
+    check_free(path, overwrite)
+    paths = {name: path.with_name(f"{path.stem}.{name}{path.suffix}") for name in TABLES}
+    for place in paths.values():
+        check_free(place, overwrite)
+    return {"readings": path} | paths
+
+
+def monitor(
+    forecaster: Forecaster, recording: Recording, settings: MonitorSettings, since: str | pd.Timestamp | None = None
+) -> Monitoring:
+    start = 0 if since is None else recording.row_at(since)
+    if start >= len(recording):
+        raise StgraphError(f"no row lies at or after {since}; the data ends at {recording.times[-1]}")
+    return Monitoring.of(Monitor(forecaster, settings), recording, start)
+
+
+def read_with_raw(plant: Plant, data: Data) -> Recording:
+    """As `read`, but `readings` also keeps what lay outside a sensor's `valid` range."""
+    aligned = align(plant, data)
+    recording = record(aligned)
+    if not any(each.reason == "outside valid" for each in aligned.ledger.masked):
+        return recording
+    unlimited = {sensor: detail.model_copy(update={"valid": None}) for sensor, detail in plant.details.items()}
+    everything = align(replace(plant, details=unlimited), data)
+    if not everything.times.equals(aligned.times):  # whole rows held nothing valid
+        places = pd.Index(everything.times).drop_duplicates().get_indexer(aligned.times)
+        everything = replace(everything, readings=everything.readings[places])
+    return replace(recording, readings=np.where(np.isnan(recording.readings), everything.readings, recording.readings))

@@ -1,0 +1,45 @@
+"""The command that watches recorded history."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import stgraph
+from stgraph.cli import options
+from stgraph.files import check_free
+from stgraph.plant.sensor import Correction
+
+
+def monitor(
+    model: options.ModelArgument,
+    data: options.Data,
+    out: options.OutFile,
+    since: Annotated[str | None, Option(help="The first row to report, as 2024-03-31 or 2024-03-31T14:00.")] = None,
+    false_alarms: Annotated[float, Option(help="The share of normal rows that may alarm.")] = 0.01,
+    correction: Annotated[Correction, Option(help="What stands in for a bad or missing reading.")] = "forecast",
+    report: Annotated[Path | None, Option(help="Also write a report to this HTML file.")] = None,
+    adapt: Annotated[
+        Path | None, Option(help="If the plant has drifted, search for a better model and save it in this folder.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Repair bad readings, raise alarms and name their suspects."""
+    from stgraph.api.monitoring import table_paths
+    from stgraph.forecasting.storage import DESCRIPTION
+
+    written = [*table_paths(out, overwrite).values(), *filter(None, [report])]
+    if report:
+        check_free(report, overwrite)
+    if adapt:
+        check_free(adapt, overwrite, DESCRIPTION)
+    trained = stgraph.load(model)
+    watched = trained.monitor(data, since, false_alarms=false_alarms, correction=correction)
+    watched.save(out, overwrite)
+    if report:
+        watched.report(report, overwrite)
+    print(watched, f"Wrote {', '.join(map(str, written))}", sep="\n")
+    if adapt and not watched.drifted:
+        print("The plant has not drifted, so the model stays.")
+    elif adapt:
+        print(trained.adapt(data, out=adapt, overwrite=overwrite))

@@ -1,0 +1,90 @@
+"""A successor for a model whose plant has drifted: a Sobol search, and fine-tuning of the old weights."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+
+from stgraph.data.recording import Recording
+from stgraph.errors import StgraphError
+from stgraph.evaluation.space import draw
+from stgraph.evaluation.succession import Comparison, compare
+from stgraph.evaluation.tuning import Search, usual_space, with_words
+from stgraph.forecasting.fitter import Fitter
+from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.forecasts import backtest
+from stgraph.forecasting.norms import Norms
+from stgraph.settings import Groups
+from stgraph.training.checkpoint import Checkpoint
+from stgraph.training.fitting import Member
+from stgraph.training.lessons import Lessons
+from stgraph.training.objective import Objective, validation_loss
+from stgraph.training.split import Split
+from stgraph.training.trainer import Trainer
+
+FINE_RATE, FINE_STEPS = 0.3, 0.3  # as shares of the first fit's learning rate and budget
+
+Method = Callable[[Recording], Forecaster]
+
+
+def best_successor(
+    old: Forecaster, recording: Recording, start: int, trials: int, seed: int
+) -> tuple[str, Method, Comparison]:
+    """Of the ways to make a new model from the rows before `start`, the one that does best against `old` after it."""
+    earlier = recording[:start]
+    fitter = Fitter(earlier, [old.name], _settings(old))
+    found = _search(fitter, _settings(old), trials, seed)
+
+    def refit(rows: Recording) -> Forecaster:
+        same = fitter.varied([old.name], found) if rows is earlier else Fitter(rows, [old.name], found)
+        return same.fit(old.name, seed)
+
+    methods: dict[str, Method] = {"searched and fitted afresh": refit}
+    if any(map(_descends, old.members)):
+        methods["fine-tuned"] = partial(fine_tune, old, seed=seed)
+    before = backtest(old, recording, start)
+    outcomes = (
+        (name, method, compare(before, backtest(method(earlier), recording, start))) for name, method in methods.items()
+    )
+    return min(outcomes, key=lambda outcome: outcome[2].difference.mean)
+
+
+def _settings(old: Forecaster) -> Groups:
+    """The overrides that give the old model's own settings."""
+    recipes = (member.recipe for member in old.members)
+    return {recipe.name: asdict(recipe.settings) | {"trainer": asdict(recipe.trainer)} for recipe in recipes}
+
+
+def _search(fitter: Fitter, settings: Groups, trials: int, seed: int) -> Groups:
+    """The settings, with each member's replaced by the best of its present ones and `trials` Sobol points."""
+    for name in list(fitter.recipes):
+        try:
+            space = usual_space(fitter, name)
+        except StgraphError:  # it has nothing to tune
+            continue
+        own = {key if key.startswith(f"{name}.") else f"{name}.{key}": axis for key, axis in space.items()}
+        points = [[], *draw(own, "sobol", trials, seed)]
+        scores = Search.of(fitter, name, settings, points, seed).table()["relative_mae"]
+        settings = with_words(settings, points[int(scores.idxmin())], name)
+    return settings
+
+
+def fine_tune(old: Forecaster, recording: Recording, seed: int = 0) -> Forecaster:
+    """The old model after gentle further training on these rows, with their norms. Its scaling and graph stay."""
+    windows, split = old.windows(recording), Split(recording, old.device)
+    training, validation = windows.examples(stop=split.boundary), windows.examples(start=split.boundary)
+    members = copy.deepcopy(old.members, {id(old.graph): old.graph})
+    for member in filter(_descends, members):
+        first = member.recipe.trainer
+        steps = max(1, round(FINE_STEPS * first.max_steps))
+        gentle = replace(first, learning_rate=FINE_RATE * first.learning_rate, max_steps=steps)
+        trainer = Trainer(member.model, gentle, seed, member.recipe.name, Checkpoint())
+        lessons = Lessons(training, old.graph, old.regimes, gentle)
+        trainer.descend(Objective(member.model, lessons), len(lessons), partial(validation_loss, validation, gentle))
+        member.model.eval()
+    span = (min(old.trained_on[0], recording.times[0], key=lambda time: time.value), recording.times[-1])
+    return replace(old, members=members, norms=Norms.fit(recording, split.graph), trained_on=span)
+
+
+def _descends(member: Member) -> bool:
+    return any(parameter.requires_grad for parameter in member.model.parameters())

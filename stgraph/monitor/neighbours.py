@@ -1,0 +1,44 @@
+"""Whether a sudden move of one sensor is borne out by the sensors around it."""
+
+import numpy as np
+
+from stgraph.data.batch import PlantGraph
+from stgraph.data.recording import Table
+from stgraph.forecasting.norms import Norms
+from stgraph.forecasting.one_step import MAX_LAG
+
+MOVED = 3.0  # in usual steps
+COMPARABLE = 0.5  # and as a share of the move in doubt
+CLOSE = 0.3  # the least correlation of steps that makes a companion
+SUPPORT = 0.4
+UPSET_SENSORS, UPSET_SHARE = 3, 0.2  # with this many moving at once, it is the plant that moved
+
+
+class Neighbours:
+    def __init__(self, graph: PlantGraph, norms: Norms) -> None:
+        plant, self.norms = graph.plant, norms
+        self.drivers: list[list[tuple[int, int]]] = [[] for _ in plant.sensors]
+        for link in graph.links:
+            lag = round((link.lag or 0) / plant.step.total_seconds())
+            # A gauge's spike is not yet known for one in its own row, so only a setpoint counts at once.
+            first = max(lag - 1, link.source not in plant.controls)
+            if lag < MAX_LAG:
+                source, drivers = plant.position[link.source], self.drivers[plant.position[link.target]]
+                drivers += [(source, each) for each in range(first, lag + 2)]
+        self.reach = 2 + max((lag for drivers in self.drivers for _, lag in drivers), default=0)
+
+    def agree(self, sensor: int, past: Table) -> bool:
+        """`past` is (lag, sensor), with this row's readings first."""
+        usual = self.norms.usual_step
+        steps = (past[0] - past[1]) / usual
+        size = max(MOVED, COMPARABLE * abs(steps[sensor]))
+        if (abs(steps) > size).sum() >= max(UPSET_SENSORS, UPSET_SHARE * len(steps)):
+            return True
+        companions, affinity = self.norms.companions[sensor], self.norms.affinity[sensor]
+        weights = affinity**2 * (abs(affinity) > CLOSE)
+        along = steps[companions] * np.sign(affinity * steps[sensor]) > size
+        if weights @ along > SUPPORT * weights.sum():
+            return True
+        return any(
+            abs(past[lag, each] - past[lag + 1, each]) > size * usual[each] for each, lag in self.drivers[sensor]
+        )

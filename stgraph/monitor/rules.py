@@ -1,0 +1,74 @@
+"""The rules that condemn a reading whatever its neighbours say: range, rate, frozen value and balance."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stgraph.data.recording import Table
+from stgraph.forecasting.norms import Norms
+from stgraph.plant.fields import in_steps
+from stgraph.plant.plant import Plant
+
+Flags = NDArray[np.bool_]
+
+
+class Rules:
+    """Everything here is in plant units."""
+
+    def __init__(self, plant: Plant, norms: Norms, judged: Flags) -> None:
+        details = [plant.details[sensor] for sensor in plant.sensors]
+        self.low, self.high = np.array([detail.valid or (-np.inf, np.inf) for detail in details]).T
+        self.max_rate = np.array([detail.max_rate or np.inf for detail in details])
+        self.frozen_after = np.array([in_steps(each.frozen, plant.step) if each.frozen else np.inf for each in details])
+        self.usually_frozen_after = np.where(judged & np.isinf(self.frozen_after), norms.frozen_after, np.inf)
+        self.lowest, self.highest = norms.centre + norms.spread * (norms.extremes + np.array([[1e-6], [-1e-6]]))
+        self.sides = np.zeros((len(plant.balances), len(details)))
+        for sides, balance in zip(self.sides, plant.balances, strict=True):
+            sides[plant.indices(balance.inflow)], sides[plant.indices(balance.outflow)] = 1, -1
+        self.imbalance = [balance.tolerance for balance in plant.balances]
+        self.start_run()
+
+    def start_run(self) -> None:
+        self.previous, self.trusted = np.full((2, len(self.low)), np.nan)
+        self.since_previous, self.since_trusted, self.unchanged = np.zeros((3, len(self.low)))
+        self.culprits = np.full(len(self.sides), -1)
+
+    def out_of_range(self, raw: Table) -> Flags:
+        return (raw < self.low) | (raw > self.high)
+
+    def broken(self, readings: Table) -> Flags:
+        """Which of this row's new readings moved too fast or not at all. Call it once a row."""
+        new = np.isfinite(readings)
+        self.since_previous += 1
+        self.since_trusted += 1
+        # Against both, so that neither the return from a spike nor a new level that lasts is refused.
+        too_fast = (abs(readings - self.previous) > self.max_rate * self.since_previous) & (
+            abs(readings - self.trusted) > self.max_rate * self.since_trusted
+        )
+        repeated = readings == self.previous
+        self.unchanged = np.where(new, repeated * (self.unchanged + self.since_previous), self.unchanged)
+        # A valve that is shut or wide open rests for good reason.
+        midway = (readings > self.lowest) & (readings < self.highest) & (readings != 0)
+        frozen = new & (self.unchanged >= self.frozen_after) | midway & (self.unchanged >= self.usually_frozen_after)
+        self.previous[new], self.since_previous[new] = readings[new], 0
+        good = new & ~too_fast & ~frozen
+        self.trusted[good], self.since_trusted[good] = readings[good], 0
+        return too_fast | frozen
+
+    def close_balances(self, readings: Table, surprise: Table) -> Table:
+        """For the one absent member of a balance, or the most surprising one of a broken balance, the value that
+        closes it. NaN for every other sensor."""
+        closing = np.full(len(readings), np.nan)
+        for place, sides in enumerate(self.sides):
+            members = np.flatnonzero(sides)
+            flows = sides[members] * readings[members]
+            absent, gap = members[np.isnan(flows)], np.nansum(flows)
+            if len(absent) == 1:
+                closing[absent], self.culprits[place] = -gap * sides[absent], absent[0]
+            elif len(absent) or abs(gap) <= self.imbalance[place]:
+                self.culprits[place] = -1
+            else:
+                if self.culprits[place] < 0:
+                    self.culprits[place] = members[(surprise[members] * sides[members] * np.sign(gap)).argmax()]
+                culprit = self.culprits[place]
+                closing[culprit] = readings[culprit] - gap * sides[culprit]
+        return closing

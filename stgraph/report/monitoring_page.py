@@ -1,0 +1,132 @@
+"""The monitoring report."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+
+from stgraph.monitor.record import Record
+from stgraph.monitor.rows import Status
+from stgraph.report.figures import BLUE, FAINT, INK, ORANGE, RED, duration, panels, shorten, styled
+from stgraph.report.page import MISSING, write_page
+
+MOST_EVENTS, MOST_SENSORS, MOST_PLOTS, MOST_EDGES = 50, 30, 6, 30
+MOST_POINTS = 1500
+RASTER_FROM = 400  # markers in one plot
+
+
+def write_report(record: Record, path: Path) -> None:
+    sensors = record.sensors
+    doubts = sensors["corrected"] + sensors["missing"]
+    worst = sensors.loc[doubts[doubts > 0].sort_values(ascending=False, kind="stable").index]
+    events = record.events.nlargest(MOST_EVENTS, "alarms") if len(record.events) else record.events
+    plant = record.monitor.plant
+    suspects = list(dict.fromkeys(names[0] for names in events["suspects"]))[:MOST_PLOTS]
+    repaired = worst.sort_values("corrected", ascending=False, kind="stable")["sensor"].tolist()[:MOST_PLOTS]
+    write_page(
+        "monitoring.html",
+        path,
+        plant=plant,
+        record=record,
+        step=duration(plant.step.total_seconds()),
+        counts=sensors.sum(numeric_only=True),
+        timeline=timeline(record),
+        events=_event_table(events.sort_index()),
+        suspects=readings(record, suspects) if suspects else None,
+        repairs=readings(record, repaired) if repaired else None,
+        sensors=worst.head(MOST_SENSORS),
+        dynamics=_dynamics_table(record.dynamics.dropna().head(MOST_EDGES)),
+    )
+
+
+def _event_table(events: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "from": events["start"].map(str),
+            "to": events["end"].map(str),
+            "rows in alarm": events["alarms"],
+            "peak score": events["peak"],
+            "first suspect": [names[0] for names in events["suspects"]],
+            "then": [", ".join(names[1:3]) or MISSING for names in events["suspects"]],
+        }
+    )
+
+
+def _dynamics_table(dynamics: pd.DataFrame) -> pd.DataFrame:
+    spans = {"time constant": dynamics["time_constant_seconds"], "delay": dynamics["delay_seconds"]}
+    spelled = {name: seconds.map(duration) for name, seconds in spans.items()}
+    return dynamics[["source", "target", "gain"]].assign(**spelled, fit=dynamics["fit"])
+
+
+@styled()
+def timeline(record: Record) -> Figure:
+    figure, (scores, doubts) = panels(2, height=2.1)
+    doubts.sharex(scores)
+    limit = record.monitor.limit
+    scores.plot(*_outline(record, record.alarms["score"].to_numpy().clip(min=limit / 10)), color=INK, lw=0.9)
+    scores.axhline(limit, color=RED, linewidth=1, linestyle="--", label="limit")
+    _shade_alarms(scores, record)
+    scores.set(title="Score", yscale="log")
+    scores.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=ScalarFormatter())
+    scores.yaxis.set_minor_formatter(NullFormatter())
+    for status, colour in ((Status.MISSING, BLUE), (Status.CORRECTED, ORANGE)):
+        count = (record.status == status).sum(axis=1).astype(float)
+        doubts.plot(*_outline(record, count), color=colour, lw=0.8, label=status.name.lower())
+    doubts.yaxis.get_major_locator().set_params(integer=True)
+    doubts.set(title="Readings replaced in each row", ylim=(0, max(1, doubts.get_ylim()[1])))
+    figure.legend(loc="outside upper right", ncols=4)
+    return figure
+
+
+@styled()
+def readings(record: Record, sensors: list[str]) -> Figure:
+    """Each sensor's values, with the raw readings that were corrected and the estimates that filled gaps."""
+    plant, clock = record.monitor.plant, _clock(record)
+    figure, plots = panels(len(sensors), height=1.7)
+    for axes, sensor in zip(plots, sensors, strict=True):
+        raw, value, status = (table[:, plant.position[sensor]] for table in (record.raw, record.value, record.status))
+        axes.plot(*_outline(record, value), color=INK, lw=0.8, label="value")
+        for code, points, colour, label in (
+            (Status.CORRECTED, raw, ORANGE, "raw reading, corrected"),
+            (Status.MISSING, value, BLUE, "estimate for a missing reading"),
+        ):
+            rows = np.flatnonzero(status == code)
+            axes.plot(
+                clock[rows], points[rows], ".", ms=4, color=colour, label=label, rasterized=len(rows) > RASTER_FROM
+            )
+        _shade_alarms(axes, record)
+        axes.set(title=shorten(sensor, 60), ylabel=plant.details[sensor].unit)
+    figure.legend(*plots[0].get_legend_handles_labels(), loc="outside upper right", ncols=4)
+    return figure
+
+
+def _clock(record: Record) -> np.ndarray:
+    return record.times.tz_localize(None).to_numpy()
+
+
+def _outline(record: Record, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Few enough points to draw: the lowest and the highest of each stretch, so that no peak is lost."""
+    clock = _clock(record)
+    if len(values) <= MOST_POINTS:
+        return clock, values
+    starts = np.linspace(0, len(values), MOST_POINTS // 2, endpoint=False).astype(int)
+    ends = np.column_stack([each.reduceat(values, starts) for each in (np.fmin, np.fmax)])
+    return clock[starts].repeat(2), ends.ravel()
+
+
+def _shade_alarms(axes: Axes, record: Record) -> None:
+    across = axes.get_xaxis_transform()
+    for rows, colour, label in (
+        (record.alarms["alarm"].to_numpy(float), RED, "alarm"),
+        (record.alarms["score"].isna().to_numpy(float), FAINT, "stopped"),
+    ):
+        if rows.any():
+            clock, marked = _outline(record, rows)
+            marked = np.maximum(marked, np.roll(marked, -1)) if len(rows) > MOST_POINTS else marked
+            axes.fill_between(
+                clock, 0, marked, step="mid", transform=across, color=colour, alpha=0.14, lw=0, label=label
+            )
+    axes.margins(x=0)

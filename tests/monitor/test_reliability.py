@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+
+import stgraph
+from stgraph.monitor.witnesses import LOCKOUT
+from tests.monitor.rigs import PIPE, from_row, of, pipe_history, pipe_model
+from tests.plants import plant_from
+
+
+def spoiled(sensor, rows, change, **history):
+    truth = pipe_history(**history)
+    data = truth.copy()
+    data.loc[rows, sensor] = change(truth.loc[rows, sensor])
+    return truth, data
+
+
+def test_good_readings_pass_unchanged():
+    data = pipe_history()
+    readings = pipe_model().monitor(data).readings
+    assert np.array_equal(readings["raw"], data.drop(columns="time").to_numpy().ravel())
+    assert np.array_equal(readings["value"], readings["raw"])
+    assert (readings["status"] == "ok").mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("rows", "change", "status", "noticed_from"),
+    [
+        (range(200, 201), lambda true: true + 8, "corrected", 200),
+        (range(200, 202), lambda true: true - 1e9, "corrected", 200),
+        (range(200, 240), lambda true: np.nan, "missing", 200),
+        (range(200, 240), lambda true: true.iloc[0], "corrected", 203),
+        (range(200, 300), lambda true: true + 3, "corrected", 200),
+        (range(200, 260), lambda true: true + np.linspace(0, 4, 60), "corrected", 215),
+    ],
+    ids=["spike", "wild pair", "dropout", "freeze", "offset", "drift"],
+)
+def test_a_bad_gauge_is_repaired_and_its_neighbours_left_alone(rows, change, status, noticed_from):
+    truth, data = spoiled("wall2", rows, change)
+    watched = pipe_model().monitor(data)
+    wall, noticed = of(watched, "wall2"), slice(noticed_from, rows.stop)
+    np.testing.assert_array_equal(wall["raw"], data["wall2"])
+    assert set(wall["status"][noticed]) == {status}
+    assert abs(wall["value"] - truth["wall2"])[noticed].max() < 0.4
+    assert (wall["value"] == wall["raw"])[rows.stop + 2 :].all()
+    assert watched.sensors.query("sensor != 'wall2'")["corrected"].sum() == 0
+
+
+@pytest.mark.parametrize("cause", ["inlet_shift", "heater_shift"])
+@pytest.mark.parametrize("size", [4, -15])
+def test_a_real_change_of_operating_point_is_kept(cause, size):
+    watched = pipe_model().monitor(pipe_history(**{cause: from_row(200, size)}))
+    corrected = watched.readings.query("status == 'corrected'")
+    # Until the walls answer, a jump of the inlet looks just like a spike.
+    assert set(corrected["sensor"]) <= {"inlet"}
+    assert len(corrected) <= 2 * (cause == "inlet_shift")
+    assert (of(watched, "wall1")["status"][215:] == "process").mean() > 0.5
+
+
+def test_a_sensor_that_nobody_can_contradict_is_believed():
+    _, data = spoiled("ambient", range(200, 500), lambda true: true + 9)
+    ambient = of(pipe_model().monitor(data), "ambient")
+    assert set(ambient["status"][202:]) == {"process"}
+
+
+def test_no_sensor_is_locked_out_for_ever():
+    _, data = spoiled("wall2", range(100, 500), lambda true: true + 3)
+    wall = of(pipe_model().monitor(data), "wall2")
+    assert set(wall["status"][100 : 100 + LOCKOUT]) == {"corrected"}
+    assert (wall["value"] == wall["raw"])[105 + LOCKOUT :].all()
+
+
+def test_a_reading_outside_its_range_keeps_its_raw_value_and_raises_the_flag():
+    truth, data = spoiled("wall1", [100, 101], lambda true: 999.0)
+    watched = pipe_model("sensors: {wall1: {valid: [0, 100]}}").monitor(data)
+    row = of(watched, "wall1").iloc[100]
+    assert (row["raw"], row["status"]) == (999, "corrected")
+    assert row["value"] == pytest.approx(truth["wall1"][100], abs=0.3)
+    assert np.flatnonzero(watched.flags["failure"]).tolist() == [100, 101]
+
+
+@pytest.mark.parametrize(("rule", "caught"), [("unit: C", False), ("max_rate: 1.5", True), ("tolerance: 1.5", True)])
+def test_the_plant_file_can_be_stricter_than_the_residuals(rule, caught):
+    data = pipe_history()
+    data.loc[100, "ambient"] = data["ambient"][99] + 1.9
+    watched = pipe_model(f"sensors: {{ambient: {{{rule}}}}}").monitor(data)
+    assert (of(watched, "ambient")["status"][100] == "corrected") == caught
+
+
+def test_a_balance_gives_the_value_that_closes_it():
+    def history(rows, seed):
+        data = pipe_history(rows, seed)
+        return data.assign(total=data["inlet"] + data["ambient"])
+
+    plant = plant_from(PIPE.replace("[ambient]", "[ambient, total]"))
+    plant = plant.changed({"balances": [{"in": ["inlet", "ambient"], "out": "total", "tolerance": 0.5}]})
+    truth = history(200, 1)
+    data = truth.copy()
+    data.loc[50:70, "ambient"] = np.nan
+    data.loc[120:150, "total"] += 3
+    watched = stgraph.train(plant, history(800, 0), "last").monitor(data)
+    for sensor, rows, status in (("ambient", slice(50, 71), "missing"), ("total", slice(120, 151), "corrected")):
+        np.testing.assert_allclose(of(watched, sensor)["value"], truth[sensor])
+        assert set(of(watched, sensor)["status"][rows]) == {status}
+
+
+def test_each_correction_method_follows_its_formula():
+    truth, data = spoiled("wall1", [100], lambda true: true + 8)
+    good = truth["wall1"][:100]
+
+    def value(method):
+        return of(pipe_model().monitor(data[:101], correction=method), "wall1")["value"][100]
+
+    assert value("median") == pytest.approx(good[-5:].median())
+    assert value("exponential") == pytest.approx(good.ewm(alpha=0.3, adjust=False).mean().iloc[-1])
+    assert value("interpolation") == pytest.approx(np.polyval(np.polyfit(range(5), good[-5:], 1), 5))
+    assert value("blend") == pytest.approx(0.7 * value("forecast") + 0.3 * data["wall1"][100])
+    own = pipe_model("sensors: {wall1: {correction: median}}").monitor(data[:101])
+    assert of(own, "wall1")["value"][100] == value("median")
+
+
+def test_a_derived_sensor_is_computed_from_the_corrected_values():
+    plant = plant_from(PIPE.replace("[outlet]", "[outlet, mean]", 1) + "sensors: {mean: {derived: {mean: wall*}}}")
+    truth, data = spoiled("wall1", [100], lambda true: true + 30)
+    mean = of(stgraph.train(plant, pipe_history(800, 0), "last").monitor(data), "mean").iloc[100]
+    assert mean["status"] == "corrected"
+    assert mean["value"] == pytest.approx(truth.filter(like="wall").iloc[100].mean(), abs=0.2)
+
+
+def test_a_stoppage_is_neither_corrected_nor_alarmed():
+    data = pipe_history()
+    data.loc[200:249, data.columns[1:]] = 0.0
+    watched = pipe_model("stopped: {when: heater, below: 1}").monitor(data)
+    wall = of(watched, "wall1")
+    assert np.flatnonzero(wall["status"] == "stopped").tolist() == list(range(200, 250))
+    assert (wall["raw"][200:250] == 0).all()
+    assert not watched.alarms["alarm"][200:280].any()
+    assert watched.sensors["corrected"].sum() == 0
