@@ -53,8 +53,10 @@ sensors:
   coke_moisture: {unit: "%"}
   top_co*: {unit: "%"}
   top_h2: {unit: "%"}
-  blast_humidity: {unit: g/Nm³}
+  # These reach the metal sooner than coal can, so their newest readings say more than the hour's means.
+  blast_temp: {aggregate: last}
+  blast_humidity: {unit: g/Nm³, aggregate: last}
+  heat_load: {unit: MW, aggregate: last}
   "*_pressure": {unit: bar}
   coal_flow: {unit: t/h}
   production: {unit: t/h}
-  heat_load: {unit: MW}

@@ -27,6 +27,9 @@ _PUBLIC = {
     "tune": "stgraph.api.tuning",
     "run": "stgraph.api.studies",
     "draw_plant": "stgraph.api.drawing",
+    "classify": "stgraph.api.classifying",
+    "load_classifier": "stgraph.api.classifier",
+    "serve": "stgraph.api.serving",
     "load": "stgraph.api.model",
     "TrainedModel": "stgraph.api.model",
     "Model": "stgraph.models.model",
@@ -34,6 +37,8 @@ _PUBLIC = {
     "GraphBatch": "stgraph.data.batch",
     "PlantGraph": "stgraph.data.batch",
     "Recording": "stgraph.data.recording",
+    "Adviser": "stgraph.control.adviser",
+    "Refusal": "stgraph.control.advice",
     "StgraphError": "stgraph.errors",
 }
 __all__ = list(_PUBLIC)

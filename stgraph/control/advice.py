@@ -17,8 +17,8 @@ class Advice:
     """All in plant units. The tables of targets have a row for each step ahead and a column for each goal."""
 
     goals: list[Goal]
-    plan: pd.DataFrame  # `time`, then the setpoints of each control that may move
-    present: dict[str, float]  # those controls' setpoints now
+    plan: pd.DataFrame  # `time`, the setpoints of each control that may move, and any that were planned for others
+    present: dict[str, float]  # the setpoints now, of the controls that may move
     expected: pd.DataFrame  # under the plan
     held: pd.DataFrame  # if nothing is moved
     settled: dict[str, float]  # where each goal's sensor lies one horizon after the plan has ended
@@ -42,6 +42,4 @@ class Advice:
             f"{self.settled[goal.sensor]:.5g} after it; {self.held[goal.sensor].iloc[-1]:.5g} if nothing is moved"
             for goal in self.goals
         ]
-        return "\n".join(
-            lines + ["This plan does not reach the goal within the controls' limits."] * (not self.reached)
-        )
+        return "\n".join(lines + ["This plan does not meet every goal."] * (not self.reached))

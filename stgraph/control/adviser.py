@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from stgraph.control import CAUTION
 from stgraph.control.advice import Advice, Refusal
 from stgraph.control.goals import Goals, parse_goals
 from stgraph.control.levers import check_sign, choose_levers
-from stgraph.control.optimiser import CAUTION, Aim, Problem
+from stgraph.control.optimiser import Aim, Problem
 from stgraph.control.outlook import Outlook
 from stgraph.control.policy import LinearPolicy
 from stgraph.data.recording import Recording, Table
@@ -52,8 +53,9 @@ class Adviser:
         policy.fit(history)
         self.policy = policy
 
-    def advise(self, history: Recording) -> Advice:
-        outlook = Outlook(self.forecaster, self.response, history, self.goals, self.controls)
+    def advise(self, history: Recording, given: Table | None = None) -> Advice:
+        """From the last row on. `given` (horizon, control) is what is planned for other controls; NaN holds one."""
+        outlook = Outlook(self.forecaster, self.response, history, self.goals, self.controls, given)
         held, problem = self._probe(outlook)
         if self.policy:
             settings = self._limited(outlook, self.policy.settings(outlook.batch, outlook.present))
@@ -62,8 +64,11 @@ class Adviser:
             settings, course = self._optimise(outlook, problem, held)
 
         plant = history.plant
-        times = history.times[-1] + pd.to_timedelta(np.arange(1, plant.horizon + 1) * plant.step)
+        times = history.times[-1] + pd.Index(range(1, plant.horizon + 1)) * pd.Timedelta(plant.step)
         plan = pd.DataFrame(settings, columns=self.controls)
+        for name, planned in zip(plant.controls, outlook.given.T, strict=True):
+            if np.isfinite(planned).any() and name not in plant.derived:
+                plan[name] = planned
         plan.insert(0, "time", times)
         expected, unmoved = (
             pd.DataFrame(each[: len(times)], times.rename("time"), self.sensors) for each in (course, held)
@@ -110,5 +115,16 @@ class Adviser:
         return min(tried, key=lambda each: problem.cost(*each))
 
     def _limited(self, outlook: Outlook, settings: Table) -> Table:
+        """Within each lever's limits, with each step's move cut short as far as those of computed controls demand."""
         each = zip(self.levers, outlook.present, settings.T, strict=True)
-        return np.column_stack([lever.limited(now, wanted) for lever, now, wanted in each])
+        wanted = np.column_stack([lever.limited(now, column) for lever, now, column in each])
+        if outlook.keeps_derived_limits(wanted):
+            return wanted
+        kept, units = np.tile(outlook.present, (len(wanted), 1)), [lever.max_change for lever in self.levers]
+        for step, goal in enumerate(wanted):
+            start = kept[step].copy()
+            for share in np.linspace(1, 0, 21):
+                kept[step:] = start + share * (goal - start).clip(np.negative(units), units)
+                if outlook.keeps_derived_limits(kept):
+                    break
+        return kept

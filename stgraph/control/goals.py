@@ -28,7 +28,8 @@ def parse_goals(goals: Goals, targets: list[str]) -> list[Goal]:
     if isinstance(goals, Mapping):
         parsed = [_goal(sensor, band, f"{sensor}: {band}") for sensor, band in goals.items()]
     else:
-        parsed = [_parse(text) for text in ([goals] if isinstance(goals, str) else goals)]
+        texts = [goals] if isinstance(goals, str) else goals
+        parsed = [_goal(text.rpartition("=")[0].strip(), text.rpartition("=")[2], text) for text in texts]
     if not parsed:
         raise StgraphError("advice needs a goal; write it as SENSOR=LOW..HIGH")
     sensors = [goal.sensor for goal in parsed]
@@ -40,14 +41,10 @@ def parse_goals(goals: Goals, targets: list[str]) -> list[Goal]:
     return parsed
 
 
-def _parse(text: str) -> Goal:
-    sensor, _, band = text.rpartition("=")
-    # In 1...5 the third dot could belong to either end.
-    ends = band.split("..") if sensor and "..." not in band else []
-    return _goal(sensor.strip(), [end.strip() or None for end in ends], text)
-
-
 def _goal(sensor: str, band: Iterable, text: str) -> Goal:
+    if isinstance(band, str):
+        # In 1...5 the third dot could belong to either end.
+        band = [end.strip() or None for end in band.split("..")] if sensor and "..." not in band else []
     try:
         low, high = band
         goal = Goal(sensor, -math.inf if low is None else float(low), math.inf if high is None else float(high))

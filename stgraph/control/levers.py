@@ -14,7 +14,6 @@ from stgraph.forecasting.declared import declared_lags, declared_sign
 from stgraph.forecasting.response import Response
 from stgraph.progress import log
 
-BEYOND_SEEN = 0.1  # how far advice may go past the settings in the training rows, as a share of their span
 CLEAR = 2.5  # standard errors from zero
 
 
@@ -28,7 +27,7 @@ class Lever:
     max_change: float
 
     def bounds(self, present: float, steps: int) -> tuple[Table, Table]:
-        """For each step. From outside its range a control returns at full pace; from an unfamiliar setting it may stay."""
+        """By step. From outside its range a control returns at full pace; at an unfamiliar setting it may stay."""
         low, high = np.clip([min(self.familiar[0], present), max(self.familiar[1], present)], *self.allowed)
         travel = self.max_change * np.arange(1, steps + 1)
         return np.clip(low, present - travel, present + travel), np.clip(high, present - travel, present + travel)
@@ -79,7 +78,7 @@ def _check_movable(response: Response, name: str) -> None:
         raise Refusal(f"{name} is computed from {', '.join(formula.inputs)}")
     if plant.details[name].states:
         raise Refusal(f"{name} switches between states, and advice is for settings on a scale")
-    if not response.seen[2, plant.controls.index(name)]:
+    if not response.largest_move(name):
         raise Refusal(f"{name} never moved in the training rows, so its effect is unknown")
 
 
@@ -104,11 +103,9 @@ def _check_effect(response: Response, name: str, goals: list[Goal]) -> None:
 
 
 def _lever(response: Response, name: str) -> Lever:
-    plant, scaler = response.graph.plant, response.graph.scaler
-    detail, sensor = plant.details[name], plant.position[name]
-    low, high, largest = response.seen[:, plant.controls.index(name)].cpu().double().numpy() * scaler.spread[sensor]
-    margin = BEYOND_SEEN * (high - low)
-    familiar = scaler.centre[sensor] + low - margin, scaler.centre[sensor] + high + margin
+    detail = response.graph.plant.details[name]
     # A plan outside `valid` could not be read back.
-    allowed = np.clip(detail.range or (-np.inf, np.inf), *(detail.valid or (-np.inf, np.inf)))
-    return Lever(name, (allowed[0], allowed[1]), familiar, min(detail.max_change or np.inf, float(largest)))
+    low, high = np.clip(detail.range or (-np.inf, np.inf), *(detail.valid or (-np.inf, np.inf))).tolist()
+    return Lever(
+        name, (low, high), response.familiar(name), min(detail.max_change or np.inf, response.largest_move(name))
+    )

@@ -10,7 +10,6 @@ from stgraph.control.goals import Goal
 from stgraph.control.levers import Lever
 from stgraph.data.recording import Table
 
-CAUTION = 0.3
 MARGIN = 0.1  # the least share of a band's half-width that is kept clear
 END_WEIGHT = 5.0  # of the plan's last step and of the last one after it
 
@@ -30,11 +29,8 @@ class Aim:
         margin = np.clip(error, np.where(np.isfinite(half), MARGIN * half, 0), half)
         weight = np.ones_like(error)
         weight[[len(error) // 2 - 1, -1]] = END_WEIGHT
-        return cls(
-            low + margin,
-            high - margin,
-            weight / np.where(np.isfinite(half), np.maximum(half, error[-1]), error[-1]) ** 2,
-        )
+        scale = np.where(np.isfinite(half), np.maximum(half, error[-1]), error[-1])
+        return cls(low + margin, high - margin, weight / scale**2)
 
     def miss(self, course: Table) -> Table:
         return course - course.clip(self.low, self.high)
@@ -42,13 +38,16 @@ class Aim:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Squared misses plus squared moves. A move counts as `caution` times the miss that it could mend."""
+    """Squared misses plus squared moves, among which counts the net move of the whole plan.
+
+    A move costs `caution` times as much as the miss that it could mend.
+    """
 
     aim: Aim
     levers: list[Lever]
     present: Table
     gains: Table  # (step, lever, reach, goal): what a move of one unit at that step adds to the forecast
-    caution: float = CAUTION
+    caution: float
 
     @property
     def units(self) -> Table:
@@ -64,28 +63,24 @@ class Problem:
         return np.diff(settings, axis=0, prepend=self.present[None])
 
     def cost(self, settings: Table, course: Table) -> float:
+        moves = self.moves(settings) / self.units
         missed = (self.aim.weight * self.aim.miss(course) ** 2).sum() / self.strength
-        return float(missed + self.caution * np.square(self.moves(settings) / self.units).sum())
+        return float(missed + self.caution * (np.square(moves).sum() + np.square(moves.sum(axis=0)).sum()))
 
-    def solve(self, held: Table, sums: "list[tuple[Table, float, float]] | None" = None) -> Table:
-        """Settings (step, lever), given the forecast without moves.
-
-        Each of `sums` bounds a weighted sum of the levers' offsets from the present, at every step.
-        """
+    def solve(self, held: Table) -> Table:
+        """Settings (step, lever), given the forecast without moves."""
         steps, units, weight = len(self.gains), self.units, self.aim.weight / self.strength
         gains = (self.gains * units[:, None, None]).reshape(steps * len(units), -1)
+        price = self.caution * np.kron(np.eye(steps) + 1, np.eye(len(units)))
 
         def cost(moves: Table) -> tuple[float, Table]:
             miss = self.aim.miss(held + (moves @ gains).reshape(held.shape))
-            slope = gains @ (weight * miss).ravel() + self.caution * moves
-            return ((weight * miss**2).sum() + self.caution * moves @ moves) / (2 * steps), slope / steps
+            slope = gains @ (weight * miss).ravel() + price @ moves
+            return ((weight * miss**2).sum() + moves @ price @ moves) / (2 * steps), slope / steps
 
-        bounded = list(sums or [])
-        for lever, now, alone in zip(self.levers, self.present, np.diag(1 / units), strict=True):
-            low, high = lever.bounds(now, steps)
-            bounded.append((alone, (low - now) / lever.max_change, (high - now) / lever.max_change))
-        so_far = np.vstack([np.kron(np.tri(steps), shares * units) for shares, _, _ in bounded])
-        low, high = (np.concatenate([np.broadcast_to(each[end], steps) for each in bounded]) for end in (1, 2))
+        ends = np.stack([lever.bounds(now, steps) for lever, now in zip(self.levers, self.present, strict=True)], -1)
+        low, high = ((ends - self.present) / units).reshape(2, -1)
+        so_far = np.kron(np.tri(steps), np.eye(len(units)))
         matrix, limit = np.vstack([so_far, -so_far]), np.concatenate([low, -high])
         within = {"type": "ineq", "fun": lambda moves: matrix @ moves - limit, "jac": lambda _: matrix}
         start = np.zeros(len(gains))

@@ -7,6 +7,7 @@ from stgraph.control.advice import Refusal
 from stgraph.control.goals import Goal
 from stgraph.data.derived import with_derived_controls
 from stgraph.data.recording import Recording, Table
+from stgraph.errors import StgraphError
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.response import Response
 
@@ -14,8 +15,16 @@ HISTORY = 1000  # rows kept before the model's own, for the cleaning rules and f
 
 
 class Outlook:
+    """`given` (horizon, control) is what is planned for the other controls, NaN where they are held."""
+
     def __init__(
-        self, forecaster: Forecaster, response: Response, history: Recording, goals: list[Goal], controls: list[str]
+        self,
+        forecaster: Forecaster,
+        response: Response,
+        history: Recording,
+        goals: list[Goal],
+        controls: list[str],
+        given: Table | None = None,
     ) -> None:
         self.forecaster, self.response, plant = forecaster, response, forecaster.plant
         self.history = history[-(forecaster.lookback + HISTORY) :]
@@ -23,6 +32,9 @@ class Outlook:
             raise Refusal(f"the plant is stopped at {history.times[-1]}, and the model knows it only as it runs")
         self.targets = [plant.targets.index(goal.sensor) for goal in goals]
         self.controls = [plant.controls.index(name) for name in controls]
+        self.given = np.full((plant.horizon, len(plant.controls)), np.nan) if given is None else given
+        if both := [name for name in controls if np.isfinite(self.given[:, plant.controls.index(name)]).any()]:
+            raise StgraphError(f"the plan sets {both[0]}, which advice would move; name the others to move (--move)")
         self.present = np.array([self._latest(name) for name in controls])
         for goal in goals:
             self._latest(goal.sensor)
@@ -39,9 +51,22 @@ class Outlook:
 
     def plans(self, settings: Table) -> Table:
         """Settings (plan, horizon, lever) as plans for every control."""
-        plans = np.full((*settings.shape[:2], len(self.history.plant.controls)), np.nan)
+        plans = np.tile(self.given, (len(settings), 1, 1))
         plans[..., self.controls] = settings
         return with_derived_controls(plans, self.history)
+
+    def keeps_derived_limits(self, settings: Table) -> bool:
+        """Whether computed controls keep to their `range` and `max_change`, or at least no worse than without moves."""
+        plant = self.history.plant
+        both = self.plans(np.stack([settings, np.broadcast_to(self.present, settings.shape)]))
+        for name, planned in zip(plant.controls, np.moveaxis(both, -1, 0), strict=True):
+            detail = plant.details[name]
+            if detail.derived and (detail.range or detail.max_change) and np.isfinite(planned).any():
+                outside = abs(planned - planned.clip(*(detail.range or (-np.inf, np.inf))))
+                too_fast = (abs(np.diff(planned, prepend=self._latest(name))) - (detail.max_change or np.inf)).clip(0)
+                if any((moved > unmoved + 1e-9).any() for moved, unmoved in (outside, too_fast)):
+                    return False
+        return True
 
     def __call__(self, settings: Table) -> Table:
         """Forecasts (plan, reach, goal). The linear response carries them on from where each target's horizon ends."""

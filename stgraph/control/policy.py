@@ -1,5 +1,4 @@
-"""The linear policy of "Predictive control of blast furnace temperature in steelmaking with hybrid depth-infused quantum
-neural networks", trained by gradient through a frozen forecaster."""
+"""The published linear policy for coal injection, trained by gradient through a frozen forecaster."""
 
 import numpy as np
 import torch
@@ -16,8 +15,7 @@ from stgraph.forecasting.response import FEATURE_LIMIT, Response
 
 MIN_WINDOWS, MAX_WINDOWS = 100, 4000
 STEPS, BATCH = 1500, 128
-LEARNING_RATE = 0.1  # divided by the root of the number of features
-SMOOTHNESS = 0.1
+LEARNING_RATE = 0.02  # divided by the root of the number of features
 
 
 class LinearPolicy(nn.Module):

@@ -1,7 +1,6 @@
 """Forecasts with their intervals, from every origin or from the last row."""
 
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 from stgraph.data.recording import Recording, Rows, Table
 from stgraph.data.windows import Windows, actuals, steps_ahead
 from stgraph.errors import StgraphError
+from stgraph.forecasting.caveats import widened
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import WARM_UP, check_level, radii
 
@@ -80,10 +80,7 @@ def forecast(
         plans = np.full((1, history.plant.horizon, len(windows.controls)), np.nan)
     radius = latest.radius.repeat(len(plans), axis=0)
     if response and steered:
-        graph = forecaster.graph
-        offsets = windows.planned.new_tensor(graph.scaler.standardise(plans, graph.controls)) - windows.planned[-1]
-        doubt = response.doubt_of(offsets.nan_to_num())[:, : graph.horizon].cpu().numpy()
-        radius = np.hypot(radius, NormalDist().inv_cdf(0.5 + level / 2) * doubt * graph.scaler.spread[graph.targets])
+        radius = widened(radius, level, response, windows, plans)
     predicted = zip(forecaster.predict(history, plans), radius, strict=True)
     return [replace(latest, forecast=values[None], radius=reach[None]) for values, reach in predicted]
 

@@ -5,6 +5,9 @@ move that the past did not foretell answers nothing. What follows it in the targ
 the moves that follow it in turn, and dividing those out leaves the plant alone.
 """
 
+import warnings
+from dataclasses import replace
+
 import numpy as np
 import torch
 from jaxtyping import Float
@@ -21,7 +24,8 @@ from stgraph.training.split import Split
 
 MAX_ROWS, ROWS_A_CONTROL = 6000, 300
 MIN_READINGS = 5  # of a target at one step ahead, below which the response there counts as unknown
-FEW_GAPS = 0.03
+FEW_GAPS = 0.03  # as a share of the rows
+SPIKE = 2.0  # in usual spans from the middle; 7.5 deviations of a normal distribution
 PENALTIES = (1e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0, 1000.0)
 REACTION = 4.5  # the z-score that shows a control to follow a reading; chance reaches about 3.5 among this many
 
@@ -34,14 +38,14 @@ class Identification:
         self.split, self.response = split, Response(split.graph).to(split.windows.device)
         response, plant = self.response, split.graph.plant
         response.seen.copy_(_seen(split.windows))
-        examples, regular = _examples(split.everything)
+        examples, regular = _examples(_without_spikes(split.windows))
         offsets, changes = _futures(examples, response.reach)
         features = self._features(examples, offsets[:, 0])
         early = min(len(examples) * 3 // 4, int((examples.origins <= split.training.origins[-1]).sum()))
         past = _Regression(features, max(early, 1))
 
         usual = offsets[:, : plant.horizon].where(regular[:, None, None], torch.nan)
-        response.move_weights = past.fit(usual, past.penalties(usual))
+        response.move_weights.copy_(past.fit(usual, past.penalties(usual)))
         penalties = past.penalties(changes)
         free = [n for n, name in enumerate(plant.controls) if response.seen[2, n] and name not in plant.derived]
         if free:
@@ -52,22 +56,22 @@ class Identification:
             penalties = past.penalties(unmoved)
             self._refine(free, loop, past.surprise(unmoved, penalties))
         unmoved = changes - response.effect(offsets)
-        response.drift_weights = past.fit(unmoved, penalties)
+        response.drift_weights.copy_(past.fit(unmoved, penalties))
         self._early_weights = past.fit(unmoved, penalties, early=True)[:, : plant.horizon]
 
     def _features(self, examples: Examples, moves: Float[Tensor, "row control"]) -> Float[Tensor, "row feature"]:
-        """Also settles which controls react, and shows the linear forecasts above all the sensors that they react to."""
+        """Also settles which controls react. The sensors that they react to are the first to be shown."""
         response, graph = self.response, self.split.graph
         bins = torch.cat([response.bins(batch.past) for batch in examples.batches(response.lookback)])
         own_past = _Regression(bins[:, graph.controls].flatten(1), len(bins))
         moves, readings = own_past.surprise(moves), own_past.surprise(bins[..., :3]).permute(1, 2, 0)
         reactions = ((readings @ moves).abs() / (readings.square() @ moves.square() + 1e-12).sqrt()).amax(dim=1)
         reactions[graph.controls] = 0
-        response.reacts = (reactions.amax(dim=0) > REACTION) & (response.seen[2] > 0)
+        response.reacts.copy_((reactions.amax(dim=0) > REACTION) & (response.seen[2] > 0))
         telling = reactions.amax(dim=1)
         telling[graph.targets] += REACTION
         telling[graph.controls] = torch.inf
-        response.shown = telling.argsort(descending=True, stable=True)[: len(response.shown)]
+        response.shown.copy_(telling.argsort(descending=True, stable=True)[: len(response.shown)])
         response.scale.fit(bins[:, response.shown].flatten(1))
         return torch.cat([response.features(batch)[:, :-1] for batch in examples.batches(response.lookback)])
 
@@ -173,14 +177,33 @@ class _Regression:
         return torch.tensordot(features, weights[:-1], dims=1) + weights[-1]
 
 
-def _examples(everything: Examples) -> tuple[Examples, Tensor]:
-    """Evenly spread origins, which the mask marks, and more just before moves, so that a long record's rare ones count."""
-    planned, origins = everything.windows.planned, everything.origins
+def _without_spikes(windows: Windows) -> Windows:
+    """Masks readings far outside their sensor's usual span. A few dropouts would drown out every small surprise."""
+    recording = windows.recording
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty sensors
+        low, high = np.nanquantile(recording.values[:: len(recording) // MAX_ROWS + 1], [0.03, 0.97], axis=0)
+    reach = np.where(high > low, SPIKE * (high - low), np.inf)
+    reach[windows.controls] = np.inf
+    views = {"values": recording.values, "measured": recording.measured}
+    wild = {name: abs(view - (low + high) / 2) > reach for name, view in views.items()}
+    if not wild["values"].any():
+        return windows
+    masked: dict = {name: np.where(wild[name], np.nan, view) for name, view in views.items()}
+    return Windows(replace(recording, **masked), windows.scaler, windows.device)
+
+
+def _examples(windows: Windows) -> tuple[Examples, Tensor]:
+    """Evenly spread origins, which the mask marks, and more just before moves, so that rare ones are kept."""
+    # Unlike a forecast's origin, these need no fresh target: a seldom measured one is then seen at every step ahead.
+    recording, planned = windows.recording, windows.planned
+    inside = np.arange(len(recording)) + max(recording.plant.horizons.values()) <= recording.run_end
+    origins = torch.tensor(np.flatnonzero(inside & recording.mask.any(axis=1)), device=windows.device)
+    everything = Examples(windows, origins)
     regular = everything.thinned(MAX_ROWS).origins
     moved = planned[(origins + 1).clamp(max=len(planned) - 1)] != planned[origins]
     rare = [everything[rows].thinned(ROWS_A_CONTROL).origins for rows in moved.T if rows.sum() < len(rows) / 10]
     chosen = torch.cat([regular, *rare]).unique()
-    return Examples(everything.windows, chosen), torch.isin(chosen, regular)
+    return Examples(windows, chosen), torch.isin(chosen, regular)
 
 
 def _futures(examples: Examples, steps: int) -> tuple[Tensor, Tensor]:

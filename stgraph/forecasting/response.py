@@ -13,10 +13,11 @@ from stgraph.nn.standardise import Standardise
 
 MAX_SENSORS = 48  # that the linear forecasts read, besides the controls
 FEATURE_LIMIT = 8  # in deviations
+BEYOND_SEEN = 0.1  # as a share of the span of the settings in the training rows
 
 
 class Response(nn.Module):
-    """Step responses over twice the horizon, with linear forecasts of the operator's moves and of the plant without any.
+    """Step responses over twice the horizon, and linear forecasts of the operator's moves and of the plant without.
 
     All is in standard units. `stgraph.forecasting.identification` fills it in.
     """
@@ -43,6 +44,20 @@ class Response(nn.Module):
     @property
     def closed_loop(self) -> bool:
         return bool(self.reacts.any())
+
+    def familiar(self, control: str) -> tuple[float, float]:
+        """The settings in the training rows and a little beyond, in plant units."""
+        low, high, _ = self._seen(control)
+        centre, margin = self.graph.scaler.centre[self.graph.plant.position[control]], BEYOND_SEEN * (high - low)
+        return float(centre + low - margin), float(centre + high + margin)
+
+    def largest_move(self, control: str) -> float:
+        return self._seen(control)[2]
+
+    def _seen(self, control: str) -> list[float]:
+        plant = self.graph.plant
+        spread = float(self.graph.scaler.spread[plant.position[control]])
+        return [each * spread for each in self.seen[:, plant.controls.index(control)].tolist()]
 
     def features(self, batch: GraphBatch) -> Float[Tensor, "batch feature"]:
         scaled = self.scale(self.bins(batch.past[:, -self.lookback :, self.shown]).flatten(1))
