@@ -47,7 +47,7 @@ class Block(nn.Module):
         super().__init__()
         channels, strided = settings.channels, "strided" in settings.departures
         self.ends_only = not strided and depth == settings.blocks - 2  # the last convolution reads no other steps
-        self.temporal = GatedConvolution(channels, stride=2) if strided else GatedConvolution(channels, 2**depth)
+        self.temporal = GatedConvolution(channels, 2**depth, in_pairs=strided)
         self.dynamic = None
         if settings.dynamic_graph != "none":
             self.dynamic = DynamicGraph(channels, settings.dynamic_channels, settings.top_k, settings.dynamic_graph)
@@ -72,7 +72,7 @@ class Block(nn.Module):
         graphs = {"mixed": static}
         if self.dynamic:
             dynamic, share = self.dynamic(gated), self.dynamic_share.sigmoid()
-            graphs = {"dynamic": dynamic, "mixed": torch.addcmul((1 - share) * static, share, dynamic)}
+            graphs = {"dynamic": dynamic, "mixed": (share * dynamic).add_((1 - share) * static)}
         if self.ends_only:
             gated, residual = (each[:, :: each.shape[1] - 1].contiguous() for each in (gated, residual))
         spread = self.spatial(gated, [*prior, graphs["mixed"]])

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from stgraph.nn.product import eager_cpu, product
 
+MAX_IN_PLACE = 48  # nodes
 MAX_STACKED = 3_000_000  # values; a larger stack leaves the cache, and adding its terms one by one is faster
 
 
@@ -60,6 +61,14 @@ def _rows(signal: Tensor, graph: Tensor) -> Tensor:
     return signal.flatten(0, 2) if graph.ndim == 2 else signal.flatten(0, 1).transpose(0, 1)
 
 
+def _propagate_into(result: Tensor, signal: Tensor, graph: Tensor, keep: bool) -> None:
+    """Write `propagate(signal, graph)` to `result`, or add it. On a small graph a copy costs more than the product."""
+    if graph.ndim == 2 and len(graph) <= MAX_IN_PLACE:
+        _rows(result, graph).addmm_(_rows(signal, graph), graph, beta=keep)
+    else:
+        (result.add_ if keep else result.copy_)(propagate(signal, graph))
+
+
 class _Stacked(torch.autograd.Function):
     """Keeps the terms in one buffer and sums their gradients in place in another, which autograd would copy."""
 
@@ -69,7 +78,7 @@ class _Stacked(torch.autograd.Function):
         terms = signal.new_empty(1 + len(ctx.hops), *signal.shape)
         terms[0] = signal
         for term, source, graph in ctx.hops:
-            terms[term] = propagate(terms[source], graphs[graph])
+            _propagate_into(terms[term], terms[source], graphs[graph], keep=False)
         ctx.save_for_backward(terms, weight, *graphs)
         return product(weight, terms.view(weight.shape[1], -1))
 
@@ -83,5 +92,5 @@ class _Stacked(torch.autograd.Function):
             graph = graphs[index]
             if (total := by_graph[index]) is not None:
                 total += product(_rows(terms[source], graph).mT, _rows(by_term[term], graph))
-            by_term[source].add_(propagate(by_term[term], graph.mT))
+            _propagate_into(by_term[source], by_term[term], graph.mT, keep=True)
         return by_term[0], by_weight, None, *by_graph

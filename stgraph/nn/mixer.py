@@ -1,21 +1,21 @@
 """ProMix-DGNet's global mixer, and the mixings that its paper compares it with."""
 
-import torch
 from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from stgraph.nn.pointwise import Pointwise
-from stgraph.nn.product import along_nodes
+from stgraph.nn.product import along_nodes, eager_cpu, product
 
 
 class ChannelNorm(nn.LayerNorm):
     """Layer normalisation over the first axis."""
 
     def forward(self, signal: Float[Tensor, "channel *place"]) -> Float[Tensor, "channel *place"]:
-        flat = signal.flatten(1)
-        centred = flat - flat.mean(dim=0)
-        unit = centred * (centred.square().mean(dim=0) + self.eps).rsqrt()
+        if not eager_cpu(signal):
+            return super().forward(signal.movedim(0, -1)).movedim(-1, 0)
+        # Batch normalisation is the one fused kernel that works along the first axis.
+        unit = nn.functional.batch_norm(signal.flatten(1), None, None, training=True, eps=self.eps)
         return (unit * self.weight[:, None]).add_(self.bias[:, None]).view(signal.shape)
 
 
@@ -35,8 +35,8 @@ class NodeMLP(nn.Module):
 
     def forward(self, signal: Float[Tensor, "*lead kind"]) -> Float[Tensor, "*lead output"]:
         gather = self.gather.weight.T if self.members is None else self.members @ self.gather.weight.T
-        hidden = nn.functional.gelu(along_nodes(signal, gather) + self.gather.bias)
-        return along_nodes(hidden, self.spread.weight.T) + self.spread.bias
+        hidden = nn.functional.gelu(along_nodes(signal, gather, self.gather.bias))
+        return along_nodes(hidden, self.spread.weight.T, self.spread.bias)
 
 
 class ChannelMLP(nn.Sequential):
@@ -70,8 +70,11 @@ class Mixer(nn.Module):
     def forward(
         self,
         signal: Float[Tensor, "channel time batch node"],
-        own: Float[Tensor, "channel time batch output"] | None = None,
+        own: Float[Tensor, "channel time batch 1"] | None = None,
     ) -> Float[Tensor, "channel time batch output"]:
-        """`own` is needed where the mixing gives other nodes than it takes."""
+        """Where the mixing gives other nodes than it takes, `own` is the signal that they all have."""
         own, mixed = signal if own is None else own, self.mix(self.norm(signal))
-        return torch.addcmul(own, mixed - own, self.gate(torch.cat([own, mixed])).sigmoid())
+        on_own, on_mixed = self.gate.weight.chunk(2, dim=1)
+        from_own = product(on_own, own.flatten(1)).add_(self.gate.bias[:, None]).view_as(own)
+        gate = (product(on_mixed, mixed.flatten(1)).view_as(mixed) + from_own).sigmoid_()
+        return ((mixed - own) * gate).add_(own)

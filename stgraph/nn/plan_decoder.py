@@ -45,11 +45,10 @@ class PlanDecoder(nn.Module):
         kinds = torch.full((graph.nodes,), len(graph.controls))
         kinds[graph.controls] = torch.arange(len(graph.controls))
         members = nn.functional.one_hot(kinds).T.float()
-        self.targets = len(graph.targets)
         self.encode = (
             BiLSTM(features, channels) if encoder == "bilstm" else Transformer(features, channels, graph.horizon)
         )
-        self.mixer = Mixer(channels, NodeMLP(graph.nodes, expansion, self.targets, members))
+        self.mixer = Mixer(channels, NodeMLP(graph.nodes, expansion, len(graph.targets), members))
         self.modulation = Pointwise(channels, 2)
 
     def forward(
@@ -59,6 +58,6 @@ class PlanDecoder(nn.Module):
         own = rearrange(nn.functional.pad(own, (0, 1)), "f b h kind -> h (b kind) f")
         plans = torch.cat([own, repeat(shared, "b h f -> h (b kind) f", kind=kinds)], dim=-1)
         encoded = rearrange(self.encode(plans), "h (b kind) c -> c h b kind", kind=kinds).contiguous()
-        mixed = self.mixer(encoded, own=encoded[..., -1:].expand(-1, -1, -1, self.targets))
+        mixed = self.mixer(encoded, own=encoded[..., -1:])
         gate, bias = rearrange(self.modulation(mixed), "part h b n -> part b h n")
         return gate.sigmoid(), bias

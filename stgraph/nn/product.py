@@ -33,9 +33,9 @@ def product(
 
 
 def along_nodes(
-    signal: Float[Tensor, "*lead source"], matrix: Float[Tensor, "source target"]
+    signal: Float[Tensor, "*lead source"], matrix: Float[Tensor, "source target"], bias: Float[Tensor, " target"]
 ) -> Float[Tensor, "*lead target"]:
-    return product(signal.flatten(0, -2), matrix).unflatten(0, signal.shape[:-1])
+    return product(signal.flatten(0, -2), matrix).add_(bias).unflatten(0, signal.shape[:-1])
 
 
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
