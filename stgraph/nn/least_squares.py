@@ -32,7 +32,8 @@ class LeastSquares:
         present = labels.isfinite()
         share = present / present.sum(dim=0).clamp(min=1)
         ridge = self.penalised * penalty
-        residual = self.design.T @ (share * labels.nan_to_num())
+        mean = (share * labels.nan_to_num()).sum(dim=0)
+        residual = self.design.T @ (share * (labels - mean).nan_to_num())
         solution, direction, previous = torch.zeros_like(residual), torch.zeros_like(residual), residual.new_ones(1)
         enough = TOLERANCE * (residual.square() / (self.variance + ridge)).sum(dim=0) + 1e-29
         for _ in range(MAX_STEPS):  # conjugate gradients
@@ -47,4 +48,4 @@ class LeastSquares:
             length = size / ((direction * curved).sum(dim=0) + 1e-30)
             solution, residual = solution + length * direction, residual - length * curved
         weights = self.axes @ solution[:-1]
-        return weights, solution[-1] - self.centre @ weights
+        return weights, mean + solution[-1] - self.centre @ weights

@@ -1,0 +1,54 @@
+"""Score a model on forecasting tasks through the command, as a user would run it. docs/results.md gives the method."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+
+
+def run(*words: object) -> str:
+    return subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True, text=True).stdout
+
+
+def measure(task: Path, model: str, overrides: list[str], scratch: Path) -> dict[str, float]:
+    lines = (task / "data.csv").read_text().splitlines(keepends=True)
+    seen = 1 + json.loads((task / "task.json").read_text())["train_rows"]
+    training, saved, forecasts = scratch / "training.csv", scratch / "model", scratch / "forecasts.csv"
+    training.write_text("".join(lines[:seen]))
+    started = time.perf_counter()
+    run("-m", "stgraph", "train", task / "plant.yaml", "--data", training, "--model", model, "--out", saved, *overrides)
+    seconds = time.perf_counter() - started
+    since = lines[seen].partition(",")[0]
+    run("-m", "stgraph", "backtest", saved, "--data", task / "data.csv", "--since", since, "--out", forecasts)
+    rows = pd.read_csv(forecasts).dropna()
+    score = float(run(task.parent / "score.py", task, forecasts))
+    best = min(json.loads((task.parent / "anchors.json").read_text())[task.name].values())
+    coverage = rows.actual.between(rows.lower, rows.upper).mean()
+    return {"score": score, "over_best_other": score / best, "coverage": coverage, "train_seconds": seconds}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds score.py, anchors.json and a folder for each task")
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--model", default="auto")
+    parser.add_argument("--only", default="", help="score only the tasks whose name contains this")
+    arguments = parser.parse_intermixed_args()
+
+    ratios = []
+    for file in sorted(arguments.folder.glob(f"*{arguments.only}*/task.json".replace("**", "*"))):
+        with tempfile.TemporaryDirectory() as scratch:
+            figures = measure(file.parent, arguments.model, arguments.overrides, Path(scratch))
+        ratios.append(figures["over_best_other"])
+        print(f"{file.parent.name:<18}", *(f"{name} {value:.3f} " for name, value in figures.items()), flush=True)
+    print(f"geometric mean over the best other tool: {statistics.geometric_mean(ratios):.3f}")
+
+
+if __name__ == "__main__":
+    main()
