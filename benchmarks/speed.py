@@ -13,8 +13,11 @@ import torch
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.cases import CASES, Side
+from benchmarks.qdi import qdi
 
 SIZES = (24, 183)
+SIZED = {model: (case, {f"-{nodes}": nodes for nodes in SIZES}) for model, case in CASES.items()}
+SIZED["qdi"] = (qdi, {"": 6})  # qubits
 WARM_UP_STEPS = 2
 MIN_ROUNDS = 5
 
@@ -65,10 +68,10 @@ def main() -> None:
     arguments = parser.parse_args()
 
     ratios = {}
-    for model, case in CASES.items():
+    for model, (case, sizes) in SIZED.items():
         for work, prepare in WORK.items():
-            for nodes in SIZES:
-                if arguments.only not in (name := f"{model}-{work}-{nodes}"):
+            for suffix, nodes in sizes.items():
+                if arguments.only not in (name := f"{model}-{work}{suffix}"):
                     continue
                 check_same_function(*case(nodes, dropout=0))
                 ours, peer = median_seconds([prepare(side) for side in case(nodes)], arguments.seconds)

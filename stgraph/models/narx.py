@@ -22,12 +22,12 @@ class NARX(NeuralBaseline):
 
     def __init__(self, settings: Settings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
-        self.delays = min(settings.delays, graph.window)
+        self.taps = min(settings.delays, graph.window)
         self.order = [*graph.targets, *sorted(set(range(graph.nodes)) - set(graph.targets))]
-        self.step = dense(self.delays * graph.nodes, [settings.units], len(graph.targets), activation=nn.Tanh)
+        self.step = dense(self.taps * graph.nodes, [settings.units], len(graph.targets), activation=nn.Tanh)
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
-        line, targets = batch.past[:, -self.delays :, self.order], len(self.graph.targets)
+        line, targets = batch.past[:, -self.taps :, self.order], len(self.graph.targets)
         held, forecasts = line[:, -1:, targets:], []
         for _ in range(self.graph.horizon):
             forecasts.append(self.step(line.flatten(1))[:, None])

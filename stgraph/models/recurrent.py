@@ -26,7 +26,7 @@ class Recurrent(NeuralBaseline):
         super().__init__(settings, graph)
         self.layers = self.Layers(graph.nodes + 1, settings.units, settings.layers, batch_first=True)
         self.dropout = Dropout(settings.dropout)
-        self.readout = nn.Linear(settings.units, graph.horizon * len(graph.targets))
+        self.readout: nn.Module = nn.Linear(settings.units, graph.horizon * len(graph.targets))
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         states, _ = self.layers(torch.cat([batch.past, batch.past_clock[..., None]], dim=-1))

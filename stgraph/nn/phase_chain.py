@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from stgraph.nn.product import eager_cpu
 
@@ -78,13 +79,16 @@ class _Adjoint(torch.autograd.Function):
             turned = state * phasor
             state = matrix.dot(turned.view(matrix.dtype)).view(turned.dtype)
             stages.append((reads, matrix, phasor, turned))
-        ctx.stages, ctx.state, ctx.signs, ctx.shape = stages, state, signs, shared.shape
-        return torch.from_numpy(np.square(np.abs(state)).T.dot(signs))
+        ctx.stages, ctx.conjugate, ctx.signs, ctx.shape = stages, state.conj(), signs, shared.shape
+        return torch.from_numpy((state * ctx.conjugate).real.T.dot(signs))
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
-        signs, rows, groups = ctx.signs, [], []
-        adjoint = ctx.state.conj() * signs.dot(gradient.numpy().T)
+        signs = ctx.signs
+        rows: list[np.ndarray] = []
+        groups: list[np.ndarray] = []
+        adjoint = ctx.conjugate * signs.dot(gradient.numpy().T)
         for reads, matrix, phasor, turned in reversed(ctx.stages):
             adjoint = matrix.T.dot(adjoint.view(matrix.dtype)).view(turned.dtype)
             (groups if reads else rows).append(signs.T.dot((adjoint * turned).view(signs.dtype)))

@@ -7,11 +7,14 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from stgraph.errors import StgraphError
-from stgraph.nn.qdi import QDI
+from stgraph.nn.qdi import QDI, Circuit
 
 
 class PennyLaneQDI(nn.Module):
     """Stands in for `layer`, and shares its weights. `device` is a PennyLane device or the name of one."""
+
+    circuit: Circuit
+    weight: nn.Parameter
 
     def __init__(self, layer: "QDI | PennyLaneQDI", device: Any = "default.qubit", shots: int | None = None) -> None:
         super().__init__()
