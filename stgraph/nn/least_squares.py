@@ -6,7 +6,7 @@ from torch import Tensor
 
 from stgraph.nn.product import product
 
-MAX_STEPS, TOLERANCE = 40, 1e-7
+MAX_STEPS, TOLERANCE = 40, 1e-10
 
 
 class LeastSquares:
@@ -18,7 +18,7 @@ class LeastSquares:
         tall = len(centred) >= centred.shape[1]
         gram = centred.T @ centred if tall else product(centred, centred.T)
         energy, vectors = torch.linalg.eigh(gram)
-        kept = energy > (1e-7 if tall else 2e-6) * energy[-1].clamp(min=1e-6)
+        kept = energy > 1e-7 * energy[-1].clamp(min=1e-6)
         energy, vectors = energy[kept], vectors[:, kept]
         self.axes = vectors if tall else centred.T @ vectors / energy.sqrt()
         self.design = torch.cat([product(centred, self.axes), centred.new_ones(len(centred), 1)], dim=1)
