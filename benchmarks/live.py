@@ -1,0 +1,173 @@
+"""Time a live step at 221 sensors, and watch memory over a long replay.
+
+python benchmarks/live.py step [--model FOLDER]
+python benchmarks/live.py memory [--steps 100000]
+"""
+
+import argparse
+import asyncio
+import multiprocessing
+import socket
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from contextlib import aclosing, closing
+from datetime import UTC, datetime
+from pathlib import Path
+from sqlite3 import connect
+
+import numpy as np
+import pandas as pd
+import psutil
+from asyncua import Server, ua
+from scipy.signal import lfilter
+
+import stgraph
+from stgraph.data.reading import align
+from stgraph.live.access import Access
+from stgraph.live.connection import Connection
+from stgraph.live.opcua_server import opcua_server
+from stgraph.live.opcua_source import OpcUaSource, now
+from stgraph.live.pipeline import Pipeline
+from stgraph.live.record import Record
+from stgraph.live.service import Service
+from stgraph.live.sources import readings_of
+from stgraph.monitor.monitor import Monitor
+from stgraph.plant.description import PlantFile
+
+PLANT, TRAINING_ROWS, EARLIER, STEPS = "sinter-noisy", 1000, 400, 100
+# A step's time depends on the networks' size, and not on how long they were trained.
+SHORT_TRAINING = [f"simulator.rows={TRAINING_ROWS}", "trainer.max_steps=10", "lightgbm.rows=1500", "lightgbm.trees=30"]
+
+
+def train():
+    return stgraph.train(PLANT, overrides=SHORT_TRAINING)
+
+
+def control_system(port: int, rows: pd.DataFrame, pipe) -> None:
+    """An OPC UA server in a process of its own, which moves on by a row when it is asked to."""
+
+    async def run():
+        server = Server()
+        await server.init()
+        server.set_endpoint(f"opc.tcp://127.0.0.1:{port}")
+        server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
+        nodes = [await server.nodes.objects.add_variable(ua.NodeId(tag, 2), tag, 0.0) for tag in rows]
+        async with server:
+            for row in rows.to_numpy().tolist():
+                await asyncio.to_thread(pipe.recv)
+                for node, value in zip(nodes, row, strict=True):
+                    data = ua.DataValue(ua.Variant(value), SourceTimestamp=datetime.now(UTC))
+                    await server.write_attribute_value(node.nodeid, data)
+                pipe.send(None)
+            await asyncio.to_thread(pipe.recv)
+
+    asyncio.run(run())
+
+
+class Prompted(OpcUaSource):
+    """Reads a row when the server has it ready, instead of every five minutes."""
+
+    async def readings(self, after):
+        self.wait = self.step
+        try:
+            for _ in range(STEPS):
+                self.pipe.send(None)
+                await asyncio.to_thread(self.pipe.recv)
+                self.began, start = time.perf_counter(), now() - self.step // 2
+                await self._poll()
+                assert not self.problem, self.problem
+                reading, after = self._close(start, now()), after + self.step
+                self.took = time.perf_counter() - self.began
+                yield reading.shifted(after - reading.time)
+        finally:
+            await self._disconnect()
+
+
+def timed(times, name, holder, method):
+    call = getattr(holder, method)
+
+    def measured(*arguments):
+        began = time.perf_counter()
+        result = call(*arguments)
+        times[name].append(time.perf_counter() - began)
+        return result
+
+    setattr(holder, method, measured)
+
+
+async def time_steps(model, folder: Path) -> dict[str, list[float]]:
+    forecaster, plant, times = model.forecaster, model.plant, defaultdict(list)
+    rows = stgraph.simulate(PLANT, overrides=[f"simulator.rows={TRAINING_ROWS + EARLIER + STEPS}"])[TRAINING_ROWS:]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    source = Prompted(plant, Connection(url=f"opc.tcp://127.0.0.1:{port}", node="ns=2;s={sensor}"), None, 0)
+    source.pipe, theirs = multiprocessing.Pipe()
+    arguments = (port, rows[plant.tags][EARLIER:], theirs)
+    multiprocessing.get_context("fork").Process(target=control_system, args=arguments, daemon=True).start()
+
+    pipeline = Pipeline(forecaster, 0.9, Monitor(forecaster), None, None, None)
+    with Record(folder / "live.sqlite", plant, source.kind, source.name) as record:
+        service = Service(pipeline, source, record, [], 60)
+        service.recall(readings_of(align(plant, rows[:EARLIER])))
+        timed(times, "monitor", pipeline.monitor, "step")
+        timed(times, "forecast", pipeline.forecasts, "step")
+        timed(times, "record", record, "add")
+        async with opcua_server(service, Access(), 0) as (publisher, _), aclosing(service.steps()) as steps:
+            async for step in steps:
+                done = time.perf_counter()
+                await publisher.publish()
+                assert step.forecast is not None
+                times["read"].append(source.took)
+                times["whole step"].append(done - source.began)
+                times["then publishing"].append(time.perf_counter() - done)
+    source.pipe.send(None)
+    print(f"The record grew by {(folder / 'live.sqlite').stat().st_size / STEPS / 1000:.0f} kB a row")
+    return times
+
+
+def step(folder: Path, saved: Path | None) -> None:
+    model = stgraph.load(saved) if saved else train()
+    print(f"{model}: {len(model.plant.sensors)} sensors, {len(model.plant.targets)} targets, {STEPS} steps")
+    times = asyncio.run(time_steps(model, folder))
+    for name in ("read", "monitor", "forecast", "record", "whole step", "then publishing"):
+        median, high = 1000 * np.quantile(times[name], [0.5, 0.95])
+        print(f"{name:16} median {median:5.1f} ms, 95th percentile {high:5.1f} ms")
+
+
+def memory(folder: Path, steps: int) -> None:
+    """The whole service, with its web server up, on a plant of three sensors and a ridge model."""
+    rng, rows = np.random.default_rng(0), 1000 + steps
+    feed = lfilter([1], [1, -0.9], rng.normal(size=rows))
+    columns = {"feed": feed, "level": np.roll(feed, 2) + rng.normal(0, 0.2, rows), "flow": rng.normal(size=rows)}
+    data = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=rows, freq="1min"), **columns})
+    plant = {"name": "small", "step": "1min", "window": 8, "horizon": 4, "stages": {"all": list(columns)}}
+    model = stgraph.train(PlantFile.parse(plant | {"targets": "level"}), data[:1000], "ridge")
+    record, done, seen = folder / "live.sqlite", threading.Event(), {}
+
+    def watch():
+        while not done.wait(2):
+            with closing(connect(record)) as db:
+                first, last = (db.execute(f"SELECT {end}(at) FROM rows").fetchone()[0] or 0 for end in ("min", "max"))
+            seen[(last - first) // 60_000_000 + 1] = psutil.Process().memory_info().rss / 1e6
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    options = {"pace": "0", "port": 0, "opcua_port": None, "ready": lambda _: watcher.start()}
+    began = time.process_time()
+    assert stgraph.serve(model, data=data[1000:], record=record, **options) == steps
+    done.set()
+    print(f"{steps:,} steps, {1000 * (time.process_time() - began) / steps:.1f} ms of CPU each")
+    for share in (0.02, 0.1, 0.25, 0.5, 0.75, 1):
+        row = min(seen, key=lambda row: abs(row - share * steps))
+        print(f"after {row:7,} steps: {seen[row]:.1f} MB resident")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["step", "memory"])
+    parser.add_argument("--model", type=Path, help=f"a saved model of {PLANT}; by default one is trained briefly")
+    parser.add_argument("--steps", type=int, default=100_000)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        step(Path(scratch), given.model) if given.what == "step" else memory(Path(scratch), given.steps)

@@ -1,0 +1,131 @@
+"""Running a model live."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from importlib.util import find_spec
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING
+
+from stgraph.api.job import Job
+from stgraph.errors import StgraphError, nearest
+from stgraph.plant.fields import parse_duration
+from stgraph.settings import Overrides, build, parse_overrides
+
+if TYPE_CHECKING:
+    from stgraph.api.model import TrainedModel
+    from stgraph.control.adviser import Adviser
+    from stgraph.control.goals import Goals
+    from stgraph.data.reading import Data
+    from stgraph.live.reading import Reading
+    from stgraph.live.running import Addresses
+    from stgraph.live.sources import Source
+
+SHORTEST_FRESHNESS = 60  # seconds
+
+
+def serve(
+    model: "TrainedModel | str | Path",
+    *,
+    opcua: str | Path | None = None,
+    data: "Data | None" = None,
+    simulate: str | None = None,
+    history: "Data | None" = None,
+    goals: "Goals | None" = None,
+    move: Sequence[str] = (),
+    write: Sequence[str] = (),
+    fresh_for: str | timedelta | None = None,
+    classifier: str | Path | None = None,
+    level: float = 0.9,
+    record: str | Path = "live.sqlite",
+    pace: str | timedelta = "1s",
+    steps: int | None = None,
+    host: str = "127.0.0.1",
+    port: int = 8050,
+    opcua_port: int | None = 4850,
+    certificate: str | Path | None = None,
+    private_key: str | Path | None = None,
+    overrides: Overrides = (),
+    ready: "Callable[[Addresses], object] | None" = None,
+    stop: Event | None = None,
+) -> int:
+    """Read a plant over `opcua`, replay `data` or `simulate` a plant, until that ends or `steps` rows are done.
+
+    `ready` is called with the addresses once they answer, and another thread may set `stop`. Gives the number of
+    rows that were recorded.
+    """
+    if sum(source is not None for source in (opcua, data, simulate)) != 1:
+        raise StgraphError("give one source: --opcua CONNECTION_FILE, --data FILE or --simulate PLANT")
+    write, move = ([names] if isinstance(names, str) else list(names) for names in (write, move))
+    for wrong, message in (
+        (history is not None and opcua is None, "--history gives the rows before a live plant's; it needs --opcua"),
+        (write and data is not None, "a replay has no setpoints to write; leave out --write"),
+        ((write or move) and not goals, "--write and --move are for advice, which needs a --goal"),
+        ((certificate is None) != (private_key is None), "give --certificate and --private-key together"),
+        (steps is not None and steps < 1, "--steps is at least 1"),
+        (not all(map(find_spec, ("asyncua", "fastapi", "uvicorn"))), 'serving needs an extra: pip install ".[live]"'),
+    ):
+        if wrong:
+            raise StgraphError(message)
+    from stgraph.live.access import Access
+    from stgraph.live.certificates import Identity
+
+    identity = Identity(Path(certificate), Path(private_key)) if certificate and private_key else None
+    access = Access(host, port, opcua_port, identity)
+    groups = parse_overrides(overrides, ["monitor", *["simulator"] * bool(simulate)])
+    pause = _seconds(pace, "--pace")
+
+    from stgraph.api.model import TrainedModel, load
+    from stgraph.control.adviser import Adviser
+    from stgraph.data.reading import align
+    from stgraph.live.joining import plant_source
+    from stgraph.live.pipeline import Pipeline
+    from stgraph.live.record import Record
+    from stgraph.live.running import run
+    from stgraph.live.service import Service
+    from stgraph.live.sources import Replay, Simulation
+    from stgraph.monitor.classes import storage as classifiers
+    from stgraph.monitor.monitor import Monitor
+    from stgraph.monitor.settings import MonitorSettings
+
+    forecaster = (model if isinstance(model, TrainedModel) else load(model)).forecaster
+    plant = forecaster.plant
+    monitor = Monitor(forecaster, build(MonitorSettings, groups.get("monitor", {}), "monitor"))
+    adviser = Adviser(forecaster, goals, move or None) if goals else None
+    _check_writable(write, adviser)
+    if classes := None if classifier is None else classifiers.load(Path(classifier)):
+        classes.check(plant)
+
+    source: Source
+    earlier: list[Reading] = []
+    if opcua is not None:
+        source, earlier = plant_source(forecaster, Path(opcua), history)
+    elif data is not None:
+        source = Replay(align(plant, data), pause)
+    else:
+        job = Job(Job.of(str(simulate)).plant, groups)
+        source = Simulation(plant, job.simulator(), pause, write)
+
+    pipeline = Pipeline(forecaster, level, monitor, adviser, classes, source.zone)
+    usual = max(plant.step.total_seconds() if opcua else pause, SHORTEST_FRESHNESS)
+    freshness = usual if fresh_for is None else _seconds(fresh_for, "--fresh-for")
+    with Record(Path(record), plant, source.kind, source.name) as kept:
+        service = Service(pipeline, source, kept, write, freshness)
+        service.recall(earlier)
+        return asyncio.run(run(service, access.encrypted(Path(record)), steps, ready, stop or Event()))
+
+
+def _seconds(duration: str | timedelta, option: str) -> float:
+    try:
+        return parse_duration(duration).total_seconds()
+    except ValueError as error:
+        raise StgraphError(f"{option}: {error}") from None
+
+
+def _check_writable(write: list[str], adviser: "Adviser | None") -> None:
+    for control in write:
+        if adviser and control not in adviser.controls:
+            raise StgraphError(
+                f"--write {control}: the advice moves no such control; {nearest(control, adviser.controls)}"
+            )

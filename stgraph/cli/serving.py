@@ -1,0 +1,74 @@
+"""The command that runs a model live."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import stgraph
+from stgraph.cli import options
+
+
+def serve(
+    model: options.ModelArgument,
+    overrides: options.OverrideWords = None,
+    opcua: Annotated[Path | None, Option(help="Read the plant that this connection file describes.")] = None,
+    data: Annotated[list[Path] | None, Option(help="Replay this file or folder; may repeat.")] = None,
+    simulate: Annotated[str | None, Option(metavar="PLANT", help="Run this built-in plant.")] = None,
+    history: Annotated[list[Path] | None, Option(help="With --opcua: an export up to now, to start from.")] = None,
+    goal: Annotated[list[str] | None, Option(metavar="SENSOR=LOW..HIGH", help="Advise on this; may repeat.")] = None,
+    move: Annotated[list[str] | None, Option(metavar="CONTROL", help="Advice moves only this; may repeat.")] = None,
+    write: Annotated[
+        list[str] | None, Option(metavar="CONTROL", help="Write this setpoint when advice is confirmed; may repeat.")
+    ] = None,
+    fresh_for: Annotated[
+        str | None, Option(metavar="TIME", help="How long advice may wait.", show_default="a step, at least 1min")
+    ] = None,
+    classifier: Annotated[Path | None, Option(help="A saved anomaly classifier.")] = None,
+    level: options.Level = 0.9,
+    record: Annotated[Path, Option(help="The SQLite record; an existing one is continued.")] = Path("live.sqlite"),
+    pace: Annotated[str, Option(metavar="TIME", help="The pause between replayed or simulated rows.")] = "1s",
+    steps: Annotated[int | None, Option(help="Stop after this many rows.")] = None,
+    host: Annotated[str, Option(help="Any address but loopback needs STGRAPH_TOKEN to be set.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="Of the dashboard and the JSON API; 0 takes a free one.")] = 8050,
+    opcua_port: Annotated[int, Option(help="Of the OPC UA server that publishes the results.")] = 4850,
+    publish: Annotated[bool, Option(help="Whether to run that OPC UA server.")] = True,
+    certificate: Annotated[Path | None, Option(help="A PEM certificate, for HTTPS and the OPC UA server.")] = None,
+    private_key: Annotated[Path | None, Option(help="That certificate's key.")] = None,
+) -> None:
+    """Forecast, monitor and advise at every step, with a dashboard. Ctrl-C stops it."""
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        rows = stgraph.serve(
+            model,
+            opcua=opcua,
+            data=data or None,
+            simulate=simulate,
+            history=history or None,
+            goals=goal,
+            move=move or (),
+            write=write or (),
+            fresh_for=fresh_for,
+            classifier=classifier,
+            level=level,
+            record=record,
+            pace=pace,
+            steps=steps,
+            host=host,
+            port=port,
+            opcua_port=opcua_port if publish else None,
+            certificate=certificate,
+            private_key=private_key,
+            overrides=overrides or (),
+        )
+    except KeyboardInterrupt:
+        print("Stopped")
+    else:
+        print(f"Recorded {rows:,} rows in {record}")
+
+
+def _interrupt(*_: object) -> None:
+    """Stop as Ctrl-C does, even in a background job, where that is ignored."""
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, None)

@@ -1,0 +1,114 @@
+"""Samples, as they arrive, to rows. They are screened and gathered by the code that reads files."""
+
+import math
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from stgraph.data.alignment.gathering import gather, hold
+from stgraph.data.alignment.screening import screen
+from stgraph.data.sources.stamps import microseconds
+from stgraph.data.sources.store import Tag, Timeline
+from stgraph.live.reading import Late, Quality, Reading
+from stgraph.plant.plant import Plant
+
+ONE_SAMPLE = Timeline.of(np.zeros(1, np.int64))
+
+
+class Sample(NamedTuple):
+    time: int
+    raw: float
+    quality: Quality
+
+
+class Collector:
+    """A row takes the samples stamped in its step. In a row without one, the last sample stands while it is fresh."""
+
+    def __init__(self, plant: Plant, stale_after: int = 0) -> None:
+        self.plant, self.step = plant, microseconds(plant.step)
+        self.channels = {sensor: _Channel(plant, sensor, stale_after) for sensor in plant.tags}
+
+    def add(self, sensor: str, time: int, value: object, good: bool = True) -> None:
+        self.channels[sensor].add(time, value, good)
+
+    def close(self, start: int, end: int, watched: bool = True) -> Reading:
+        """The row after `start`, up to `end`. Unless the source was `watched` meanwhile, no earlier sample stands."""
+        reading = Reading.blank(end, len(self.plant.sensors))
+        for sensor, channel in self.channels.items():
+            column = self.plant.position[sensor]
+            earlier, inside = channel.take(start, end)
+            if sensor in self.plant.late:
+                reading.late.extend(Late(column, each.time, each.raw) for each in earlier if not each.quality)
+            reading.raw[column], reading.quality[column] = channel.gathered(inside, start, end, watched)
+        return reading
+
+
+class _Channel:
+    def __init__(self, plant: Plant, name: str, stale_after: int) -> None:
+        self.sensor = sensor = plant.details[name]
+        self.stale_after, self.stepwise = stale_after, bool(sensor.states)
+        events = plant.file.step == "event"
+        self.grace = 0 if events else microseconds(plant.step) // 10
+        # To repeat one of these would be to invent a measurement.
+        self.sparse = bool(name in plant.late or sensor.fill or sensor.aggregate == "sum") or (
+            events and name in plant.targets
+        )
+        self.constant = name in plant.controls or sensor.held or sensor.on_change
+        self.waiting: list[Sample] = []
+        self.standing = Sample(0, math.nan, Quality.MISSING)
+
+    def add(self, time: int, value: object, good: bool) -> None:
+        raw, word = _number_or_word(value)
+        words, codes = (["", word], np.ones(1, np.int16)) if word else ([""], None)
+        screened = screen(Tag(ONE_SAMPLE, np.array([raw]), words, codes, None), self.sensor, learn_states=False)
+        self.stepwise |= screened.stepwise or isinstance(value, bool)
+        if not good:
+            self.waiting.append(Sample(time, raw, Quality.BAD))
+        elif math.isnan(believed := screened.values[0]):
+            self.waiting.append(
+                Sample(time, raw, Quality.INVALID if "outside valid" in screened.masked else Quality.MISSING)
+            )
+        else:
+            self.waiting.append(Sample(time, believed, Quality.GOOD))
+
+    def take(self, start: int, end: int) -> tuple[list[Sample], list[Sample]]:
+        """The samples that came too late for their rows, and those of this one."""
+        due = [sample for sample in self.waiting if sample.time <= end]
+        self.waiting = [sample for sample in self.waiting if sample.time > end]
+        # As in a file: of samples that come once a step, one that is a moment late closes the row that it was due in.
+        previous = (due[-1] if due else self.standing).time or start
+        if abs(previous - start) <= self.grace and self.waiting and self.waiting[0].time <= end + self.grace:
+            due.append(self.waiting.pop(0)._replace(time=end))
+        earlier = [sample for sample in due if sample.time <= start]
+        self.standing = earlier[-1] if earlier else self.standing
+        return earlier, sorted((sample for sample in due if sample.time > start), key=lambda sample: sample.time)
+
+    def gathered(self, inside: list[Sample], start: int, end: int, watched: bool) -> tuple[float, Quality]:
+        sensor, before = self.sensor, self.standing
+        self.standing = last = inside[-1] if inside else before
+        latest = self.stepwise or sensor.held or sensor.on_change or sensor.reported
+        how, out = sensor.aggregate or ("last" if latest else "mean"), np.full(1, np.nan)
+        if sensor.on_change and how != "sum" and watched:
+            times = np.array([start, *(sample.time for sample in inside)])
+            values = np.array([math.nan if sample.quality else sample.raw for sample in (before, *inside)])
+            out = hold(times, values, np.array([end]), np.array([start]), how)
+        elif good := [sample.raw for sample in inside if not sample.quality]:
+            gather(np.zeros(len(good), np.int64), np.array(good), how, out)
+        if not math.isnan(out[0]):
+            return out[0], Quality.GOOD
+        if not (inside or watched):
+            return math.nan, Quality.STALE
+        if last.quality:
+            return last.raw, last.quality
+        if self.sparse:
+            return math.nan, Quality.MISSING
+        if self.constant or self.stepwise or end - last.time <= self.stale_after:
+            return last.raw, Quality.GOOD
+        return math.nan, Quality.STALE
+
+
+def _number_or_word(value: object) -> tuple[float, str]:
+    with suppress(TypeError, ValueError, OverflowError):
+        return float(value), ""  # type: ignore[arg-type]
+    return math.nan, "" if value is None else str(value).strip()

@@ -1,0 +1,136 @@
+"""Advice that waits for an operator. This is the only place from which anything is written to the plant."""
+
+import math
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from stgraph.control.advice import Advice
+from stgraph.errors import StgraphError
+from stgraph.live.pipeline import Step
+from stgraph.live.record import Record
+from stgraph.live.sources import Source
+from stgraph.progress import log
+
+AGREEMENT = 0.2  # as a share of its move: how far newer advice may differ and leave an offer standing
+
+
+class Closed(StgraphError):
+    """That advice can no longer be answered."""
+
+
+@dataclass(eq=False)
+class Offer:
+    id: str
+    step: Step
+    advice: Advice
+    moves: dict[str, float]
+    before: dict[str, float]  # of the moves that will be written: where the plant's setpoint stood
+    deadline: float
+    state: str = "pending"
+    note: str | None = None
+
+
+class Desk:
+    """One offer at a time. All of it runs on the event loop, so nothing comes between a check and a change of state."""
+
+    def __init__(
+        self,
+        source: Source,
+        record: Record,
+        writable: Sequence[str],
+        fresh_for: float,
+        stale: Callable[[], str | None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.source, self.record, self.writable = source, record, writable
+        self.fresh_for, self.stale, self.clock = fresh_for, stale, clock
+        self.offer: Offer | None = None
+        self.reason: str | None = None  # why there is none
+
+    def current(self) -> Offer | None:
+        if self.offer and self.offer.state == "pending" and (lapse := self._lapse(self.offer)):
+            self._settle(self.offer, "expired", lapse)
+        return self.offer
+
+    def _lapse(self, offer: Offer) -> str | None:
+        return self.stale() or ("it was not confirmed in time" if self.clock() >= offer.deadline else None)
+
+    async def update(self, step: Step) -> None:
+        """An offer stands for as long as each new row bears it out, so that there is time to read it."""
+        offer, advice = self.current(), step.advice
+        if offer and (offer.state == "writing" or (advice and self._stands(offer, advice))):
+            return
+        if offer and offer.state == "pending":
+            self._settle(offer, "withdrawn", step.refusal or "newer readings call for other advice")
+        self.offer, self.reason = None, step.refusal
+        if advice and (moves := _moves(advice)):
+            try:
+                before = await self._present(moves)
+            except StgraphError as error:
+                self.reason = str(error)
+                return
+            self.offer = Offer(secrets.token_urlsafe(16), step, advice, moves, before, self.clock() + self.fresh_for)
+            self.record.offer(self.offer.id, step, {control: advice.present[control] for control in moves}, moves)
+
+    def _stands(self, offer: Offer, newer: Advice) -> bool:
+        if offer.state in ("expired", "failed") or self.clock() >= offer.deadline:
+            return False
+        offered, details = offer.advice.setpoints, self.record.plant.details
+        return all(
+            abs(value - offered[control])
+            <= AGREEMENT
+            * max(abs(offered[control] - offer.advice.present[control]), (details[control].max_change or 0) / 2)
+            for control, value in newer.setpoints.items()
+        )
+
+    async def _present(self, moves: dict[str, float]) -> dict[str, float]:
+        """A row holds a step's mean, so the setpoint itself may already stand somewhere else."""
+        written = [control for control in moves if control in self.writable]
+        present = await self.source.setpoints(written) if written else {}
+        for control, value in present.items():
+            limit = self.record.plant.details[control].max_change
+            if limit and abs(moves[control] - value) > limit * 1.001:
+                raise StgraphError(f"{control} stands at {value:.5g}, more than its max_change from the advised value")
+        return present
+
+    def cancel(self, key: str, client: str) -> Offer:
+        return self._settle(self._pending(key), "cancelled", client=client)
+
+    async def confirm(self, key: str, client: str) -> Offer:
+        offer = self._pending(key)
+        if not offer.before:
+            return self._settle(offer, "confirmed", "nothing was written; set it by hand", client)
+        # On disk before the plant is touched: neither a second request nor a restart can write it again.
+        self._settle(offer, "writing", client=client)
+        try:
+            for control, value in (await self.source.setpoints(list(offer.before))).items():
+                if not math.isclose(value, offer.before[control], rel_tol=1e-6):
+                    raise StgraphError(f"nothing was written: {control} has since been moved to {value:.5g}")
+            if lapse := self._lapse(offer):
+                raise StgraphError(f"nothing was written: {lapse}")
+            await self.source.write({control: offer.moves[control] for control in offer.before})
+        except StgraphError as error:
+            return self._settle(offer, "failed", str(error))
+        written = ", ".join(f"{control} = {offer.moves[control]:.5g}" for control in offer.before)
+        log.info("Wrote %s, confirmed from %s", written, client)
+        return self._settle(offer, "written", written)
+
+    def _pending(self, key: str) -> Offer:
+        offer = self.current()
+        if not offer or offer.id != key:
+            raise Closed("this advice is no longer on offer")
+        if offer.state != "pending":
+            raise Closed(f"this advice is already {offer.state}")
+        return offer
+
+    def _settle(self, offer: Offer, state: str, note: str | None = None, client: str | None = None) -> Offer:
+        offer.state, offer.note = state, note
+        self.record.settle(offer.id, state, note, client)
+        return offer
+
+
+def _moves(advice: Advice) -> dict[str, float]:
+    changed = (item for item in advice.setpoints.items() if not math.isclose(item[1], advice.present[item[0]]))
+    return dict(changed)

@@ -1,0 +1,62 @@
+"""Forecasts and intervals a row at a time: those that `forecast` gives for a file ending at that row."""
+
+import numpy as np
+
+from stgraph.data.recording import Recording, Table
+from stgraph.data.windows import Windows
+from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.intervals import IntervalTracker
+
+
+class ForecastStream:
+    def __init__(self, forecaster: Forecaster, level: float) -> None:
+        self.forecaster, self.graph, response = forecaster, forecaster.graph, forecaster.response
+        self.responses = response.steps.cpu().numpy() if response and response.closed_loop else None
+        quantiles = forecaster.quantiles["held" if self.responses is None else "planned"]
+        self.tracker = IntervalTracker(forecaster.plant, quantiles, level)
+        self.controls = np.zeros(len(self.graph.controls))  # where they stand, in standard units
+        self.target_known = False  # in this run
+
+    def step(self, windows: Windows) -> tuple[Table, Table] | None:
+        """The forecast from the last row with the controls held, and its radius."""
+        recent = windows.recording
+        self._advance(recent)
+        if not self.target_known:
+            return None
+        forecast = self.forecaster.predict_at(windows, np.array([len(recent) - 1]), hold_controls=True, chosen=True)[0]
+        self._issue(recent, forecast)
+        return forecast, self.tracker.radius
+
+    def recall(self, recent: Recording, forecast: Table | None) -> None:
+        """Take in a row from which no forecast is wanted now."""
+        self._advance(recent)
+        if forecast is not None:
+            self._issue(recent, forecast)
+
+    def _advance(self, recent: Recording) -> None:
+        values, targets = recent.values[-1], self.graph.targets
+        if recent.run[-1] != self.tracker.run:
+            self.target_known, self.controls = False, np.zeros_like(self.controls)
+        self.target_known |= bool(np.isfinite(values[targets]).any())
+        if self.responses is not None:
+            self._allow_for_moves(self.responses, self.graph.scaler.standardise(values)[self.graph.controls])
+        self.tracker.advance(values[targets], recent.age[-1, targets].astype(np.int64), recent.run[-1])
+
+    def _allow_for_moves(self, responses: np.ndarray, controls: np.ndarray) -> None:
+        """Where an operator reacts, a held forecast is judged with what the moves since then have done to it."""
+        moves = np.nan_to_num(controls - self.controls)
+        self.controls = self.controls + moves
+        effect = np.einsum("c,rct->rt", moves, responses) * self.graph.scaler.spread[self.graph.targets]
+        pending, horizon = self.tracker.issued[0], self.graph.horizon
+        for back in range(horizon):
+            pending[(self.tracker.row - back) % len(pending), back:] += effect[: horizon - back]
+
+    def _issue(self, recent: Recording, forecast: Table) -> None:
+        now = recent.times[-1]
+        first, last = (
+            time if bool(time.tz) == bool(now.tz) else time.tz_localize(None) for time in self.forecaster.trained_on
+        )
+        now = now if first.tz else now.tz_localize(None)
+        # Errors on rows that the model learned from are too small to say how wide an interval should be.
+        if not first <= now < last and np.isfinite(recent.values[-1, self.graph.targets]).any():
+            self.tracker.issue(forecast)

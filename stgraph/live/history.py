@@ -1,0 +1,104 @@
+"""The newest rows of a stream, as the Recording that a file of all its rows would end with."""
+
+from collections.abc import Iterator
+from datetime import tzinfo
+
+import numpy as np
+
+from stgraph.data.aligned import Aligned
+from stgraph.data.recording import Recording
+from stgraph.data.sources.stamps import SECOND, microseconds, to_index
+from stgraph.data.views import record
+from stgraph.live.reading import Reading
+from stgraph.plant.fields import in_steps
+from stgraph.plant.plant import ELAPSED, Plant
+
+SPARE = 128  # rows beyond what the model and the plant file call for: for late reports, and the rules' recent samples
+
+
+class History:
+    """It keeps `size` rows. The oldest of them also holds what is still remembered of those that were dropped."""
+
+    def __init__(self, plant: Plant, lookback: int, zone: tzinfo | None) -> None:
+        self.plant, self.zone, self.step = plant, zone, microseconds(plant.step)
+        self.size = lookback + _longest_memory(plant) + SPARE
+        self.events, self.reach = plant.file.step == "event", (plant.max_gap + 1) * self.step
+        self.sampled: int | None = None  # the time of the last row that held something
+        sensors = len(plant.sensors)
+        self.late = plant.indices([sensor for sensor in plant.tags if sensor in plant.late])
+        self.lasting = np.array([plant.details[name].held or name in plant.late for name in plant.sensors])
+
+        self.times, self.run, self.readings = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, sensors))
+        self.waited = np.zeros((0, len(self.late)), np.int64)  # rows until each late sample arrived
+        self.values, self.age = np.zeros((0, sensors)), np.zeros((0, sensors), np.int32)
+        self.stopped, self.spell = np.zeros(0, bool), np.zeros(0, np.int64)  # spells: runs, cut at stoppages
+
+    @property
+    def newest(self) -> int | None:
+        return int(self.times[-1]) if len(self.times) else None
+
+    def missed(self, reading: Reading) -> Iterator[Reading]:
+        """The blank rows that lead up to `reading`, where the gap before it is too short to end the run."""
+        if self.newest is not None and not self.events and not reading.starts_run and self._within_reach(reading):
+            for time in range(self.newest + self.step, reading.time, self.step):
+                yield Reading.blank(time, len(reading.raw))
+
+    def _within_reach(self, reading: Reading) -> bool:
+        return self.sampled is not None and reading.time - self.sampled <= self.reach
+
+    def append(self, reading: Reading) -> Recording:
+        """The rows up to this one. The result is good until the next call."""
+        follows = self.newest is not None and (self.events or reading.time - self.newest == self.step)
+        opens = reading.starts_run or not follows or not (reading.empty or self._within_reach(reading))
+        row = reading.values
+        if ELAPSED in self.plant.position and not opens:
+            row[self.plant.position[ELAPSED]] = (reading.time - self.times[-1]) / SECOND
+        if not reading.empty:
+            self.sampled = reading.time
+        if len(self.times) == self.size:
+            self._drop_oldest()
+        self.times, self.readings = np.append(self.times, reading.time), np.vstack([self.readings, row])
+        self.run = np.append(self.run, self.run[-1] + opens if len(self.run) else 0)
+        self.waited = np.vstack([self.waited, np.zeros(len(self.late), np.int64)])
+        for column, sampled, value in reading.late:
+            place = int(np.searchsorted(self.times, sampled))
+            if self.readings[place, column] != value:
+                self.readings[place, column] = value
+                self.waited[place, self.late.index(column)] = len(self.times) - 1 - place
+        return self._extend_views()
+
+    def _extend_views(self) -> Recording:
+        rows = np.arange(len(self.times))
+        reported = {self.plant.sensors[column]: rows + self.waited[:, n] for n, column in enumerate(self.late)}
+        seen = record(Aligned(self.plant, to_index(self.times, self.zone), self.run, self.readings, reported=reported))
+        values, age, spell = seen.values[-1], seen.age[-1], 0
+        if len(seen) > 1:
+            spell = self.spell[-1] + (seen.run[-1] != seen.run[-2])
+            if spell == self.spell[-1]:
+                # Where this row brings no news, what was known stands, though its sample may have been dropped.
+                same = (values == seen.values[-2]) & (age == seen.age[-2] + 1)
+                stands = same | (np.isnan(values) & np.isnan(seen.values[-2]))
+                values = np.where(stands, self.values[-1], values)
+                age = np.where(stands, (self.age[-1] + 1) * np.isfinite(values), age)
+        self.values, self.age = np.vstack([self.values, values]), np.vstack([self.age, age], dtype=np.int32)
+        self.stopped, self.spell = np.append(self.stopped, seen.stopped[-1]), np.append(self.spell, spell)
+        return Recording(
+            self.plant, seen.times, self.spell, self.values, self.age, seen.measured, self.stopped, self.readings
+        )
+
+    def _drop_oldest(self) -> None:
+        if self.spell[0] == self.spell[1]:
+            self.readings[1] = np.where(self.lasting & np.isnan(self.readings[1]), self.readings[0], self.readings[1])
+            carried = np.isnan(self.values[1]) & np.isfinite(self.values[0])
+            self.values[1, carried], self.age[1, carried] = self.values[0, carried], self.age[0, carried] + 1
+        for name in ("times", "run", "readings", "waited", "values", "age", "stopped", "spell"):
+            setattr(self, name, getattr(self, name)[1:])
+
+
+def _longest_memory(plant: Plant) -> int:
+    """In steps: how far back the plant file's delays, fills, rules and restart margins look, one upon the other."""
+    spans = [
+        [getattr(each, key) or 0 for each in plant.details.values()] for key in ("delay", "fill", "frozen", "smooth")
+    ]
+    spans.append([stoppage.restart for stoppage in plant.stoppages])
+    return sum(max((in_steps(span, plant.step) for span in each), default=0) for each in spans)

@@ -1,0 +1,113 @@
+"""What is worked out at each row: the monitor's view, the forecast, the regime, the anomaly class and the advice."""
+
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import torch
+
+from stgraph.control.advice import Advice, Refusal
+from stgraph.control.adviser import Adviser
+from stgraph.data.recording import Recording, Table
+from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.intervals import WARM_UP
+from stgraph.live.forecast_stream import ForecastStream
+from stgraph.live.history import History
+from stgraph.live.reading import QUALITY_NAMES, Quality, Reading
+from stgraph.monitor.monitor import Monitor
+from stgraph.monitor.rows import STATUS_NAMES, Assessment, Status, rows_of
+
+if TYPE_CHECKING:
+    from stgraph.monitor.classes.classifier import Classifier
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    reading: Reading
+    assessment: Assessment
+    forecast: Table | None = None  # (horizon, target), with the controls held
+    radius: Table | None = None
+    regime: Table | None = None  # memberships
+    classes: dict[str, float] | None = None
+    advice: Advice | None = None
+    refusal: str | None = None  # why there is no advice, if some was asked for
+
+    @property
+    def time(self) -> pd.Timestamp:
+        return self.assessment.time
+
+    @property
+    def statuses(self) -> list[str]:
+        """The monitor's, unless the source has the plainer cause: a reading that is `bad` or `stale`."""
+        pairs = zip(self.reading.quality.tolist(), self.assessment.status.tolist(), strict=True)
+        return [
+            QUALITY_NAMES[quality] if quality in (Quality.BAD, Quality.STALE) else STATUS_NAMES[status]
+            for quality, status in pairs
+        ]
+
+
+class Pipeline:
+    def __init__(
+        self,
+        forecaster: Forecaster,
+        level: float,
+        monitor: Monitor,
+        adviser: Adviser | None,
+        classifier: "Classifier | None",
+        zone: tzinfo | None,
+    ) -> None:
+        self.forecaster, self.monitor, self.adviser, self.classifier = forecaster, monitor, adviser, classifier
+        self.plant, self.level = forecaster.plant, level
+        self.forecasts = ForecastStream(forecaster, level)
+        lookback = max(forecaster.lookback, self.plant.window, classifier.lookback if classifier else 0)
+        self.history = History(self.plant, lookback, zone)
+        self.memory = max(self.history.size, monitor.memory, WARM_UP)  # the rows to recall after a restart
+
+    def recall(self, reading: Reading, forecast: Table | None = None) -> None:
+        """Go through an earlier row again, with the forecast that was made from it."""
+        recent = self.history.append(reading)
+        self._assess(recent, reading)
+        self.forecasts.recall(recent, forecast)
+
+    @torch.no_grad()
+    def step(self, reading: Reading) -> Step:
+        recent = self.history.append(reading)
+        step = Step(reading, self._assess(recent, reading))
+        if idle := "no tag can be read" if reading.empty else "the plant is stopped" if recent.stopped[-1] else None:
+            self.forecasts.recall(recent, None)
+            return replace(step, refusal=idle if self.adviser else None)
+        windows = self.forecaster.windows(recent)
+        forecast, radius = self.forecasts.step(windows) or (None, None)
+        batch = windows.batch(torch.tensor([len(recent) - 1], device=windows.device), self.plant.window)
+        regime = self.forecaster.regimes(batch)[0].cpu().numpy()
+        step = replace(step, forecast=forecast, radius=radius, regime=regime, classes=self._classes(recent))
+        try:
+            return replace(step, advice=self._advice(recent, step))
+        except Refusal as refusal:
+            return replace(step, refusal=str(refusal))
+
+    def _assess(self, recent: Recording, reading: Reading) -> Assessment:
+        row = next(rows_of(recent, len(recent) - 1))
+        raw = np.where(reading.quality == Quality.INVALID, reading.raw, row.raw)
+        return self.monitor.step(replace(row, raw=raw))
+
+    def _classes(self, recent: Recording) -> dict[str, float] | None:
+        if not self.classifier or np.isnan(shares := self.classifier.newest(recent)).any():
+            return None
+        return dict(zip(self.classifier.classes, shares.tolist(), strict=True))
+
+    def _advice(self, recent: Recording, step: Step) -> Advice | None:
+        if not self.adviser:
+            return None
+        statuses = step.statuses
+        steered = [*(goal.sensor for goal in self.adviser.goals), *self.adviser.controls]
+        for sensor in steered:
+            if step.assessment.status[self.plant.position[sensor]] == Status.CORRECTED:
+                raise Refusal(f"the reading of {sensor} is in doubt")
+            inputs = [statuses[column] for column in self.plant.indices(self.plant.tags_for([sensor]))]
+            # One of several tap holes may be out; a sum with a term missing has no value anyway.
+            if all(status in ("bad", "stale") for status in inputs):
+                raise Refusal(f"the reading of {sensor} is {inputs[0]}")
+        return self.adviser.advise(recent)

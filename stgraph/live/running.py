@@ -1,0 +1,54 @@
+"""A service with its servers, from start to stop."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import AsyncExitStack, aclosing, suppress
+from threading import Event
+from typing import NamedTuple
+
+from stgraph.live.access import Access
+from stgraph.live.opcua_server import Publisher, opcua_server
+from stgraph.live.service import Service
+from stgraph.live.web import web_server
+from stgraph.progress import log
+
+
+class Addresses(NamedTuple):
+    dashboard: str
+    opcua: str | None
+
+
+async def run(
+    service: Service, access: Access, steps: int | None, ready: Callable[[Addresses], object] | None, stop: Event
+) -> int:
+    """Until the source ends, `steps` are done or `stop` is set. Gives the number of rows that were recorded."""
+    # What it has to say of a lost connection, the source says once, in a line.
+    logging.getLogger("asyncua").setLevel(logging.CRITICAL)
+    async with AsyncExitStack() as stack:
+        publisher, opcua = None, None
+        dashboard = await stack.enter_async_context(web_server(service, access))
+        log.info("Dashboard: %s", dashboard)
+        if access.opcua_port is not None:
+            publisher, opcua = await stack.enter_async_context(opcua_server(service, access, access.opcua_port))
+            log.info("Results over OPC UA: %s", opcua)
+        if ready:
+            ready(Addresses(dashboard, opcua))
+        working = asyncio.create_task(_work(service, publisher, steps))
+        try:
+            while not (working.done() or stop.is_set()):
+                await asyncio.wait([working], timeout=0.1)
+        finally:
+            working.cancel()
+            with suppress(asyncio.CancelledError):
+                await working
+    return service.rows
+
+
+async def _work(service: Service, publisher: Publisher | None, steps: int | None) -> None:
+    async with aclosing(service.steps()) as each_step:
+        async for _ in each_step:
+            if publisher:
+                await publisher.publish()
+            if service.rows == steps:
+                break

@@ -1,0 +1,157 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import stgraph
+from stgraph.live.access import TOKEN as VARIABLE
+from stgraph.live.access import Access
+from stgraph.live.certificates import Identity
+from tests.services import GOAL, TOKEN, Api, query, scripted, steady_rows, tank_model
+
+
+@pytest.fixture
+def live(tmp_path):
+    with scripted(tmp_path) as live:
+        yield live
+
+
+def states(live):
+    return list(query(live.record, "SELECT state FROM advice ORDER BY at").state)
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "localhost.example"])
+def test_no_address_but_loopback_without_a_token(host, monkeypatch):
+    monkeypatch.delenv(VARIABLE, raising=False)
+    with pytest.raises(stgraph.StgraphError, match="needs a token"):
+        stgraph.serve("no-such-model", simulate="sinter", host=host)
+
+
+def test_a_token_is_long_and_stays_out_of_sight(monkeypatch):
+    monkeypatch.setenv(VARIABLE, "short")
+    with pytest.raises(stgraph.StgraphError, match="at least 16"):
+        Access()
+    monkeypatch.setenv(VARIABLE, TOKEN)
+    assert Access().admits(TOKEN)
+    assert TOKEN not in repr(Access())
+
+
+def test_off_loopback_a_certificate_is_made_with_a_private_key(tmp_path):
+    assert Access(token=TOKEN).encrypted(tmp_path / "live.sqlite").identity is None
+    identity = Access("192.0.2.1", token=TOKEN).encrypted(tmp_path / "live.sqlite").identity
+    assert identity.key()
+    assert identity.private_key.stat().st_mode & 0o077 == 0
+
+
+def test_nothing_is_written_until_it_is_confirmed_and_then_once(live):
+    live.advance(3)
+    advice = live.api.state()["advice"]
+    assert advice["moves"] == [{"control": "valve", "from": 50, "to": pytest.approx(52), "writes": True}]
+    assert live.source.written == []
+    with ThreadPoolExecutor(4) as pool:
+        codes = pool.map(lambda _: Api(live.api.url).answer(advice, "confirm").status_code, range(4))
+    assert sorted(codes) == [200, 409, 409, 409]
+    assert live.source.written == [{"valve": pytest.approx(52)}]
+    assert states(live) == ["written"]
+
+
+def test_a_tag_that_is_not_switched_on_is_never_written(tmp_path):
+    with scripted(tmp_path, write=()) as live:
+        assert live.api.answer(live.api.state()["advice"], "confirm").json()["state"] == "confirmed"
+        assert live.source.written == []
+
+
+def cancel(live, advice):
+    assert live.api.answer(advice, "cancel").json()["state"] == "cancelled"
+    live.advance()
+
+
+def wait_too_long(live, advice):
+    live.clock += 61
+
+
+def lose_the_link(live, advice):
+    live.source.problem = "the link is down"
+    live.api.state()
+    live.source.problem = None
+
+
+def move_it_by_hand(live, advice):
+    live.source.standing["valve"] = 51
+
+
+def let_the_plant_move_on(live, advice):
+    live.advance(25)
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "state"),
+    [
+        (cancel, "cancelled"),
+        (wait_too_long, "expired"),
+        (lose_the_link, "expired"),
+        (move_it_by_hand, "failed"),
+        (let_the_plant_move_on, "withdrawn"),
+    ],
+)
+def test_advice_that_is_no_longer_fresh_cannot_be_confirmed(tmp_path, meanwhile, state):
+    rows = steady_rows()
+    rows.loc[35:, "valve"] = 56.0
+    rows.loc[37:, "level"] += 12 * (1 - 0.5 ** np.arange(1, 164))
+    with scripted(tmp_path, rows) as live:
+        advice = live.api.state()["advice"]
+        meanwhile(live, advice)
+        assert live.api.answer(advice, "confirm").status_code == 409
+        assert live.source.written == []
+        assert states(live)[0] == state
+
+
+def test_no_advice_is_offered_beyond_max_change_from_where_the_setpoint_stands(live):
+    live.source.standing["valve"], live.clock = 60, 100
+    live.advance()
+    assert "max_change" in live.api.state()["advice"]["note"]
+
+
+def test_another_page_can_neither_read_nor_confirm(live):
+    advice, port = live.api.state()["advice"], live.api.url.rpartition(":")[2]
+    rebound = {"Host": f"rebound.example:{port}", "Origin": f"http://rebound.example:{port}"}
+    for headers in (rebound, {"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
+        assert live.api.answer(advice, "confirm", headers=headers).status_code == 403
+    assert live.api.request("GET", "api/state", headers=rebound).status_code == 403
+    assert live.api.request("GET", f"api/advice/{advice['id']}/confirm").status_code == 405
+    assert live.api.answer({"id": "guessed"}, "confirm").status_code == 409
+    assert live.source.written == []
+    assert live.api.answer(advice, "confirm", headers={"Origin": live.api.url}).status_code == 200
+
+
+def test_with_a_token_and_a_certificate(tmp_path):
+    identity = Identity(tmp_path / "own.pem", tmp_path / "key.pem").ensure("127.0.0.1")
+    with scripted(tmp_path, token=TOKEN, identity=identity) as live:
+        assert live.api.url.startswith("https://")
+        advice = Api(live.api.url, TOKEN, identity.certificate).state()["advice"]
+        for token in (None, TOKEN + "x"):
+            stranger = Api(live.api.url, token, identity.certificate)
+            assert stranger.answer(advice, "confirm").status_code == 401
+            for path in ("api/state", "api/plant", "api/history?sensor=level"):
+                assert stranger.request("GET", path).status_code == 401
+            stranger.session.close()
+        assert live.source.written == []
+    assert TOKEN.encode() not in live.record.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "give one source"),
+        ({"data": "x.csv", "write": "valve", "goals": GOAL}, "a replay has no setpoints"),
+        ({"opcua": "x.yaml", "write": "valve"}, "needs a --goal"),
+        ({"opcua": "x.yaml", "write": "level", "goals": GOAL}, "moves no such control"),
+        ({"opcua": "x.yaml"}, "the path of a connection file"),
+        ({"data": "x.csv", "pace": "quick"}, "--pace: 'quick' is not a duration"),
+        ({"simulate": "sinter"}, "step of 5min"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_starts(options, message, tmp_path):
+    with pytest.raises(stgraph.StgraphError, match=message):
+        stgraph.serve(tank_model(), record=tmp_path / "live.sqlite", port=0, opcua_port=None, **options)
+    assert not list(tmp_path.iterdir())
