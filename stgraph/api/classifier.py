@@ -47,9 +47,9 @@ class ClassifyResult(TrainedClassifier):
     """A new classifier, with what was found in training it. Saving it also writes the report and the tables."""
 
     def __init__(self, findings: "Findings") -> None:
-        super().__init__(findings.fitted.classifier)
+        super().__init__(findings.classifier)
         self.findings = findings
-        self.scores, self.confusion, self.ranking = findings.scores, findings.confusion, findings.ranking
+        self.scores, self.confusion, self.ranking = findings.scores, self.classifier.confusion, findings.ranking
         self.runs, self.labels = findings.runs, findings.labels
 
     def __str__(self) -> str:

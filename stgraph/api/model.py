@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stgraph.api import adapting, monitoring, planning
+from stgraph.api.classifier import TrainedClassifier, load_classifier
 from stgraph.api.graphing import learned_graph
 from stgraph.control import CAUTION
 from stgraph.control.advice import Advice
@@ -130,11 +131,13 @@ class TrainedModel:
         *,
         false_alarms: float = MonitorSettings.false_alarms,
         correction: str = MonitorSettings.correction,
+        classifier: TrainedClassifier | str | Path | None = None,
     ) -> monitoring.Monitoring:
         """Check and repair every reading, raise alarms and name their suspects, each row from the rows up to it."""
         settings = build(MonitorSettings, {"false_alarms": false_alarms, "correction": correction}, "monitor")
+        naming = load_classifier(classifier) if isinstance(classifier, str | Path) else classifier
         recording = self.read(data) if isinstance(data, Recording) else monitoring.read_with_raw(self.plant, data)
-        return monitoring.monitor(self.forecaster, recording, settings, since)
+        return monitoring.monitor(self.forecaster, recording, settings, since, naming.classifier if naming else None)
 
     def export(self, path: str | Path, overwrite: bool = False) -> None:
         """Write an ONNX model that makes `forecast`'s forecast, from plant units to plant units."""

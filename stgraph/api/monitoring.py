@@ -12,16 +12,18 @@ from stgraph.data.views import record
 from stgraph.errors import StgraphError
 from stgraph.files import check_free, write_table
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.monitor.classes.classifier import Classifier
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.record import Record
 from stgraph.monitor.settings import MonitorSettings
+from stgraph.plant.names import printable
 from stgraph.plant.plant import Plant
 
 TABLES = ("alarms", "events", "flags", "dynamics")
 
 
 class Monitoring(Record):
-    """DataFrames: `readings`, `alarms`, `events`, `flags`, `sensors` and `dynamics`."""
+    """DataFrames: `readings`, `alarms`, `events`, `flags`, `sensors`, `dynamics` and, with a classifier, `classes`."""
 
     def __repr__(self) -> str:
         counts, alarms = self.sensors.sum(numeric_only=True), self.alarms["alarm"]
@@ -31,15 +33,18 @@ class Monitoring(Record):
         ]
         for event in self.events.sort_values("alarms", ascending=False).head(5).sort_index().itertuples():
             lines.append(f"  {event.start} to {event.end}: suspect {', '.join(event.suspects[:3])}")
+        if self.classes is not None:
+            found = self.classes["label"].value_counts(sort=False)
+            lines.append(printable(f"Rows by class: {', '.join(f'{n:,} {name}' for name, n in found.items() if n)}"))
         if self.drifted:
             lines.append("The plant has drifted from the training rows. If its new state is normal, adapt the model.")
         return "\n".join(lines)
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the readings to `m.csv`, and the other tables beside it as `m.alarms.csv` and so on."""
-        tables = {name: getattr(self, name) for name in ("readings", *TABLES)}
+        tables = {name: getattr(self, name) for name in ("readings", *TABLES, "classes")}
         tables["events"] = self.events.assign(suspects=["; ".join(names) for names in self.events["suspects"]])
-        for name, place in table_paths(Path(path), overwrite).items():
+        for name, place in table_paths(Path(path), overwrite, self.classes is not None).items():
             write_table(tables[name], place)
 
     def report(self, path: str | Path, overwrite: bool = False) -> None:
@@ -50,22 +55,29 @@ class Monitoring(Record):
         write_report(self, Path(path))
 
 
-def table_paths(path: Path, overwrite: bool) -> dict[str, Path]:
+def table_paths(path: Path, overwrite: bool, classified: bool) -> dict[str, Path]:
     """Where each table goes; all must be free."""
     check_free(path, overwrite)
-    paths = {name: path.with_name(f"{path.stem}.{name}{path.suffix}") for name in TABLES}
+    names = (*TABLES, "classes") if classified else TABLES
+    paths = {name: path.with_name(f"{path.stem}.{name}{path.suffix}") for name in names}
     for place in paths.values():
         check_free(place, overwrite)
     return {"readings": path} | paths
 
 
 def monitor(
-    forecaster: Forecaster, recording: Recording, settings: MonitorSettings, since: str | pd.Timestamp | None = None
+    forecaster: Forecaster,
+    recording: Recording,
+    settings: MonitorSettings,
+    since: str | pd.Timestamp | None = None,
+    classifier: Classifier | None = None,
 ) -> Monitoring:
     start = 0 if since is None else recording.row_at(since)
     if start >= len(recording):
         raise StgraphError(f"no row lies at or after {since}; the data ends at {recording.times[-1]}")
-    return Monitoring.of(Monitor(forecaster, settings), recording, start)
+    classes = classifier.over_time(recording, np.arange(start, len(recording))) if classifier else None
+    watched = Monitoring.of(Monitor(forecaster, settings), recording, start)
+    return replace(watched, classifier=classifier, classes=classes)
 
 
 def read_with_raw(plant: Plant, data: Data) -> Recording:

@@ -18,6 +18,9 @@ def monitor(
     since: Annotated[str | None, Option(help="The first row to report, as 2024-03-31 or 2024-03-31T14:00.")] = None,
     false_alarms: Annotated[float, Option(help="The share of normal rows that may alarm.")] = 0.01,
     correction: Annotated[Correction, Option(help="What stands in for a bad or missing reading.")] = "forecast",
+    classifier: Annotated[
+        Path | None, Option(help="A folder from `stgraph classify`: also name each row's class.")
+    ] = None,
     report: Annotated[Path | None, Option(help="Also write a report to this HTML file.")] = None,
     adapt: Annotated[
         Path | None, Option(help="If the plant has drifted, search for a better model and save it in this folder.")
@@ -28,13 +31,13 @@ def monitor(
     from stgraph.api.monitoring import table_paths
     from stgraph.forecasting.storage import DESCRIPTION
 
-    written = [*table_paths(out, overwrite).values(), *filter(None, [report])]
+    written = [*table_paths(out, overwrite, bool(classifier)).values(), *filter(None, [report])]
     if report:
         check_free(report, overwrite)
     if adapt:
         check_free(adapt, overwrite, DESCRIPTION)
     trained = stgraph.load(model)
-    watched = trained.monitor(data, since, false_alarms=false_alarms, correction=correction)
+    watched = trained.monitor(data, since, false_alarms=false_alarms, correction=correction, classifier=classifier)
     watched.save(out, overwrite)
     if report:
         watched.report(report, overwrite)

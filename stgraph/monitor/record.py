@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stgraph.data.recording import Recording, Table
+from stgraph.monitor.classes.classifier import Classifier
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import STATUS_NAMES, rows_of
 from stgraph.progress import progress
@@ -26,6 +27,8 @@ class Record:
     alarms: pd.DataFrame  # time, score, alarm, suspect
     flags: pd.DataFrame  # time, failure, drifted
     events: pd.DataFrame  # EVENT_COLUMNS; `suspects` is a list, the likeliest first
+    classifier: Classifier | None = None
+    classes: pd.DataFrame | None = None  # its answers: time, label and each class's probability
 
     @classmethod
     def of(cls, monitor: Monitor, recording: Recording, start: int = 0) -> Self:

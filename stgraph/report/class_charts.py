@@ -9,6 +9,7 @@ from scipy.cluster.hierarchy import dendrogram
 
 from stgraph.data.recording import Rows, Table
 from stgraph.report.figures import BLUE, FAINT, HALF_WIDTH, RULE, SERIES, panels, shorten, styled
+from stgraph.report.heatmap import heatmap
 
 RANKED = 24
 POINTS = 1200
@@ -16,6 +17,11 @@ POINTS = 1200
 
 def class_colour(kind: int) -> str:
     return SERIES[(kind - 1) % len(SERIES)] if kind else RULE
+
+
+def confusion_chart(counts: pd.DataFrame) -> Figure:
+    shares = counts.div(counts.sum(axis=1), axis=0)
+    return heatmap(shares, "share of the label's windows", reach=1, size=(HALF_WIDTH, 4.0))
 
 
 @styled()
@@ -57,14 +63,17 @@ def probability_chart(tables: dict[str, pd.DataFrame], names: list[str]) -> Figu
 
 
 def _stack(axes: Axes, table: pd.DataFrame, names: list[str]) -> None:
-    """Long tables are shown as means, which a short episode still shows in."""
-    groups = table.groupby(np.arange(len(table)) // -(-len(table) // POINTS))
-    order = [*range(1, len(names)), 0]
-    shares = groups[[f"p_{names[kind]}" for kind in order]].mean().fillna(0).to_numpy().T
-    times = groups["time"].last().dt.tz_localize(None).to_numpy()
-    axes.stackplot(times, shares, colors=list(map(class_colour, order)), linewidth=0)
+    """Long tables are shown as means, and the time between runs is left blank."""
+    steps, order = table["time"].diff(), [*range(1, len(names)), 0]
+    stretch = (steps > 20 * steps.median()).cumsum()
+    groups = table.groupby([stretch, np.arange(len(table)) // -(-len(table) // POINTS)])
+    times = groups["time"].last().dt.tz_localize(None)
+    breaks = np.flatnonzero(np.diff(times.index.get_level_values(0))) + 1
+    shares = np.insert(groups[[f"p_{names[kind]}" for kind in order]].mean().to_numpy(), breaks, np.nan, axis=0)
+    times = np.insert(times.to_numpy(), breaks, times.to_numpy()[breaks])
+    axes.stackplot(times, shares.T, colors=list(map(class_colour, order)), linewidth=0)
     if "given" in table:
-        given = groups["given"].max().to_numpy()
+        given = np.insert(groups["given"].max().to_numpy(), breaks, 0)
         for kind in np.unique(given[given > 0]):
             axes.fill_between(times, 1.05, 1.15, where=given == kind, color=class_colour(kind), linewidth=0)
     axes.set(ylim=(0, 1.15 if "given" in table else 1), yticks=[0, 0.5, 1])

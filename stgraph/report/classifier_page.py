@@ -9,9 +9,8 @@ from stgraph.monitor.classes.findings import MEAN, Findings
 from stgraph.monitor.classes.fitting import HYBRID
 from stgraph.monitor.classes.runs import TEST
 from stgraph.plant.names import printable
-from stgraph.report.class_charts import dendrogram_chart, probability_chart, ranking_chart
+from stgraph.report.class_charts import confusion_chart, dendrogram_chart, probability_chart, ranking_chart
 from stgraph.report.figures import duration, spread_out
-from stgraph.report.heatmap import heatmap
 from stgraph.report.page import write_page
 
 SHOWN_RUNS = 12
@@ -26,7 +25,6 @@ def summary(findings: Findings) -> str:
 
 def write_classifier_page(findings: Findings, path: Path) -> None:
     course, states, scores = findings.course, findings.fitted.states, findings.scores
-    shares = findings.confusion.div(findings.confusion.sum(axis=1), axis=0)
     shown = _shown_runs(findings)
     write_page(
         "classifier.html",
@@ -38,17 +36,23 @@ def write_classifier_page(findings: Findings, path: Path) -> None:
         means=_means(findings),
         by_class=scores[(scores["model"] == HYBRID) & (scores["class"] != MEAN)].drop(columns="model"),
         untested=[name for name in course.names if name not in set(scores["class"])],
-        confusion=heatmap(shares, "share of the label's windows", reach=1, size=(5.2, 4.0)),
+        confusion=confusion_chart(findings.classifier.confusion),
         probabilities=probability_chart(shown, course.names) if shown else None,
         ranking=findings.ranking.assign(used=np.where(findings.ranking["used"], "yes", "no")),
         ranking_chart=ranking_chart(findings.ranking),
         dendrogram=dendrogram_chart(states.tree(), states.classes, course.names),
         runs=findings.runs,
+        run_table=_run_table(findings.runs),
     )
 
 
 def _means(findings: Findings) -> pd.DataFrame:
     return findings.scores[findings.scores["class"] == MEAN][["model", "precision", "recall", "f1"]]
+
+
+def _run_table(runs: pd.DataFrame) -> pd.DataFrame:
+    runs = runs.assign(anomalous_share=runs["anomalous_share"].map("{:.0%}".format))
+    return runs.sort_values("part", kind="stable").rename(columns=lambda name: name.replace("_", " "))
 
 
 def _verdict(findings: Findings) -> str:

@@ -10,6 +10,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from stgraph.monitor.record import Record
 from stgraph.monitor.rows import Status
+from stgraph.report.class_charts import confusion_chart, probability_chart
 from stgraph.report.figures import BLUE, FAINT, INK, ORANGE, RED, duration, panels, shorten, styled
 from stgraph.report.page import MISSING, write_page
 
@@ -38,8 +39,19 @@ def write_report(record: Record, path: Path) -> None:
         suspects=readings(record, suspects) if suspects else None,
         repairs=readings(record, repaired) if repaired else None,
         sensors=worst.head(MOST_SENSORS),
+        **_class_figures(record),
         dynamics=_dynamics_table(record.dynamics.dropna().head(MOST_EDGES)),
     )
+
+
+def _class_figures(record: Record) -> dict[str, Figure | None]:
+    if record.classifier is None or record.classes is None:
+        return {"probabilities": None}
+    counts = record.classifier.confusion
+    return {
+        "probabilities": probability_chart({"Class probabilities": record.classes}, record.classifier.classes),
+        "confusion": confusion_chart(counts) if counts.any(axis=None) else None,
+    }
 
 
 def _event_table(events: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from torch import nn
 
 from stgraph.data.recording import Rows, Table
 from stgraph.monitor.classes.frames import Samples
-from stgraph.monitor.classes.lessons import Labelled, features_of, macro_f1, normal_offset
+from stgraph.monitor.classes.lessons import Labelled, features_of, macro_f1
 from stgraph.monitor.classes.network import Channel
 from stgraph.monitor.classes.teaching import Teacher
 
@@ -28,15 +28,13 @@ WINDOWS_AT_ONCE = 4000
 
 def fit_baselines(teacher: Teacher, units: int) -> dict[str, Predictor]:
     candidates = {"random forest": _forests(teacher), "SVM": _machines(teacher), "RNN": _networks(teacher, units)}
-    return {name: _best(scorers, teacher.validation) for name, scorers in candidates.items()}
+    return {name: _best(scorers, teacher) for name, scorers in candidates.items()}
 
 
-def _best(scorers: Iterator[Scorer], validation: Labelled | None) -> Predictor:
-    if not validation:
-        return partial(_predict, next(scorers), 0.0)
-    tried = [
-        partial(_predict, scorer, normal_offset(scorer(validation.samples), validation.classes)) for scorer in scorers
-    ]
+def _best(scorers: Iterator[Scorer], teacher: Teacher) -> Predictor:
+    tried = (partial(_predict, scorer, teacher.offset(scorer)) for scorer in scorers)
+    if not (validation := teacher.validation):
+        return next(tried)
     return max(tried, key=lambda predict: macro_f1(validation.classes, predict(validation.samples)))
 
 

@@ -1,6 +1,6 @@
 """A fitted classifier: the same answer for a row of a file and for the newest row of a stream."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,11 +24,18 @@ class Classifier:
     normal: NormalOperation
     sensors: Rows  # those that the network reads
     network: HybridLSTM
+    tested: list[list[int]] = field(default_factory=list)  # test windows, by label and by answer
 
     @cached_property
     def lookback(self) -> int:
         """No earlier row changes an answer."""
         return self.window + self.normal.reach(self.plant)
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            self.tested, pd.Index(self.classes, name="label"), pd.Index(self.classes, name="classified as")
+        )
 
     def check(self, plant: Plant) -> None:
         """Refuse another model's plant unless its recordings can be classified."""
@@ -38,6 +45,10 @@ class Classifier:
         needed = [self.plant.sensors[column] for column in (*self.sensors, *self.normal.controls)]
         if absent := [sensor for sensor in needed if sensor not in plant.position]:
             raise StgraphError(f"the classifier reads {absent[0]!r}, which the plant {plant.name!r} does not have")
+        for sensor in needed:
+            numbers, others = (each.details[sensor].states or {} for each in (self.plant, plant))
+            if any(numbers.get(state, number) != number for state, number in others.items()):
+                raise StgraphError(f"the classifier and the model number {sensor!r} differently; give it `states`")
 
     def frames(self, recording: Recording) -> Frames:
         if recording.plant is not self.plant:

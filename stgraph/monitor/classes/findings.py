@@ -1,6 +1,6 @@
 """How a fitted classifier and its baselines do on the runs that were held out, as tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.metrics import precision_recall_fscore_support
 
 from stgraph.data.recording import Rows
+from stgraph.monitor.classes.classifier import Classifier
 from stgraph.monitor.classes.fitting import HYBRID, Course, Fitted
 from stgraph.monitor.classes.frames import Samples
 from stgraph.monitor.classes.marks import episodes
@@ -46,12 +47,11 @@ class Findings:
         return score_table(self.truth, self.predicted, self.course.names)
 
     @cached_property
-    def confusion(self) -> pd.DataFrame:
-        """Test windows by label (rows) and by the classifier's answer (columns)."""
-        names = self.course.names
-        cells = self.truth * len(names) + self.predicted.get(HYBRID, self.truth)
-        counts = np.bincount(cells, minlength=len(names) ** 2).reshape(len(names), -1)
-        return pd.DataFrame(counts, pd.Index(names, name="label"), pd.Index(names, name="classified as"))
+    def classifier(self) -> Classifier:
+        """With its record on the test runs."""
+        count = len(self.course.names)
+        cells = np.bincount(self.truth * count + self.predicted.get(HYBRID, self.truth), minlength=count**2)
+        return replace(self.fitted.classifier, tested=cells.reshape(count, count).tolist())
 
     @cached_property
     def ranking(self) -> pd.DataFrame:

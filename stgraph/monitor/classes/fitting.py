@@ -29,6 +29,7 @@ from stgraph.training.settings import TrainerSettings
 
 HYBRID = "hybrid LSTM"
 MAX_WINDOWS, RANKED_WINDOWS, VALIDATION_WINDOWS = 40_000, 4000, 1500
+CLUSTERED_SENSORS = 256
 LABEL_LEAD = 16  # as a divisor of the window
 
 
@@ -61,10 +62,10 @@ class Course:
         self.ends = np.flatnonzero(taken & (parts != UNUSED) & everything.known)
         self.parts, self.names, self.classes = parts[self.ends], marks.names, given[self.ends]
         self._check(self.names, self.classes[self.parts == TRAINING])
-        self._choose_sensors(everything, deviations)
         if self.model_labelled:
+            self._choose_sensors(everything, deviations, max(CLUSTERED_SENSORS, settings.sensors))
             self._label_windows()
-            self._choose_sensors(everything, deviations)
+        self._choose_sensors(everything, deviations, settings.sensors)
 
     @property
     def model_labelled(self) -> bool:
@@ -92,11 +93,13 @@ class Course:
         training = self.places(TRAINING)
         return training[balanced(self.classes[training], count, self._rng)]
 
-    def _choose_sensors(self, everything: Frames, deviations: np.ndarray) -> None:
+    def _choose_sensors(self, everything: Frames, deviations: np.ndarray, most: int) -> None:
         plant, drawn = self.recording.plant, self._drawn(RANKED_WINDOWS)
         self.ranking = Ranking.of(Samples.at(everything, self.ends[drawn]), self.classes[drawn])
-        varying = np.flatnonzero(np.isfinite(self.normal.usual))
-        self.sensors = self.ranking.choose(varying, plant.indices(plant.controls), self.settings.sensors)
+        varying, controls = np.flatnonzero(np.isfinite(self.normal.usual)), plant.indices(plant.controls)
+        if self.model_labelled and len(readings := np.setdiff1d(varying, controls)):
+            varying = readings  # or a rare recipe would be taken for an anomaly
+        self.sensors = self.ranking.choose(varying, controls, most)
         self.frames = Frames(deviations[:, self.sensors], self.recording.run_start, self.window)
         self.whitening = Whitening(len(self.sensors))
         self.whitening.fit(self.frames.table[self.ends[(self.parts == TRAINING) & (self.classes == 0)]])
@@ -135,7 +138,8 @@ def fit(course: Course, trainer: TrainerSettings, folder: Path | None = None) ->
     digest = hashlib.blake2b(repr((settings, trainer, seed)).encode(), digest_size=12)
     for array in (course.frames.table.numpy(), course.ends, course.classes, course.parts):
         digest.update(array.tobytes())
-    teacher = Teacher(lessons, course.validation, trainer, seed, Checkpoint(folder and folder / digest.hexdigest()))
+    checkpoint = Checkpoint(folder and folder / digest.hexdigest())
+    teacher = Teacher(lessons, course.validation, trainer, seed, checkpoint, course.model_labelled)
     teacher.hybrid(network, resolutions)
     plant = course.recording.plant
     classifier = Classifier(

@@ -15,7 +15,8 @@ from stgraph.monitor.classes.frames import Samples, Window
 from stgraph.monitor.classes.network import Whitening
 from stgraph.monitor.classes.wavelets import wavelet_features
 
-OFFSETS = np.arange(-2, 4.01, 0.25)
+OFFSETS = np.arange(-2, 6.01, 0.25)
+NEARLY = 0.015
 STRAY = 0.2  # each sensor's random offset in training, in usual deviations
 
 
@@ -57,8 +58,7 @@ def macro_f1(truth: Rows, predicted: Rows) -> float:
 
 
 def normal_offset(scores: Table, truth: Rows) -> float:
-    """What to add to the score of normal operation for the best macro F1. Balanced lessons overstate anomalies."""
+    """What to add to the score of normal operation: the middle of the offsets that give nearly the best macro F1."""
     first = np.eye(scores.shape[1])[0]
-    results = [macro_f1(truth, (scores + offset * first).argmax(axis=1)) for offset in OFFSETS]
-    smoothed = np.convolve(np.pad(results, 2, "edge"), [1, 2, 3, 2, 1], "valid") / 9
-    return float(OFFSETS[(smoothed - 1e-4 * abs(OFFSETS)).argmax()])
+    results = np.array([macro_f1(truth, (scores + offset * first).argmax(axis=1)) for offset in OFFSETS])
+    return float(np.average(OFFSETS, weights=np.exp((results - results.max()) / NEARLY)))

@@ -5,21 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from stgraph.data.cleaning import MAD_TO_DEVIATION
 from stgraph.data.recording import Rows, Table
 from stgraph.errors import StgraphError
 from stgraph.monitor.classes.clusters import Features, k_means, nearest_centres
 from stgraph.monitor.classes.label_file import NORMAL
 from stgraph.monitor.classes.marks import UNKNOWN, Marks
-from stgraph.monitor.classes.ranking import chi_square, contingency
 from stgraph.monitor.classes.settings import ClassifierSettings
 from stgraph.monitor.classes.wavelets import FEATURES
 
 Flags = NDArray[np.bool_]
 
-# The features of a window's newest eighth or so, which say most about the row that it ends at.
-NEWEST = [FEATURES.index(each) for each in (("level", 3), ("recent swing", 1), ("recent swing", 2))]
-ODDS = 3  # an anomalous cluster takes this many times more of the time in bad runs than in good ones
-FAR = 2  # or, without labels, lies this many times further out than the usual window
+# The features of a window's newest quarter, which say most about the row that it ends at.
+NEWEST = [FEATURES.index(("level", level)) for level in (3, 4)]
+NEWEST += [FEATURES.index(("recent swing", level)) for level in (1, 2, 3)]
+ODDS = 3  # an anomalous cluster takes this many times more of the time in bad runs than in good ones,
+FAR = 1.5  # or lies this many usual deviations out in some feature
 RARE = 0.5  # and occurs in under this share of the runs, unlike a start-up
 
 
@@ -38,9 +39,7 @@ def model_labels(
 ) -> tuple[list[str], Rows]:
     """The names of the classes, and each window's."""
     training, outcomes = evidence.training, evidence.outcomes
-    points = evidence.features[..., NEWEST]
-    normal = points[training & (outcomes == 0)]
-    points = (points - np.median(normal, axis=0)) / (normal.std(axis=0) + 0.05)
+    points = _points(evidence.features[..., NEWEST], training & (outcomes == 0))
     unusual = _unusual(points.reshape(len(points), -1), evidence, settings.clusters, seed)
     if marks.source == "runs":
         return marks.names, _named_by_run(unusual, outcomes, training)
@@ -57,25 +56,26 @@ def model_labels(
     return [NORMAL, *names], classes
 
 
+def _points(features: Features, normal: Flags) -> Features:
+    """In usual deviations, with large ones drawn in, or K-means would spend every cluster on the worst episode."""
+    centre = np.median(features[normal], axis=0)
+    spread = MAD_TO_DEVIATION * np.median(abs(features[normal] - centre), axis=0) + 0.05
+    return 2 * np.arcsinh((features - centre) / spread / 2)
+
+
 def _unusual(points: Features, evidence: Evidence, resolutions: tuple[int, ...], seed: int) -> Flags:
     """The windows that most resolutions put in an anomalous cluster."""
-    training, bad = evidence.training, evidence.outcomes[evidence.training] > 0
-    if bad.any():
-        scores = chi_square(contingency(points[training], evidence.outcomes[training]))
-        points = points * ((scores + 1) / (scores.max() + 1)).astype(np.float32) ** 0.25
-    votes = np.zeros(len(points))
+    training = evidence.training
+    runs, bad, votes = evidence.runs[training], evidence.outcomes[training] > 0, np.zeros(len(points))
     for count in resolutions:
         centres = k_means(points[training], count, seed, starts=3)
-        clusters = nearest_centres(points, centres)
+        clusters, far = nearest_centres(points, centres), abs(centres).max(axis=1)
         own = clusters[training]
+        occurs = np.bincount(np.unique([own, runs], axis=1)[0], minlength=len(centres)) / len(np.unique(runs))
+        anomalous = (far > FAR) & (occurs < RARE)
         if bad.any():
-            anomalous = _shares(own[bad], len(centres)) > ODDS * _shares(own[~bad], len(centres))
-        else:
-            runs = evidence.runs[training]
-            occurs = np.bincount(np.unique([own, runs], axis=1)[0], minlength=len(centres)) / len(np.unique(runs))
-            anomalous = occurs < RARE
-        far = np.linalg.norm(centres, axis=1) / np.median(np.linalg.norm(points[training], axis=1))
-        votes += (anomalous & (far > (1 if bad.any() else FAR)))[clusters]
+            anomalous |= (far > 1) & (_shares(own[bad], len(centres)) > ODDS * _shares(own[~bad], len(centres)))
+        votes += anomalous[clusters]
     return votes > len(resolutions) / 2
 
 

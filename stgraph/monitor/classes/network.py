@@ -58,9 +58,10 @@ class HybridLSTM(nn.Module):
         self.register_buffer("offset", torch.zeros(classes))
 
     def states(self, windows: Window) -> Float[Tensor, "batch cluster"]:
-        """Each channel's probabilities for its clusters, side by side."""
+        """Each channel's log probabilities for its clusters, side by side and brought near the range -1 to 1."""
         white = self.whitening(windows)
-        return torch.cat([channel(white).softmax(dim=-1) for channel in self.channels], dim=-1)
+        chances = torch.cat([channel(white).softmax(dim=-1) for channel in self.channels], dim=-1)
+        return (chances + 1e-4).log() / 4 + 1
 
     def forward(self, windows: Window) -> Float[Tensor, "batch class"]:
         return self.aggregator(self.states(windows)) + self.offset

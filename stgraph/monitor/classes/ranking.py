@@ -50,7 +50,7 @@ class Ranking:
         A control mostly tells the runs apart, which is no use on a new one, so it must be among the best to count.
         """
         if not len(self.by_class):
-            return np.setdiff1d(candidates, controls) if np.setdiff1d(candidates, controls).size else candidates
+            return candidates[:most]
         scores = self.by_class[:, candidates]
         telling = (scores >= TELLING_CONTROL * scores.max(axis=1, keepdims=True)).any(axis=0)
         kept = telling | ~np.isin(candidates, controls)

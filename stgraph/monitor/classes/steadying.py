@@ -23,7 +23,7 @@ def _recent_median(values: Table, oldest: Rows) -> Table:
     rows, recent = newest, np.empty((*values.shape, READINGS))
     for back in range(READINGS):
         recent[..., back] = np.where(rows >= oldest, values[rows, columns], np.nan)
-        rows = np.where(rows > 0, newest[rows - 1, columns], -1)
+        rows = np.where(rows > 0, newest[np.maximum(rows - 1, 0), columns], -1)
     recent.sort()
     count = np.isfinite(recent).sum(axis=-1, keepdims=True)
     low, high = (np.take_along_axis(recent, middle, -1)[..., 0] for middle in ((count - 1) // 2, count // 2))

@@ -15,16 +15,12 @@ from stgraph.training.checkpoint import Tensors
 from stgraph.training.devices import pick_device
 
 FORM = SavedForm("classifier", format=1)
+KEPT = ("classes", "model_labelled", "window", "tested")
 
 
 def write(classifier: Classifier, folder: Path) -> None:
-    notes = {
-        "classes": classifier.classes,
-        "model_labelled": classifier.model_labelled,
-        "window": classifier.window,
-        "reads": classifier.sensors.tolist(),
-        "network": classifier.network.sizes,
-    }
+    notes = {name: getattr(classifier, name) for name in KEPT}
+    notes |= {"reads": classifier.sensors.tolist(), "network": classifier.network.sizes}
     normal = {name: torch.tensor(array) for name, array in vars(classifier.normal).items()}
     FORM.write(folder, classifier.plant, notes, {"normal": normal, "network": classifier.network.state_dict()})
 
@@ -36,7 +32,7 @@ def load(folder: Path, device: str = "auto") -> Classifier:
             network = HybridLSTM(**notes["network"])
         network.load_state_dict(groups["network"])
         network.to(pick_device(device)).eval()
-        sensors = np.array(notes["reads"])
-        return Classifier(plant, notes["classes"], notes["model_labelled"], notes["window"], normal, sensors, network)
+        kept = {name: notes[name] for name in KEPT}
+        return Classifier(plant, normal=normal, sensors=np.array(notes["reads"]), network=network, **kept)
 
     return FORM.read(folder, rebuild)

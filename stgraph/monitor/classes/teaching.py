@@ -9,7 +9,9 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from stgraph.data.recording import Table
 from stgraph.monitor.classes.clusters import States
+from stgraph.monitor.classes.frames import Samples
 from stgraph.monitor.classes.lessons import Labelled, normal_offset
 from stgraph.monitor.classes.network import HybridLSTM
 from stgraph.training.checkpoint import Checkpoint
@@ -36,6 +38,15 @@ class Teacher:
     settings: TrainerSettings
     seed: int
     checkpoint: Checkpoint
+    model_labelled: bool
+
+    def offset(self, score: Callable[[Samples], Table]) -> float:
+        """What to add to a model's score for normal operation, since balanced lessons overstate the anomalies.
+
+        Model labels call faint anomalies normal, so agreeing with them best would mean missing those too.
+        """
+        best = normal_offset(score(self.validation.samples), self.validation.classes) if self.validation else 0.0
+        return best / 2 if self.model_labelled else best
 
     def hybrid(self, network: HybridLSTM, resolutions: list[States]) -> None:
         """Each channel by itself, then the aggregator on what the frozen channels say."""
@@ -51,9 +62,7 @@ class Teacher:
             lambda chosen: cross_entropy(network.aggregator(said[chosen]), classes[chosen].to(device)),
             lambda aggregator: aggregator(held_out).cpu(),
         )
-        if self.validation:
-            with torch.no_grad():
-                network.offset[0] = normal_offset(network.aggregator(held_out).cpu().numpy(), self.validation.classes)
+        network.offset[0] = self.offset(lambda samples: samples.map(network).numpy())
 
     def channel(self, name: str, channel: nn.Module, states: States | None = None) -> None:
         """Its outputs are the `states`, or without any the classes themselves."""
