@@ -42,7 +42,7 @@ def tennessee_eastman(data, development):
     scores = {fault: model.monitor(run(f"d{fault:02}_te")).alarms["score"][FAULT_START:] for fault in faults}
     detected = pd.Series({fault: (score > limit).mean() for fault, score in scores.items()})
     print(f"Tennessee Eastman: mean detection {detected.mean():.1%}; by fault", (100 * detected).round().to_dict())
-    print(f"  odd faults {detected[detected.index % 2 == 1].mean():.1%}", end="")
+    print("  by odd number:", detected.groupby(detected.index % 2 == 1).mean().round(3).to_dict(), end="")
     print(f"; at the default limit, {normal['alarm'].mean():.1%} of the normal run alarms")
 
 
@@ -63,7 +63,6 @@ def skab(data, development):
         print(
             f"SKAB, {name}: F1 {f1:.3f}, false alarms {alarm[~truth].mean():.2%}, missed {1 - alarm[truth].mean():.2%}"
         )
-    return rows
 
 
 def simulated(name, seed, rows, faults=()):
@@ -92,11 +91,15 @@ def repair(data, development):
         watched = model.monitor(truth.assign(**dict(zip(gauges, readings.T, strict=True)))).readings
         values = watched.pivot(index="time", columns="sensor", values="value").reindex(truth["time"])[gauges]
         results[name] = judge(clean, readings, kinds, values.to_numpy(), tolerances(past))
+        unspoiled = model.monitor(truth)
+        counts = unspoiled.sensors.set_index("sensor").loc[gauges].sum()
+        results[name]["unspoiled: corrected"] = counts["corrected"] / np.isfinite(clean).sum()
+        results[name]["unspoiled: rows in alarm"] = unspoiled.alarms["alarm"].mean()
     print("Repair, in % of readings:", (100 * pd.DataFrame(results)).round(2), sep="\n")
 
 
 def suspects(_, development):
-    """A trial counts if an event is open after the fault began, and the first such names the source."""
+    """A trial counts if the first event that is open after the fault began names its source."""
     trials = []
     for name, (rows, before, after) in TRIALS.items():
         model = stgraph.train(name, simulated(name, 0, rows), MODEL)
@@ -120,6 +123,7 @@ def suspects(_, development):
                 )
     table = pd.DataFrame(trials).set_index(["plant", "fault"])
     print(table.groupby(["plant", "fault"]).mean().round(2))
+    print(f"In three, of those detected: {table['in three'][table['detected']].mean():.1%}")
     print(f"Suspects, over {len(table)} faults:", table.mean().round(3).to_dict())
 
 

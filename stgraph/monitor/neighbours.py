@@ -6,6 +6,7 @@ from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Table
 from stgraph.forecasting.norms import Norms
 from stgraph.forecasting.one_step import MAX_LAG
+from stgraph.monitor.rules import Flags
 
 MOVED = 3.0  # in usual steps
 COMPARABLE = 0.5  # and as a share of the move in doubt
@@ -27,15 +28,15 @@ class Neighbours:
                 drivers += [(source, each) for each in range(first, lag + 2)]
         self.reach = 2 + max((lag for drivers in self.drivers for _, lag in drivers), default=0)
 
-    def agree(self, sensor: int, past: Table) -> bool:
-        """`past` is (lag, sensor), with this row's readings first."""
+    def agree(self, sensor: int, past: Table, heard: Flags) -> bool:
+        """`past` is (lag, sensor), with this row's readings first. Only those `heard` are real."""
         usual = self.norms.usual_step
-        steps = (past[0] - past[1]) / usual
+        steps = heard * (past[0] - past[1]) / usual
         size = max(MOVED, COMPARABLE * abs(steps[sensor]))
         if (abs(steps) > size).sum() >= max(UPSET_SENSORS, UPSET_SHARE * len(steps)):
             return True
         companions, affinity = self.norms.companions[sensor], self.norms.affinity[sensor]
-        weights = affinity**2 * (abs(affinity) > CLOSE)
+        weights = affinity**2 * (abs(affinity) > CLOSE) * heard[companions]
         along = steps[companions] * np.sign(affinity * steps[sensor]) > size
         if weights @ along > SUPPORT * weights.sum():
             return True

@@ -77,9 +77,8 @@ class Reliability:
 
         broken = self.rules.broken(np.where(fresh, row.values, np.nan))
         usable = known & ~broken
-        self._fill(readings, ~usable | self.witnesses.isolated)
         self._doubt(~usable)
-        spikes, believed = self._find_spikes(readings, usable & fresh & settled)
+        spikes, believed = self._find_spikes(readings, fresh & settled, usable & ~self.witnesses.isolated)
         usable &= ~spikes
         self._doubt(~usable)
         self.read[0] = np.where(usable, readings, self.repaired[0])
@@ -132,12 +131,13 @@ class Reliability:
             estimates = (1 - pull) * norms.sturdy_ahead(past) + pull * self.witnesses.estimate(past)
             past[0, estimated] = estimates.clip(low, high)[estimated]
 
-    def _find_spikes(self, readings: Table, judged: Flags) -> tuple[Flags, Flags]:
+    def _find_spikes(self, readings: Table, judged: Flags, heard: Flags) -> tuple[Flags, Flags]:
         """Of the readings further than ε from their estimate, the spikes and those that are believed.
 
         The worst is settled first, since it also throws out the estimates of its peers.
         """
-        past, waiting = self.repaired, judged & self.spiky & ~self.witnesses.isolated
+        self._fill(readings, ~heard)
+        past, waiting = self.repaired, judged & heard & self.spiky
         spikes, believed = np.zeros((2, len(readings)), bool)
         ahead = self.norms.sturdy_ahead
         tolerance = np.sqrt(self.tolerance**2 + TOLERANCE**2 * ahead.variance(self.doubts))
@@ -154,22 +154,20 @@ class Reliability:
             peers = self.witnesses.estimate(past)[sensor]
             returning = abs(past[1, sensor] - peers) > max(tolerance[sensor], 2 * abs(readings[sensor] - peers))
             lasting = self.spiking_for[sensor] >= PATIENCE
-            if (
-                lasting
-                or returning
-                or (restless[sensor] and not self.strict[sensor])
-                or self.neighbours.agree(sensor, past)
-            ):
+            excused = (returning or restless[sensor]) and not self.strict[sensor]
+            if lasting or excused or self.neighbours.agree(sensor, past, heard & ~spikes):
                 believed[sensor] = True
             else:
-                spikes[sensor], past[0, sensor] = True, expected[sensor]
-        self.last_error = np.where(waiting & ~spikes, readings - expected, 0)
+                spikes[sensor] = True
+                self._fill(readings, ~heard | spikes)
+        self.last_error = np.where(waiting, readings - expected, 0)
         return spikes, believed
 
     def _reconsider(self, readings: Table, spikes: Flags, believed: Flags) -> Table:
         """What looked like a spike and has lasted goes back into both pasts. Gives the surprise that it was."""
         withheld = (
-            (believed & (self.spiking_for > 0)) * (self.refused[0] - self.read[1]) / self.norms.sturdy_noise[AHEAD]
+            np.where(believed & (self.spiking_for > 0), self.refused[0] - self.read[1], 0)
+            / self.norms.sturdy_noise[AHEAD]
         )
         for lag, refused in enumerate(self.refused, start=1):
             self.read[lag] = np.where(believed & (self.spiking_for >= lag), refused, self.read[lag])

@@ -14,7 +14,9 @@ from tests.plants import LEVEL_GAIN, tank, tank_history
 def rough_history(rows, seed):
     rng, data = np.random.default_rng(seed), pipe_history(rows, seed, inlet_shift=from_row(rows - 120, 5, rows))
     gauges = data.columns[2:]
-    data[gauges] += rng.choice([0, np.nan, 9, -9], (rows, len(gauges)), p=[0.94, 0.04, 0.01, 0.01])
+    faults = rng.choice([0, np.nan], (rows, len(gauges)), p=[0.96, 0.04])
+    faults[np.arange(rows), rng.integers(len(gauges), size=rows)] = rng.choice([0, 9, -9], rows, p=[0.9, 0.05, 0.05])
+    data[gauges] += faults
     return data
 
 

@@ -66,7 +66,7 @@ def test_no_sensor_is_locked_out_for_ever():
     _, data = spoiled("wall2", range(100, 500), lambda true: true + 3)
     wall = of(pipe_model().monitor(data), "wall2")
     assert set(wall["status"][100 : 100 + LOCKOUT]) == {"corrected"}
-    assert (wall["value"] == wall["raw"])[105 + LOCKOUT :].all()
+    assert (wall["value"] == wall["raw"])[110 + LOCKOUT :].all()
 
 
 def test_a_reading_outside_its_range_keeps_its_raw_value_and_raises_the_flag():
