@@ -1,4 +1,4 @@
 # The models that `auto` may blend.
 models: [ridge, lightgbm, lagnet]
 # Their shares where validation rows cannot tell them apart.
-trust: [1, 2, 3]
+trust: [1, 4, 10]

@@ -17,7 +17,7 @@ def blend_weights(forecasts: Table, actual: Table, last: Table, trust: list[int]
     the blend does not beat the last value they are all zero, which leaves just that.
     """
     errors = forecasts - actual
-    weights = stack_weights(torch.from_numpy(errors), tolerance=0.02, pooling=0.5, trust=trust).numpy()
+    weights = stack_weights(torch.from_numpy(errors), tolerance=0.02, pooling=0.8, trust=trust).numpy()
     weights = np.where(weights < LEAST_SHARE, 0, weights)
     weights /= weights.sum(axis=0)
     blended = (weights[:, None, None] * errors).sum(axis=0)

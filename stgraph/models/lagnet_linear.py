@@ -1,12 +1,12 @@
 """LagNet's linear path: a sparse, robust regression for each target, solved in closed form."""
 
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
+from stgraph.models.anchor import Anchor, recency
 from stgraph.models.sources import telling_sensors
 from stgraph.models.upstream import Arrivals, Upstream
 from stgraph.nn.bins import MEDIAN_SPANS, GeometricBins, median_offsets
@@ -15,7 +15,6 @@ from stgraph.nn.stacking import stack_weights
 from stgraph.nn.standardise import Standardise
 
 MAX_ROWS = 8000
-EPISODES = 20
 OWN_LIMIT, OTHER_LIMIT = 8, 4  # in deviations
 OWN_PENALTY, ARRIVAL_PENALTY = 0.1, 0.3
 
@@ -48,7 +47,7 @@ class LinearPath(nn.Module):
         self.sensor, self.kind = (nn.Buffer(torch.cat(parts), persistent=False) for parts in (sensor, kind))
         first_step = torch.cat([torch.zeros(own + history), steps.repeat_interleave(per_step)])
         self.allowed = nn.Buffer(first_step[:, None] <= steps, persistent=False)
-        self.anchor = nn.Buffer(torch.zeros(targets, len(MEDIAN_SPANS)))
+        self.anchor = Anchor(targets)
         self.weights = nn.Buffer(torch.zeros(targets, *self.allowed.shape))
 
     def raw_features(self, batch: GraphBatch, arrivals: Arrivals) -> list[Tensor]:
@@ -73,10 +72,7 @@ class LinearPath(nn.Module):
         raw = self.raw_features(batch, arrivals)
         own, history, arriving = self.scaled(*raw)
         features = torch.cat([own, history[:, self.shown].flatten(2), arriving], dim=-1)
-        return self._anchored(raw[0]) + torch.einsum("btf,tfh->bht", features, self.weights)
-
-    def _anchored(self, raw_own: Tensor) -> Float[Tensor, "batch 1 target"]:
-        return (raw_own[..., -len(MEDIAN_SPANS) :] * self.anchor).sum(dim=-1)[:, None]
+        return self.anchor(raw[0][..., -len(MEDIAN_SPANS) :]) + torch.einsum("btf,tfh->bht", features, self.weights)
 
     @torch.no_grad()
     def solve(self, examples: Examples, upstream: Upstream) -> None:
@@ -87,16 +83,14 @@ class LinearPath(nn.Module):
             scale.fit(features)
         own, history, arriving = self.scaled(*raw)
 
-        changes = examples.changes
-        recency = 0.5 ** torch.linspace(1 / self.half_life, 0, len(changes), device=changes.device)
-        medians = F.pad(raw[0][..., -len(MEDIAN_SPANS) :], (1, 0)).permute(2, 0, 1)[:, :, None]
-        weight = recency[:, None] * _ordinariness(changes)
-        self.anchor = stack_weights((medians - changes) * weight[:, None], tolerance=0.0005)[1:].T
-        for target, labels in enumerate((changes - self._anchored(raw[0])).unbind(dim=-1)):
+        changes, medians = examples.changes, raw[0][..., -len(MEDIAN_SPANS) :]
+        importance = recency(changes, self.half_life)
+        self.anchor.fit(medians, changes, importance)
+        for target, labels in enumerate((changes - self.anchor(medians)).unbind(dim=-1)):
             rows = labels.isfinite().any(dim=1)
             size = labels.abs().nanmean(dim=0).nan_to_num()
             if size.any():
-                problem = RobustRidge((labels / size.clamp(min=1e-9))[rows], recency[rows])
+                problem = RobustRidge((labels / size.clamp(min=1e-9))[rows], importance[rows])
                 self._solve_target(target, problem, own[rows, target], history[rows], arriving[rows, target])
                 self.weights[target] *= size
 
@@ -130,11 +124,3 @@ class LinearPath(nn.Module):
         self.weights[target] = 0
         for share, solution in zip(shares, solutions, strict=True):
             self.weights[target, : len(solution.weights)] += share * solution.weights
-
-
-def _ordinariness(changes: Float[Tensor, "row horizon target"]) -> Float[Tensor, "row target"]:
-    """1 in ordinary running, and near 0 in a wild episode such as a start-up, which would drown all the rest."""
-    episodes = changes.abs().nanmean(dim=1).tensor_split(min(EPISODES, len(changes)))
-    unrest = torch.stack([episode.nanmean(dim=0) for episode in episodes])
-    excess = (unrest / unrest.nanmedian(dim=0).values).nan_to_num(1, posinf=1).clamp(min=1)
-    return torch.cat([(size**-2).expand(len(episode), -1) for size, episode in zip(excess, episodes, strict=True)])

@@ -17,7 +17,7 @@ class LeastSquares:
         centred = features - self.centre
         tall = len(centred) >= centred.shape[1]
         gram = centred.T @ centred if tall else product(centred, centred.T)
-        energy, vectors = torch.linalg.eigh(gram)
+        energy, vectors = (part.to(gram) for part in torch.linalg.eigh(gram.double()))  # single may not converge
         kept = energy > 1e-7 * energy[-1].clamp(min=1e-6)
         energy, vectors = energy[kept], vectors[:, kept]
         self.axes = vectors if tall else centred.T @ vectors / energy.sqrt()

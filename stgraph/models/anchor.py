@@ -1,0 +1,44 @@
+"""Where a forecast starts from: the last value on a clean sensor, a recent median on a noisy one."""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from stgraph.nn.bins import MEDIAN_SPANS
+from stgraph.nn.stacking import stack_weights
+
+EPISODES = 20
+
+Medians = Float[Tensor, "row target span"]
+Changes = Float[Tensor, "row horizon target"]
+
+
+class Anchor(nn.Module):
+    """A regularised model shrinks towards its start, so a start that is mostly noise costs accuracy."""
+
+    def __init__(self, targets: int) -> None:
+        super().__init__()
+        self.shares = nn.Buffer(torch.zeros(targets, len(MEDIAN_SPANS)))
+
+    def forward(self, medians: Medians) -> Float[Tensor, "row 1 target"]:
+        """The offset from the last value, given `median_offsets`."""
+        return (medians * self.shares).sum(dim=-1)[:, None]
+
+    def fit(self, medians: Medians, changes: Changes, importance: Float[Tensor, " row"]) -> None:
+        errors = F.pad(medians, (1, 0)).permute(2, 0, 1)[:, :, None] - changes
+        weight = importance[:, None] * _ordinariness(changes)
+        self.shares = stack_weights(errors * weight[:, None], tolerance=0.0005)[1:].T
+
+
+def recency(rows: Tensor, half_life: float = 1.0) -> Float[Tensor, " row"]:
+    """Weights that halve with each `half_life`, a share of the rows, back from the newest."""
+    return 0.5 ** torch.linspace(1 / half_life, 0, len(rows), device=rows.device)
+
+
+def _ordinariness(changes: Changes) -> Float[Tensor, "row target"]:
+    """1 in ordinary running, and near 0 in a wild episode such as a start-up, which would drown all the rest."""
+    episodes = changes.abs().nanmean(dim=1).tensor_split(min(EPISODES, len(changes)))
+    unrest = torch.stack([episode.nanmean(dim=0) for episode in episodes])
+    excess = (unrest / unrest.nanmedian(dim=0).values).nan_to_num(1, posinf=1).clamp(min=1)
+    return torch.cat([(size**-2).expand(len(episode), -1) for size, episode in zip(excess, episodes, strict=True)])
