@@ -138,7 +138,8 @@ def gradients(subject: Subject) -> None:
         optimiser = torch.optim.Adam(list(idle.values()))
         for _ in range(GRADIENT_STEPS):
             optimiser.zero_grad()
-            masked_loss(model(examples.batch(model.lookback)), examples.labels, weights).backward()
+            forecast, penalty = model.training_forecast(examples.batch(model.lookback))
+            (masked_loss(forecast, examples.labels, weights) + penalty).backward()
             idle = {name: each for name, each in idle.items() if each.grad is None or not each.grad.any()}
             optimiser.step()
         _require(not idle, f"no gradient reaches {', '.join(idle)}")
