@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # what file browsers leave behind
+TABLES = (".csv", ".tsv", ".txt", ".parquet")
 
 
 def check_free(path: Path, overwrite: bool, marker: str | None = None) -> None:
@@ -28,10 +30,30 @@ def check_free(path: Path, overwrite: bool, marker: str | None = None) -> None:
 def check_ours(folder: Path, overwrite: bool, names: Sequence[str]) -> None:
     """Refuse a folder that is taken, or in which overwriting would lose more than `names`. The first is the marker."""
     check_free(folder, overwrite, names[0])
-    if others := sorted({path.name for path in folder.glob("[!.]*")} - set(names)):
+    if others := sorted({path.name for path in folder.glob("*")} - {*names, *LITTER}):
         raise StgraphError(
             f"{folder} also holds {others[0]}, which overwriting would lose; move it or choose another path"
         )
+
+
+def spare_inputs(outputs: Iterable[Path | None], inputs: Iterable[object]) -> None:
+    """Refuse to write over a file that is being read, or to put a table where a folder or pattern would read it."""
+    sources = [Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | Path)]
+    for out in filter(None, outputs):
+        path = out.resolve()
+        for source in sources:
+            if path == source or (path.exists() and source.exists() and path.samefile(source)):
+                raise StgraphError(f"{out} is an input itself; write to another path")
+            matched = "*" in source.name and path.parent == source.parent and path.match(source.name)
+            if matched or (source in path.parents and path.suffix.lower() in TABLES):
+                raise StgraphError(f"{out} lies among the data in {source}, and would be read as data; write elsewhere")
+
+
+def check_table(path: Path, overwrite: bool) -> None:
+    """Refuse a path that is taken, or whose ending promises what `write_table` does not write."""
+    if path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json"):
+        raise StgraphError(f"{path}: tables are written as .csv or .parquet, not {path.suffix}")
+    check_free(path, overwrite)
 
 
 @contextmanager
@@ -72,14 +94,17 @@ def write_table(table: "pd.DataFrame", path: Path) -> None:
     import pandas as pd
 
     with atomic(path) as draft:
-        if path.suffix == ".parquet":
+        if path.suffix.lower() in (".parquet", ".pq"):
+            if len(twice := table.columns[table.columns.duplicated()]):
+                raise StgraphError(f"Parquet cannot hold two columns called {twice[0]!r}; write a .csv instead")
             table.to_parquet(draft, index=False)
             return
         table = table.copy(deep=False)
-        for name in table.select_dtypes(exclude=["number", "bool"]):
-            codes, distinct = pd.factorize(table[name])
-            texts = iso_times(distinct) if isinstance(distinct, pd.DatetimeIndex) else list(map(as_text, distinct))
-            table[name] = pd.Categorical.from_codes(codes, texts)
+        for place, dtype in enumerate(table.dtypes):  # by place, since a tag may be called `time` or `source`
+            if not pd.api.types.is_numeric_dtype(dtype):
+                codes, distinct = pd.factorize(table.iloc[:, place])
+                texts = iso_times(distinct) if isinstance(distinct, pd.DatetimeIndex) else list(map(as_text, distinct))
+                table.isetitem(place, pd.Categorical.from_codes(codes, texts))
         table.rename(columns=as_text).to_csv(draft, index=False, float_format="%.10g")
 
 

@@ -10,8 +10,7 @@ from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.evaluation.adaptation import best_successor
 from stgraph.evaluation.succession import Comparison, holdout_start
-from stgraph.files import check_free
-from stgraph.forecasting.storage import DESCRIPTION
+from stgraph.forecasting.storage import check_folder
 from stgraph.monitor.monitor import DRIFT_ROWS, DRIFT_SHARE
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ def adapt(
     if trials < 1:
         raise StgraphError(f"ask for at least one trial, not {trials}")
     if out is not None:
-        check_free(Path(out), overwrite, DESCRIPTION)
+        check_folder(Path(out), overwrite)
     start = max(holdout_start(old.forecaster, recording), _after_drift(old, recording))
     name, method, comparison = best_successor(old.forecaster, recording, start, trials, seed)
     if not comparison.difference.mean < 0:

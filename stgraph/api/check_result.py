@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stgraph.data.checkup import Checkup
-from stgraph.files import check_free, write_table
+from stgraph.files import check_free, check_table, write_table
 from stgraph.report.checkup_text import checkup_text
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ class CheckResult(Checkup):
 def free_paths(out: str | Path, overwrite: bool) -> list[Path]:
     table = Path(out)
     paths = [table, *(table.parent / f"{table.stem}.{name}" for name in ("periods.csv", "coverage.svg"))]
-    for path in paths:
+    check_table(table, overwrite)
+    for path in paths[1:]:
         check_free(path, overwrite)
     return paths

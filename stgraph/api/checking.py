@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from stgraph.api.job import Job, PlantLike
 from stgraph.errors import StgraphError
-from stgraph.files import atomic, check_free
+from stgraph.files import atomic, check_free, spare_inputs
 from stgraph.plant.description import PlantFile
 from stgraph.plant.document import parse_document
 from stgraph.settings import Overrides, merge, parse_overrides
@@ -33,7 +33,7 @@ def check(
     from stgraph.data.reading import align
 
     if out is not None:
-        _spare_the_data(free_paths(out, overwrite), data)
+        spare_inputs(free_paths(out, overwrite), [plant, *_paths(data)])
     result = CheckResult(align(job.plant, job.data(data)))
     if out is not None:
         result.save(out, overwrite)
@@ -59,7 +59,7 @@ def init(
     outline = PlantFile.parse(OUTLINE | given)
     if out is not None:
         check_free(Path(out), overwrite)
-        _spare_the_data([Path(out)], data)
+        spare_inputs([Path(out)], _paths(data))
     from stgraph.data.draft import Draft
     from stgraph.data.draft_text import draft_text
     from stgraph.data.survey import survey
@@ -77,10 +77,3 @@ def init(
 
 def _paths(data: "Data | None") -> list[Path]:
     return [Path(each) for each in (data if isinstance(data, list | tuple) else [data]) if isinstance(each, str | Path)]
-
-
-def _spare_the_data(outputs: list[Path], data: "Data | None") -> None:
-    sources = {path.resolve() for path in _paths(data)}
-    for path in outputs:
-        if path.resolve() in sources:
-            raise StgraphError(f"{path} is the data itself; write to another path")

@@ -1,5 +1,6 @@
 """Reading a trained model's graph."""
 
+import re
 from pathlib import Path
 
 import networkx as nx
@@ -41,7 +42,13 @@ def learned_graph(forecaster: Forecaster, recording: Recording, out: Path | None
             write_table(
                 matrix.reset_index(allow_duplicates=True), draft / "adjacency" / f"{name.replace(' ', '_')}.csv"
             )
-        nx.write_graphml(graph, draft / "graph.graphml")
+        (draft / "graph.graphml").write_text(_graphml(graph), encoding="utf-8")
         (draft / "plant.revised.yaml").write_text(revised_plant_file(forecaster.plant, edges), encoding="utf-8")
         write_graph_page(draft, forecaster.name, forecaster.graph, edges, responses, matrices)
     return graph
+
+
+def _graphml(graph: nx.DiGraph) -> str:
+    """XML cannot hold control characters, so those in a name are spelled out."""
+    text = "\n".join(nx.generate_graphml(graph))
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", lambda found: repr(found[0])[1:-1], text)

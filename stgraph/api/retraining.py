@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from stgraph.api.job import Job, PlantLike
 from stgraph.errors import StgraphError
-from stgraph.files import check_free, work_folder
+from stgraph.files import work_folder
 from stgraph.progress import log
 from stgraph.settings import Overrides
 
@@ -54,7 +54,7 @@ def retrain(
     from stgraph.evaluation.succession import compare, holdout_start
     from stgraph.forecasting.fitter import Fitter
     from stgraph.forecasting.forecasts import backtest
-    from stgraph.forecasting.storage import DESCRIPTION
+    from stgraph.forecasting.storage import check_folder
     from stgraph.training.devices import leading
 
     previous = (old if isinstance(old, TrainedModel) else load(old)).forecaster
@@ -62,7 +62,7 @@ def retrain(
     job = Job.of(plant, overrides, models=[name])
     out = out if leading() else None
     if out is not None:
-        check_free(Path(out), overwrite, DESCRIPTION)
+        check_folder(Path(out), overwrite)
     recording = job.recording(data)
     with work_folder(out) as folder:
         trained = TrainedModel(Fitter(recording, [name], job.overrides, folder).fit(name, seed))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stgraph.api.job import Job, PlantLike
-from stgraph.files import check_free, work_folder
+from stgraph.files import work_folder
 from stgraph.settings import Overrides
 
 if TYPE_CHECKING:
@@ -30,12 +30,12 @@ def train(
     job = Job.of(plant, overrides, models=[model])
     from stgraph.api.model import TrainedModel
     from stgraph.forecasting.fitter import Fitter
-    from stgraph.forecasting.storage import DESCRIPTION
+    from stgraph.forecasting.storage import check_folder
     from stgraph.training.devices import leading
 
     out = out if leading() else None
     if out is not None:
-        check_free(Path(out), overwrite, DESCRIPTION)
+        check_folder(Path(out), overwrite)
     with work_folder(out) as folder:
         trained = TrainedModel(Fitter(job.recording(data), [model], job.overrides, folder).fit(model, seed))
         if out is not None:

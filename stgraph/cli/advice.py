@@ -8,7 +8,7 @@ from typer import Option
 import stgraph
 from stgraph.cli import options
 from stgraph.control import CAUTION
-from stgraph.files import check_free, write_table
+from stgraph.files import check_free, check_table, spare_inputs, write_table
 
 
 def advise(
@@ -31,8 +31,10 @@ def advise(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Plan the setpoints that bring targets into their bands, from the last row on."""
-    for path in filter(None, (out, plot)):
-        check_free(path, overwrite)
+    spare_inputs([out, plot], [*data, plan])
+    check_table(out, overwrite)
+    if plot:
+        check_free(plot, overwrite)
     trained = stgraph.load(model)
     history = trained.read(data)
     advice = trained.advise(history, goal, move, plan=plan, method=method, caution=caution)

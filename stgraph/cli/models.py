@@ -7,7 +7,7 @@ from typer import Option
 
 import stgraph
 from stgraph.cli import options
-from stgraph.files import check_free, write_table
+from stgraph.files import check_free, check_table, spare_inputs, write_table
 
 
 def train(
@@ -45,7 +45,8 @@ def backtest(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Forecast from every origin, beside what was measured."""
-    check_free(out, overwrite)
+    spare_inputs([out], data)
+    check_table(out, overwrite)
     write_table(stgraph.load(model).backtest(data, since, controls, level), out)
     print(f"Wrote {out}")
 
@@ -60,8 +61,10 @@ def forecast(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Forecast from the last row. Controls are held unless a plan moves them."""
-    for path in filter(None, (out, plot)):
-        check_free(path, overwrite)
+    spare_inputs([out, plot], [*data, *(plan or ())])
+    check_table(out, overwrite)
+    if plot:
+        check_free(plot, overwrite)
     plans = None if not plan else plan[0] if len(plan) == 1 else {str(path): path for path in plan}
     trained = stgraph.load(model)
     history = trained.read(data)
@@ -75,6 +78,7 @@ def graph(
     model: options.ModelArgument, data: options.Data, out: options.OutFolder, overwrite: options.Overwrite = False
 ) -> None:
     """Show what drives what, with lags and signs, beside what the plant file says."""
+    spare_inputs([out / "edges.csv"], data)
     stgraph.load(model).graph(data, out, overwrite)
     print(f"Wrote {out}; open {out / 'report.html'}")
 

@@ -7,7 +7,7 @@ from typer import Option
 
 import stgraph
 from stgraph.cli import options
-from stgraph.files import check_free
+from stgraph.files import check_free, check_table, spare_inputs
 from stgraph.plant.sensor import Correction
 
 
@@ -29,13 +29,15 @@ def monitor(
 ) -> None:
     """Repair bad readings, raise alarms and name their suspects."""
     from stgraph.api.monitoring import table_paths
-    from stgraph.forecasting.storage import DESCRIPTION
+    from stgraph.forecasting.storage import check_folder
 
     written = [*table_paths(out, overwrite, bool(classifier)).values(), *filter(None, [report])]
+    spare_inputs(written, data)
+    check_table(out, overwrite)
     if report:
         check_free(report, overwrite)
     if adapt:
-        check_free(adapt, overwrite, DESCRIPTION)
+        check_folder(adapt, overwrite)
     trained = stgraph.load(model)
     watched = trained.monitor(data, since, false_alarms=false_alarms, correction=correction, classifier=classifier)
     watched.save(out, overwrite)

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import stgraph
 from stgraph.cli import options
-from stgraph.files import check_free, write_table
+from stgraph.files import check_free, check_table, write_table
 
 
 def simulate(
@@ -20,7 +20,7 @@ def simulate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a built-in plant's simulated history."""
-    check_free(out, overwrite)
+    check_table(out, overwrite)
     simulator = stgraph.simulator(plant, seed=seed, overrides=overrides or ())
     tables = {out: simulator.history()}
     if truth:

@@ -17,6 +17,8 @@ from stgraph.plant.plant import Plant
 from stgraph.training.fitting import Member
 from stgraph.training.regimes import Regimes
 
+OPENING_ROWS = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Forecaster:
@@ -29,6 +31,7 @@ class Forecaster:
     regimes: Regimes
     norms: Norms
     response: Response | None = None  # for a model that uses controls
+    opening: Table | None = None  # the targets' first training rows
 
     @property
     def plant(self) -> Plant:
@@ -41,6 +44,15 @@ class Forecaster:
     @property
     def device(self) -> torch.device:
         return self.regimes.centres.device
+
+    def seen(self, recording: Recording) -> slice:
+        """The rows that it learned from. Files without a clock all start alike, so the readings must agree too."""
+        first, last = self.trained_on
+        if self.opening is not None and recording.times[0] == first:
+            ours, theirs = self.opening[: len(recording)], opening_of(recording)[: len(self.opening)]
+            if np.isclose(ours, theirs, equal_nan=True).mean() < 0.9:
+                return slice(0, 0)
+        return slice(recording.row_at(first), recording.row_at(last))
 
     def windows(self, recording: Recording) -> Windows:
         return Windows(recording, self.graph.scaler, self.device)
@@ -90,6 +102,10 @@ class Forecaster:
         held = windows.batch(origins, self.lookback, hold_controls=True)
         planned = _tensor(self.graph.scaler.standardise(plans, self.graph.controls), windows)
         return windows.last[-1] + self.what_if(replace(held, controls=planned.where(planned.isfinite(), held.controls)))
+
+
+def opening_of(recording: Recording) -> Table:
+    return recording.measured[:OPENING_ROWS, recording.plant.indices(recording.plant.targets)]
 
 
 def _tensor(array: np.ndarray, windows: Windows) -> Tensor:

@@ -9,11 +9,11 @@ import torch
 
 from stgraph.data.batch import PlantGraph
 from stgraph.data.scaler import Scaler
-from stgraph.files import atomic, check_free
+from stgraph.files import atomic, check_ours
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.norms import Norms
 from stgraph.forecasting.response import Response
-from stgraph.forecasting.saved_form import SavedForm
+from stgraph.forecasting.saved_form import WEIGHTS, SavedForm
 from stgraph.models.registry import model_class
 from stgraph.plant.plant import Link, Plant
 from stgraph.settings import build
@@ -24,13 +24,19 @@ from stgraph.training.regimes import Regimes
 from stgraph.training.settings import TrainerSettings
 
 FORM = SavedForm("model", format=1)
-DESCRIPTION = FORM.description
+
+
+def check_folder(folder: Path, overwrite: bool) -> None:
+    """Refuse a place at which saving a model would lose anything but an earlier model."""
+    check_ours(folder, overwrite, (FORM.description, WEIGHTS))
 
 
 def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
-    check_free(folder, overwrite, DESCRIPTION)
+    check_folder(folder, overwrite)
     plant, scaler = forecaster.plant, forecaster.graph.scaler
     arrays = {"weights": forecaster.weights, "centre": scaler.centre, "spread": scaler.spread, "limits": scaler.limits}
+    if forecaster.opening is not None:
+        arrays["opening"] = forecaster.opening.copy()
     groups = {
         "forecaster": {name: torch.tensor(array) for name, array in arrays.items()},
         "quantiles": {mode: torch.tensor(array) for mode, array in forecaster.quantiles.items()},
@@ -72,6 +78,5 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
     norms = Norms.from_arrays({name: tensor.numpy() for name, tensor in groups["norms"].items()})
     if response := Response(graph).to(device) if "response" in groups else None:
         response.load_state_dict(groups["response"])
-    return Forecaster(
-        description["name"], graph, members, arrays["weights"], quantiles, (first, last), regimes, norms, response
-    )
+    name, weights, opening = description["name"], arrays["weights"], arrays.get("opening")
+    return Forecaster(name, graph, members, weights, quantiles, (first, last), regimes, norms, response, opening)

@@ -93,7 +93,7 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 def shorten(name: object, most: int = 28) -> str:
     """One line of at most `most` characters. Tags differ at either end, so the middle goes."""
-    text = " ".join(str(name).split())
+    text = "".join(char if char >= " " else "?" for char in " ".join(str(name).split()))  # SVG holds no controls
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 

@@ -1,3 +1,5 @@
+from xml.etree import ElementTree
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -75,3 +77,14 @@ def test_a_plant_with_no_edges_and_no_controls_still_gets_a_page(tmp_path):
     graph = stgraph.train(plant, history, "last").graph(history, tmp_path / "out")
     assert (list(graph.nodes), list(graph.edges)) == (["outlet_temp"], [])
     assert (tmp_path / "out/report.html").exists()
+
+
+def test_tags_that_clash_with_a_column_or_with_xml(tmp_path):
+    names = {"valve": "a\x01b", "inlet_temp": "source", "outlet_temp": "target"}
+    content = {"stages": {"all": list(names.values())}, "targets": ["target"], "controls": ["a\x01b"]}
+    plant = type(tank()).parse({"name": "odd", "step": "1min", "window": 8, "horizon": 2} | content)
+    history = tank_history(200).rename(columns=names)
+    stgraph.train(plant, history, "last").graph(history, tmp_path / "out")
+    assert set(nx.read_graphml(tmp_path / "out/graph.graphml")) == {"a\\x01b", "source", "target"}
+    assert (tmp_path / "out/adjacency/prior.csv").read_text().startswith("source,a\x01b,source,target")
+    ElementTree.parse(tmp_path / "out/pictures/plant.svg")

@@ -133,3 +133,31 @@ def test_a_bad_plant_file_is_refused_at_once_with_its_line():
     assert ended.returncode == 1
     assert message == "stgraph: plant.yaml, line 5: 'horizen' is not a setting here; did you mean 'horizon'?"
     assert not {line.split()[-1] for line in imports} & {"torch", "pandas"}
+
+
+@pytest.mark.parametrize("name", ["notes.txt", ".git"])
+def test_overwriting_a_model_spares_what_else_its_folder_holds(name):
+    run(TRAIN)
+    Path("model/.DS_Store").touch()
+    run(f"{TRAIN} --overwrite")
+    Path("model", name).write_text("mine")
+    assert name in refusal(f"{TRAIN} --overwrite")
+    assert Path("model", name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["backtest model", "forecast model", "monitor model", "advise model --goal level=1..2", "check plant.yaml"],
+)
+def test_no_result_replaces_or_joins_the_data(command):
+    before = Path("data.csv").read_bytes()
+    assert "an input itself" in refusal(f"{command} --data data.csv --out ./data.csv --overwrite")
+    assert "read as data" in refusal(f"{command} --data . --out data.csv --overwrite")
+    assert "read as data" in refusal(f"{command} --data d*.csv --out done.csv")
+    assert "not .xlsx" in refusal(f"{command} --data data.csv --out next.xlsx")
+    assert Path("data.csv").read_bytes() == before
+
+
+def test_no_result_replaces_the_plan_or_the_plant_file():
+    assert "an input itself" in refusal("forecast model --data data.csv --plan p.csv --out p.csv --overwrite")
+    assert "an input itself" in refusal("check plant.yaml --data data.csv --out plant.yaml --overwrite")
