@@ -16,6 +16,7 @@ from stgraph.errors import StgraphError, nearest
 from stgraph.plant.names import NameIndex, fold
 
 WINDOW, HORIZON, MOST_TARGETS = 24, 6, 5
+COPY_LAGS = (1, 2, 3)
 SETPOINT_WORDS = {"sp", "set", "setpoint", "setpt", "sv", "cmd", "command", "demand", "soll", "sollwert"}
 OUTPUT_WORDS = {"y", "quality", "lab", "assay"}
 RUNNING_WORDS = {"flow", "speed", "running", "run", "feed", "load"}
@@ -97,8 +98,20 @@ class Draft:
             lambda tag: len(np.unique(self.traits[tag].values)) > 10,
         ):
             candidates = list(filter(suits, candidates)) or candidates
+        repeats = set(filter(self._repeats_another, candidates[-4 * MOST_TARGETS :]))
+        candidates = [tag for tag in candidates if tag not in repeats] or candidates
         count = MOST_TARGETS if _words(candidates[0]) & OUTPUT_WORDS else min(MOST_TARGETS, len(self.sensors) // 5)
         return candidates[-max(1, count) :]
+
+    def _repeats_another(self, tag: str) -> bool:
+        """Whether it is another column a few rows earlier, as "previous assay" is, and so needs no forecast."""
+        traits, table = self.traits[tag], self.survey.table
+        moved = traits.rows[1:][np.diff(traits.values) != 0]
+        rows = moved[moved >= max(COPY_LAGS)][:: len(moved) // 200 + 1]
+        return len(rows) >= 20 and any(
+            (table.iloc[rows - lag].to_numpy(float) == traits.column[rows, None]).mean(axis=0).max() > 0.8
+            for lag in COPY_LAGS
+        )
 
     @cached_property
     def controls(self) -> list[str]:

@@ -91,8 +91,11 @@ class Plant:
 
     @property
     def max_gap(self) -> int:
-        gap = self.file.data.max_gap
-        return self.window if gap is None else in_steps(gap, self.step)
+        if (gap := self.file.data.max_gap) is not None:
+            return in_steps(gap, self.step)
+        if all(self.details[tag].on_change for tag in self.tags):  # then silence means a steady plant
+            return max(self.window, in_steps(timedelta(days=1), self.step))
+        return self.window
 
     @cached_property
     def horizons(self) -> dict[str, int]:

@@ -115,7 +115,7 @@ def test_the_commands_overwrite_nothing_unasked(tmp_path, monkeypatch, capsys):
     assert "already exists" in run("init tank.csv")
     assert "did you mean 'level'" in run("init tank.csv --out new.yaml --target levle")
     assert "already exists" in run("check plant.yaml --data tank.csv --out table.csv")
-    assert "the data itself" in run("check plant.yaml --data tank.csv --out tank.csv --overwrite")
+    assert "an input itself" in run("check plant.yaml --data tank.csv --out tank.csv --overwrite")
     assert (tmp_path / "plant.yaml").read_text() == TANK
 
 
@@ -124,3 +124,8 @@ def test_the_furnace_export(shared):
     result = stgraph.check(stgraph.init(path), path)
     assert (result.table.SKIN_TEMP_AVG.count(), result.table.CO.count()) == (25_373, 22_740)
     assert result.table.CO.mean() == pytest.approx(22.848, abs=1e-3)
+
+
+def test_a_draft_does_not_forecast_the_previous_assay():
+    history = tank_history(300)
+    assert stgraph.init(history.assign(previous=history.outlet_temp.shift())).targets == ["outlet_temp"]

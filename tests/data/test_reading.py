@@ -99,3 +99,19 @@ def test_real_plants_read_as_pandas_reads_them(shared, name):
     aligned = align(load_plant(folder / "plant.yaml"), folder / "data.csv")
     expected = pd.read_csv(folder / "data.csv", index_col="time", parse_dates=True).dropna(how="all")
     assert_same(pd.DataFrame(aligned.readings, aligned.times, aligned.plant.sensors).dropna(how="all"), expected)
+
+
+def test_a_workbooks_error_cells_are_counted(tmp_path):
+    pd.DataFrame({"time": minutes(4), "a": [1.5, "#DIV/0!", 2.0, "#N/A"], "b": 1.0}).to_excel(
+        tmp_path / "a.xlsx", index=False, engine="openpyxl"
+    )
+    aligned = align(plant_of(), tmp_path / "a.xlsx")
+    np.testing.assert_array_equal(aligned.readings[:, 0], [1.5, np.nan, 2, np.nan])
+    assert masked(aligned) == {("a", "status text"): 2}
+
+
+def test_silence_is_no_gap_where_every_tag_is_logged_on_change():
+    changes = pd.DataFrame({"time": minutes(5000)[[0, 1, 90, 4000]], "a": [1.0, 2, 3, 4]})
+    aligned = align(plant_of(sensors={"a": {"on_change": True}}), changes)
+    assert list(aligned.readings[:, 0]) == [1] + [2] * 89 + [3, 4]
+    assert list(aligned.run) == [0] * 91 + [1]

@@ -100,7 +100,9 @@ def _grids(path: Path, settings: Format) -> list[Grid]:
     return [
         Sheet(
             f"{path}, sheet {name!r}",
-            book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False),
+            book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False, preserve_errors=True
+            ),
             name,
         )
         for name in [names[fold(name)] for name in settings.sheet] or shown

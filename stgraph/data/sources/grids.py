@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from python_calamine import CellError
 
 HEAD_ROWS = 120
 BATCH_CELLS = 2_000_000
@@ -46,6 +47,8 @@ def spell(cell: Any) -> str:
     """A typed cell as text that can be read back in one way only."""
     if cell is None or cell is pd.NA or cell is pd.NaT or (isinstance(cell, float | np.floating) and cell != cell):
         return ""
+    if isinstance(cell, CellError):
+        return cell.value
     if isinstance(cell, float):
         return str(int(cell)) if cell.is_integer() else f"{cell:.16e}"
     if isinstance(cell, timedelta):
