@@ -44,9 +44,7 @@ class TrainedModel:
 
     def read(self, data: Data | Recording) -> Recording:
         """Data with the sensors that the model was trained on, whatever else its patterns would match today."""
-        if not isinstance(data, Recording):
-            return read(self.plant, data)
-        return data
+        return data.under(self.plant) if isinstance(data, Recording) else read(self.plant, data)
 
     def backtest(
         self,
@@ -76,7 +74,7 @@ class TrainedModel:
         if plans is not None and self.forecaster.response:
             warn_of_unfamiliar(self.forecaster.response, plans)
         frames = [each.to_frame() for each in forecasts.forecast(self.forecaster, history, plans, level)]
-        if not isinstance(plan, Mapping):
+        if not named or not isinstance(plan, Mapping):
             return frames[0]
         return pd.concat(frames, keys=list(named), names=["plan"]).reset_index(level="plan").reset_index(drop=True)
 

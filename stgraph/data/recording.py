@@ -71,6 +71,27 @@ class Recording:
         moments = self.times.to_numpy(f"datetime64[{self.times.unit}]")
         return abs(np.diff(moments, prepend=moments[:1])).cumsum()
 
+    def under(self, plant: Plant) -> Self:
+        """The same rows with the sensors of `plant`, in its order. Refused if it would have read them differently."""
+        ours = self.plant
+        if plant is ours:
+            return self
+        differences = {
+            "has another step": plant.file.step != ours.file.step,
+            "has other stoppages": plant.stoppages != ours.stoppages,
+        }
+        for name in plant.sensors:
+            differences[f"lacks {name!r}"] = name not in ours.position
+            differences[f"reads {name!r} differently"] = plant.details[name] != ours.details.get(name)
+        if difference := next(filter(differences.get, differences), None):
+            raise StgraphError(
+                f"this recording was read with another plant, which {difference}; "
+                "pass the files or the DataFrame themselves"
+            )
+        columns = slice(None) if plant.sensors == ours.sensors else ours.indices(plant.sensors)
+        tables = {name: getattr(self, name)[:, columns] for name in ("values", "age", "measured", "readings")}
+        return replace(self, plant=plant, **tables)
+
     def origins(self, start: int = 0, stop: int | None = None) -> Rows:
         """The rows from `start` at which a target is known and the horizon ends inside the run, before `stop`."""
         rows = np.arange(len(self))
@@ -92,7 +113,9 @@ class Recording:
         try:
             moment = pd.to_datetime(time, format="ISO8601")
         except ValueError:
-            raise StgraphError(f"{time!r} is not a time; write it as 2024-03-31 or 2024-03-31T14:00") from None
+            moment = pd.NaT
+        if moment is pd.NaT:
+            raise StgraphError(f"{time!r} is not a time; write it as 2024-03-31 or 2024-03-31T14:00")
         if moment.tz is None:
             moment = moment.tz_localize(self.times.tz, ambiguous=True, nonexistent="shift_forward")
         elif self.times.tz is None:

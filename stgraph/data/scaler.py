@@ -1,7 +1,7 @@
 """Plant units to the standard units that models see."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from stgraph.data.recording import Recording, Table
 SAMPLE_ROWS = 20_000
 OUTLIER_REACH = 10  # in widths of the central 99% of the readings
 LIMIT = 100  # in deviations; keeps a wild reading from overflowing a model
+GLITCH_READINGS = 4  # more in a row than this are a new level
 MIN_DAYS = 4
 
 
@@ -39,6 +40,26 @@ class Scaler:
     def clean(self, recording: Recording) -> Recording:
         """The recording with the plant file's rules applied to its `values`."""
         return cleaning.clean(recording, self.limits)
+
+    def without_glitches(self, recording: Recording) -> Recording:
+        """What models learn and forecast from. One reading of -99999 would otherwise outweigh all the others."""
+        values = self._believable(recording.values)
+        measured = values if recording.measured is recording.values else self._believable(recording.measured)
+        same = values is recording.values and measured is recording.measured
+        return recording if same else replace(recording, values=values, measured=measured)
+
+    def _believable(self, table: Table) -> Table:
+        reach = np.where(self.spread > 0, LIMIT * self.spread, np.inf)
+        wild = (table > self.centre + reach) | (table < self.centre - reach)
+        if not wild.any():
+            return table
+        table = table.copy()
+        for column in np.flatnonzero(wild.any(axis=0)):
+            rows = np.flatnonzero(np.isfinite(table[:, column]))
+            place, far = np.arange(len(rows)), wild[rows, column]
+            in_a_row = place - np.maximum.accumulate(np.where(far, -1, place))
+            table[rows[far & (in_a_row <= GLITCH_READINGS)], column] = np.nan
+        return table
 
     def standardise(self, values: Table, columns: list[int] | slice = slice(None)) -> NDArray[np.float32]:
         spread = self.spread[columns]

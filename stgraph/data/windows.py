@@ -40,12 +40,12 @@ def actuals(recording: Recording, origins: Rows) -> Table:
 class Windows:
     """A recording, cleaned and in standard units, stored once on a device.
 
-    Origins and labels come from the recording as it was given, so no cleaning rule can change what is scored.
+    Origins and `actuals` come from the recording as it was given, so no cleaning can change what is scored.
     """
 
     def __init__(self, recording: Recording, scaler: Scaler, device: torch.device | str = "cpu") -> None:
         self.recording, self.scaler, self.device = recording, scaler, torch.device(device)
-        plant, recording = recording.plant, scaler.clean(recording)
+        plant, recording = recording.plant, scaler.without_glitches(scaler.clean(recording))
         self.targets, self.controls = plant.indices(plant.targets), plant.indices(plant.controls)
 
         newest = last_known_rows(recording.mask)
@@ -94,7 +94,7 @@ class Windows:
         return GraphBatch(past, mask, self.age[origins], controls, clock[:, :lookback], clock[:, lookback:])
 
     def labels(self, origins: Int[Tensor, " batch"]) -> Float[Tensor, "batch horizon target"]:
-        """`actuals` in standard units."""
+        """`actuals` in standard units, less their glitches."""
         rows, end = origins[:, None, None] + self.steps, self.run_end[origins, None, None]
         measured = self.measured.gather(0, rows.minimum(end).clamp(min=0).flatten(0, 1)).view_as(rows)
         return measured.where((self.steps >= 0) & (rows <= end), torch.nan)

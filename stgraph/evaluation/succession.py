@@ -36,10 +36,10 @@ def holdout_start(old: Forecaster, recording: Recording) -> int:
     """The first row to hold out: the last fifth, less any rows that the old model learned from."""
     if recording.plant.file.step != old.plant.file.step:
         raise StgraphError("the step has changed, so the two models forecast different things")
-    first, last = old.trained_on
+    seen, last = old.seen(recording), old.trained_on[1]
     start = default_test_start(recording)
-    if recording.row_at(first) < len(recording):
-        start = max(start, recording.row_at(last) + 1)
+    if seen.start < len(recording):
+        start = max(start, seen.stop + 1)
     if not len(recording.scored_origins(start)):
         raise StgraphError(f"the old model learned from rows up to {last}, and too few come after that")
     return start

@@ -18,6 +18,15 @@ def widened(radius: Table, level: float, response: Response, windows: Windows, p
     return np.hypot(radius, NormalDist().inv_cdf(0.5 + level / 2) * doubt * graph.scaler.spread[graph.targets])
 
 
+def widened_where_silent(radius: Table, level: float, windows: Windows) -> Table:
+    """A target that has long been silent, or always, may be anywhere in its usual range."""
+    history, plant = windows.recording, windows.recording.plant
+    recent = history.mask[max(history.run_start[-1], len(history) - plant.max_gap - plant.window) :, windows.targets]
+    if (silent := ~recent.any(axis=0)).any():
+        log.warning("no recent reading, so forecast only roughly: %s", ", ".join(np.array(plant.targets)[silent]))
+    return np.maximum(radius, silent * NormalDist().inv_cdf(0.5 + level / 2) * windows.scaler.spread[windows.targets])
+
+
 def warn_of_unfamiliar(response: Response, plans: Table) -> None:
     for control, settings in zip(response.graph.plant.controls, np.moveaxis(plans, -1, 0), strict=True):
         low, high = response.familiar(control)

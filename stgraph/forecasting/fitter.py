@@ -7,16 +7,17 @@ from typing import Self
 import numpy as np
 
 from stgraph import catalog
-from stgraph.data.recording import Recording
+from stgraph.data.recording import Recording, Table
+from stgraph.data.windows import actuals
 from stgraph.errors import StgraphError
 from stgraph.forecasting.blending import blend_weights
-from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.forecaster import Forecaster, opening_of
 from stgraph.forecasting.identification import Identification
 from stgraph.forecasting.intervals import error_quantiles
 from stgraph.forecasting.norms import Norms
 from stgraph.settings import Groups
 from stgraph.training.devices import pick_device
-from stgraph.training.fitting import CONTROL_MODES, Fit, validation_truth
+from stgraph.training.fitting import CONTROL_MODES, VALIDATION_WINDOWS, Fit, validation_truth
 from stgraph.training.recipe import recipes
 from stgraph.training.split import Split
 
@@ -84,10 +85,17 @@ class Fitter:
             response, steered = self._identified[split].join(changes["held"])
             if response.closed_loop:
                 errors["planned"] = steered
-        quantiles = {mode: error_quantiles(each * spread, fallback=spread) for mode, each in errors.items()}
+        quantiles = {mode: _quantiles(each, split) for mode, each in errors.items()}
         if self.split not in self._norms:  # of every sensor, also those that this model leaves out
             self._norms[self.split] = Norms.fit(self.split.recording, self.split.graph)
-        span = (times[0], times[-1])
-        return Forecaster(
-            name, graph, list(members), weights, quantiles, span, split.regimes, self._norms[self.split], response
-        )
+        span, norms, opening = (times[0], times[-1]), self._norms[self.split], opening_of(split.recording)
+        return Forecaster(name, graph, list(members), weights, quantiles, span, split.regimes, norms, response, opening)
+
+
+def _quantiles(errors: Table, split: Split) -> Table:
+    """From standard units, which hide the errors of a target that first moved after the training rows."""
+    scaler, targets = split.scaler, split.graph.targets
+    spread, origins = scaler.spread[targets], split.validation.thinned(VALIDATION_WINDOWS).origins.cpu().numpy()
+    flat = split.windows.last[origins, None] - actuals(split.recording, origins)
+    size = np.where(spread > 0, spread, np.maximum(abs(scaler.centre[targets]), 1))
+    return error_quantiles(np.where(spread > 0, errors * spread, flat), fallback=size)

@@ -8,7 +8,7 @@ import pandas as pd
 from stgraph.data.recording import Recording, Rows, Table
 from stgraph.data.windows import Windows, actuals, steps_ahead
 from stgraph.errors import StgraphError
-from stgraph.forecasting.caveats import widened
+from stgraph.forecasting.caveats import widened, widened_where_silent
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import WARM_UP, check_level, radii
 
@@ -78,7 +78,7 @@ def forecast(
     latest = _replay(forecaster, windows, origin, "held" if plans is None and not steered else "planned", level)
     if plans is None:
         plans = np.full((1, history.plant.horizon, len(windows.controls)), np.nan)
-    radius = latest.radius.repeat(len(plans), axis=0)
+    radius = widened_where_silent(latest.radius, level, windows).repeat(len(plans), axis=0)
     if response and steered:
         radius = widened(radius, level, response, windows, plans)
     predicted = zip(forecaster.predict(history, plans), radius, strict=True)
@@ -92,8 +92,7 @@ def _replay(forecaster: Forecaster, windows: Windows, wanted: Rows, controls: st
     recording = windows.recording
     # Errors on rows that the model learned from are too small to say how wide an interval should be.
     unseen = np.ones(len(recording), bool)
-    first, last = forecaster.trained_on
-    unseen[recording.row_at(first) : recording.row_at(last)] = False
+    unseen[forecaster.seen(recording)] = False
     earlier = np.flatnonzero((unseen & recording.mask[:, windows.targets].any(axis=1))[: wanted[0]])[-WARM_UP:]
     origins = np.concatenate([earlier, wanted])
     predicted = forecaster.predict_at(windows, origins, controls == "held", controls == "planned")

@@ -26,7 +26,7 @@ def forecast_losses(
     graph = forecaster.graph
     sources = list(dict.fromkeys(source for source, target in pairs if target in graph.targets))[:MOST_SOURCES]
     windows = forecaster.windows(recording)
-    unseen = windows.examples(recording.row_at(forecaster.trained_on[1]))
+    unseen = windows.examples(forecaster.seen(recording).stop)
     examples: Examples = (unseen if len(unseen) >= LEAST_UNSEEN else windows.examples()).thinned(WINDOWS)
     if not sources or len(examples) < 2:
         return {}

@@ -119,6 +119,8 @@ class LightGBM(Model):
             table = features.table(target, self.shown[target].cpu(), origin, step)
             if len(pairs):
                 sets.append(lightgbm.Dataset(table.numpy(), changes[origin, step, target].numpy()))
+            elif not sets:  # nothing to learn from, so the trees say "no change"
+                sets.append(lightgbm.Dataset(table.new_zeros(1, table.shape[1]).numpy(), [0.0]))
         parameters = {
             "objective": "huber",
             "alpha": 0.7,

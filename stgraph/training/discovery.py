@@ -12,18 +12,23 @@ from stgraph.plant.plant import Link
 from stgraph.training.drivers import Driver, find_drivers
 
 USUAL_MAX_LAG, MAX_LAG = 48, 500
+STANDSTILL = 0.05  # of full speed; a stopped line seldom reads exactly zero
 
 
 def nominal_links(recording: Recording) -> list[Link]:
-    """The declared links. One that gives a distance gets its lag at the usual running speed."""
+    """The declared links. One that gives a distance gets its lag at the usual running speed, if there is one."""
     plant, usual = recording.plant, {}
     for name in {link.speed for link in plant.links if link.speed}:
         speed = recording.measured[:, plant.position[name]]
-        usual[name] = float(np.median(speed[speed > 0])) if (speed > 0).any() else None
-    return [
-        replace(link, lag=link.travel / speed) if link.travel and (speed := usual[link.speed]) else link  # type: ignore[index]
-        for link in plant.links
-    ]
+        if len(speed := speed[speed > 0]):
+            usual[name] = float(np.median(speed[speed > STANDSTILL * np.quantile(speed, 0.95)]))
+
+    def settled(link: Link) -> Link:
+        if link.travel and link.speed in usual:
+            return replace(link, lag=link.travel / usual[link.speed])
+        return replace(link, speed=None, travel=None) if link.speed else link
+
+    return list(map(settled, plant.links))
 
 
 def search(recording: Recording, scaler: Scaler, links: list[Link], seeds: int = 0) -> list[Driver]:

@@ -1,8 +1,9 @@
 """What drives each sensor, and after how many steps.
 
 Each sensor's next reading is regressed on its own past and, stepwise, on delayed shapes of the other sensors: their
-level, their surprise (what their own past does not explain), and bends for links that saturate or turn. A driver's strength is
-the share of the held-out squared error that it removes given all the others, so an indirect one scores near zero.
+level, their surprise (what their own past does not explain), and bends for links that saturate or turn.
+A driver's strength is the share of the held-out squared error that it removes given all the others, so an indirect
+one scores near zero.
 """
 
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ def find_drivers(recording: Recording, scaler: Scaler, expected: Table, max_lag:
 
     Within one step cause and effect look alike, so lag 0 is open only to controls and to links declared that fast.
     """
-    plant, signals = recording.plant, _Signals(recording, scaler)
+    plant, signals = recording.plant, _Signals(scaler.without_glitches(recording), scaler)
     controls = plant.indices(plant.controls)
     problems = [problem for sensor, problem in signals.problems.items() if sensor not in controls]
     if not problems:

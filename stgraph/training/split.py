@@ -19,6 +19,14 @@ from stgraph.training.regimes import Regimes
 MIN_TRAINING_WINDOWS = 8
 
 
+def last_eighth(recording: Recording) -> int:
+    """Where validation starts. If the targets are blank at either end, as in a shutdown, only their rows count."""
+    boundary = len(recording) * 7 // 8
+    rows = np.flatnonzero(np.isfinite(recording.measured[:, recording.plant.indices(recording.plant.targets)]).any(1))
+    lopsided = not len(rows) / 32 <= (rows >= boundary).sum() <= len(rows) / 2
+    return int(rows[len(rows) * 7 // 8]) if lopsided else boundary
+
+
 class Split:
     """By default the last eighth of the rows validates. `hidden` sensors read as their training mean throughout."""
 
@@ -30,7 +38,7 @@ class Split:
         hidden: Sequence[int] = (),
     ) -> None:
         self.recording = recording
-        self.boundary = len(recording) * 7 // 8 if validation_start is None else validation_start
+        self.boundary = last_eighth(recording) if validation_start is None else validation_start
         plant = recording.plant
         if not self.boundary:
             raise self._too_few_rows()
@@ -49,7 +57,13 @@ class Split:
             raise self._too_few_rows()
 
     def _too_few_rows(self) -> StgraphError:
-        horizon, runs = self.recording.plant.horizon, len(np.unique(self.recording.run))
+        recording = self.recording
+        horizon, runs = recording.plant.horizon, len(np.unique(recording.run))
+        if len(recording.scored_origins()) < MIN_TRAINING_WINDOWS <= len(recording.origins()):
+            return StgraphError(
+                f"the targets are measured too seldom for a horizon of {horizon} steps; give them `fill` under "
+                "`sensors`, so that a reading stands until the next, or use a longer `step` or `horizon`"
+            )
         return StgraphError(
             f"too few rows: {len(self.recording)} to learn from in {runs} run(s); a horizon of {horizon} steps needs "
             f"about {8 * (horizon + 1)} in one run, with targets measured in both the first seven eighths and the last"

@@ -88,4 +88,5 @@ def test_scaling_survives_glitches_and_dead_sensors():
     recording = recording_from({"a": [*noise, 2.4e30], "flat": [3] * 2001, "empty": [_] * 2001})
     scaler = Scaler.fit(recording)
     assert 2 < scaler.spread[0] < 4
-    assert Windows(recording, scaler).values[-1].tolist() == [100, 0, 0]
+    values = Windows(recording, scaler).values
+    assert values[-1].tolist() == [values[-2, 0].item(), 0, 0]
