@@ -1,11 +1,12 @@
 """Time a live step at 221 sensors, and watch memory over a long replay.
 
-python benchmarks/live.py step [--model FOLDER]
+python benchmarks/live.py step [--model FOLDER] [--grown]
 python benchmarks/live.py memory [--steps 100000]
 """
 
 import argparse
 import asyncio
+import logging
 import multiprocessing
 import socket
 import tempfile
@@ -17,6 +18,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from sqlite3 import connect
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import psutil
@@ -37,12 +39,22 @@ from stgraph.monitor.monitor import Monitor
 from stgraph.plant.description import PlantFile
 
 PLANT, TRAINING_ROWS, EARLIER, STEPS = "sinter-noisy", 1000, 400, 100
-# A step's time depends on the networks' size, and not on how long they were trained.
+# The networks keep their size. A full training grows up to ten times as many trees.
 SHORT_TRAINING = [f"simulator.rows={TRAINING_ROWS}", "trainer.max_steps=10", "lightgbm.rows=1500", "lightgbm.trees=30"]
 
 
 def train():
     return stgraph.train(PLANT, overrides=SHORT_TRAINING)
+
+
+def grow_forests(model) -> None:
+    """Stand in for the longest training: every target gets its own copy of the most trees allowed, fitted to noise."""
+    trees = next(member.model for member in model.forecaster.members if member.recipe.name == "lightgbm")
+    rng, settings = np.random.default_rng(0), type(trees).Settings()
+    noise = lightgbm.Dataset(rng.normal(size=(1000, trees.boosters[0].num_feature())), rng.normal(size=1000))
+    parameters = {"num_leaves": settings.leaves, "extra_trees": True, "verbose": -1}
+    text = lightgbm.train(parameters, noise, settings.trees).model_to_string()
+    trees.boosters = [lightgbm.Booster(model_str=text) for _ in trees.boosters]
 
 
 def control_system(port: int, rows: pd.DataFrame, pipe) -> None:
@@ -127,8 +139,10 @@ async def time_steps(model, folder: Path) -> dict[str, list[float]]:
     return times
 
 
-def step(folder: Path, saved: Path | None) -> None:
+def step(folder: Path, saved: Path | None, grown: bool) -> None:
     model = stgraph.load(saved) if saved else train()
+    if grown:
+        grow_forests(model)
     print(f"{model}: {len(model.plant.sensors)} sensors, {len(model.plant.targets)} targets, {STEPS} steps")
     times = asyncio.run(time_steps(model, folder))
     for name in ("read", "monitor", "forecast", "record", "whole step", "then publishing"):
@@ -167,7 +181,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["step", "memory"])
     parser.add_argument("--model", type=Path, help=f"a saved model of {PLANT}; by default one is trained briefly")
+    parser.add_argument("--grown", action="store_true", help="with the most trees that a full training can give")
     parser.add_argument("--steps", type=int, default=100_000)
     given = parser.parse_args()
+    logging.getLogger("asyncua").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
-        step(Path(scratch), given.model) if given.what == "step" else memory(Path(scratch), given.steps)
+        step(Path(scratch), given.model, given.grown) if given.what == "step" else memory(Path(scratch), given.steps)

@@ -118,7 +118,7 @@ def in_background(work):
             yield addresses[0]
         finally:
             stop.set()
-        running.result()
+            running.result()
 
 
 def serving(model, **options):

@@ -77,6 +77,7 @@ def serve(
     pause = _seconds(pace, "--pace")
 
     from stgraph.api.model import TrainedModel, load
+    from stgraph.api.monitoring import read_with_raw
     from stgraph.control.adviser import Adviser
     from stgraph.data.reading import align
     from stgraph.live.joining import plant_source
@@ -92,7 +93,7 @@ def serve(
     forecaster = (model if isinstance(model, TrainedModel) else load(model)).forecaster
     plant = forecaster.plant
     monitor = Monitor(forecaster, build(MonitorSettings, groups.get("monitor", {}), "monitor"))
-    adviser = Adviser(forecaster, goals, move or None) if goals else None
+    adviser = Adviser(forecaster, goals, move or write or None) if goals else None
     _check_writable(write, adviser)
     if classes := None if classifier is None else classifiers.load(Path(classifier)):
         classes.check(plant)
@@ -102,7 +103,8 @@ def serve(
     if opcua is not None:
         source, earlier = plant_source(forecaster, Path(opcua), history)
     elif data is not None:
-        source = Replay(align(plant, data), pause)
+        aligned = align(plant, data)
+        source = Replay(aligned, pause, read_with_raw(plant, data).readings if aligned.ledger.masked else None)
     else:
         job = Job(Job.of(str(simulate)).plant, groups)
         source = Simulation(plant, job.simulator(), pause, write)

@@ -18,7 +18,9 @@ def serve(
     simulate: Annotated[str | None, Option(metavar="PLANT", help="Run this built-in plant.")] = None,
     history: Annotated[list[Path] | None, Option(help="With --opcua: an export up to now, to start from.")] = None,
     goal: Annotated[list[str] | None, Option(metavar="SENSOR=LOW..HIGH", help="Advise on this; may repeat.")] = None,
-    move: Annotated[list[str] | None, Option(metavar="CONTROL", help="Advice moves only this; may repeat.")] = None,
+    move: Annotated[
+        list[str] | None, Option(metavar="CONTROL", help="Advice moves only this (by default, as --write); may repeat.")
+    ] = None,
     write: Annotated[
         list[str] | None, Option(metavar="CONTROL", help="Write this setpoint when advice is confirmed; may repeat.")
     ] = None,

@@ -40,6 +40,7 @@ def variables(service: Service) -> Iterator[Variable]:
     for name, kind in (("Score", NUMBER), ("Alarm", FLAG), ("Failure", FLAG)):
         yield (name,), kind, monitor.get(name.lower()), stale
     yield ("Suspects",), TEXT, ", ".join(monitor.get("suspects", [])), stale
+    yield ("Doubted",), TEXT, ", ".join(now["doubted"]), stale
     for sensor in plant.sensors:
         found = now["sensors"].get(sensor, {})
         yield ("Sensors", sensor, "Value"), NUMBER, found.get("value"), found.get("status") in ("stale", "bad")
@@ -77,7 +78,7 @@ class Publisher:
                 self.nodes[path] = await parent.add_variable(node, name, first)
 
     async def publish(self) -> None:
-        moment = datetime.now(UTC)
+        moment, self.published = datetime.now(UTC), self._condition()
         for address, kind, value, stale in list(variables(self.service)):
             absent = value is None or (isinstance(value, float) and math.isnan(value))
             shown = (None, NOTHING) if absent else (value, OLD if stale else GOOD)
@@ -90,7 +91,12 @@ class Publisher:
     async def keep_fresh(self) -> None:
         while True:
             await asyncio.sleep(REFRESH)
-            await self.publish()
+            if self._condition() != self.published:
+                await self.publish()
+
+    def _condition(self) -> tuple[object, ...]:
+        offer = self.service.desk.current()
+        return self.service.stale(), offer and offer.state
 
 
 class _Users:
@@ -106,7 +112,7 @@ class _Users:
 @asynccontextmanager
 async def opcua_server(service: Service, access: Access, port: int) -> AsyncIterator[tuple[Publisher, str]]:
     """Yields the publisher and the server's address."""
-    server = Server(user_manager=_Users(access))  # type: ignore[arg-type]
+    server = Server(user_manager=_Users(access))
     await server.init()
     server.set_server_name(f"stgraph: {service.plant.name}")
     server.set_endpoint(access.url("opc.tcp", port))

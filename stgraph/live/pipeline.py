@@ -1,7 +1,9 @@
 """What is worked out at each row: the monitor's view, the forecast, the regime, the anomaly class and the advice."""
 
-from dataclasses import dataclass, replace
+from collections import deque
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,6 +31,7 @@ class Step:
     assessment: Assessment
     forecast: Table | None = None  # (horizon, target), with the controls held
     radius: Table | None = None
+    doubted: list[str] = field(default_factory=list)  # sensors that were corrected within the last window
     regime: Table | None = None  # memberships
     classes: dict[str, float] | None = None
     advice: Advice | None = None
@@ -63,6 +66,7 @@ class Pipeline:
         self.forecasts = ForecastStream(forecaster, level)
         lookback = max(forecaster.lookback, self.plant.window, classifier.lookback if classifier else 0)
         self.history = History(self.plant, lookback, zone)
+        self.corrections: deque[dict[int, float]] = deque(maxlen=self.history.size)  # by row, then column
         self.memory = max(self.history.size, monitor.memory, WARM_UP)  # the rows to recall after a restart
 
     def recall(self, reading: Reading, forecast: Table | None = None) -> None:
@@ -74,7 +78,7 @@ class Pipeline:
     @torch.no_grad()
     def step(self, reading: Reading) -> Step:
         recent = self.history.append(reading)
-        step = Step(reading, self._assess(recent, reading))
+        step = Step(reading, self._assess(recent, reading), doubted=self._doubted())
         if idle := "no tag can be read" if reading.empty else "the plant is stopped" if recent.stopped[-1] else None:
             self.forecasts.recall(recent, None)
             return replace(step, refusal=idle if self.adviser else None)
@@ -91,7 +95,20 @@ class Pipeline:
     def _assess(self, recent: Recording, reading: Reading) -> Assessment:
         row = next(rows_of(recent, len(recent) - 1))
         raw = np.where(reading.quality == Quality.INVALID, reading.raw, row.raw)
-        return self.monitor.step(replace(row, raw=raw))
+        found = self.monitor.step(replace(row, raw=raw))
+        self.corrections.append({int(at): found.value[at] for at in np.flatnonzero(found.status == Status.CORRECTED)})
+        return found
+
+    def _doubted(self) -> list[str]:
+        columns = set().union(*islice(reversed(self.corrections), self.plant.window))
+        return [self.plant.sensors[column] for column in sorted(columns)]
+
+    def _corrected(self, recent: Recording) -> Recording:
+        """A failed thermocouple must not move a setpoint."""
+        values = recent.values.copy()
+        for row, corrections in zip(values, self.corrections, strict=True):
+            row[list(corrections)] = list(corrections.values())
+        return replace(recent, values=values)
 
     def _classes(self, recent: Recording) -> dict[str, float] | None:
         if not self.classifier or np.isnan(shares := self.classifier.newest(recent)).any():
@@ -110,4 +127,4 @@ class Pipeline:
             # One of several tap holes may be out; a sum with a term missing has no value anyway.
             if all(status in ("bad", "stale") for status in inputs):
                 raise Refusal(f"the reading of {sensor} is {inputs[0]}")
-        return self.adviser.advise(recent)
+        return self.adviser.advise(self._corrected(recent))

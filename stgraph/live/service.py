@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from stgraph.live.desk import Desk
 from stgraph.live.pipeline import Pipeline, Step
-from stgraph.live.reading import Reading
+from stgraph.live.reading import Quality, Reading
 from stgraph.live.record import Record
 from stgraph.live.sources import Source
 
@@ -29,8 +29,9 @@ class Service:
             return self.source.problem
         if self.latest is None:
             return "waiting for the first row"
-        if self.latest.reading.empty:
-            return "no tag has a fresh, good value"
+        quality = self.latest.reading.quality[self.plant.indices(self.plant.tags_for(self.plant.targets))]
+        if self.latest.reading.empty or set(quality.tolist()) <= {Quality.BAD, Quality.STALE}:
+            return "no target has a fresh, good value"
         # By the wall clock, which also runs while a machine sleeps.
         overdue = abs(time.time() - self.arrived) > 1.5 * self.source.interval + PATIENCE
         return "the next row is overdue" if overdue else None

@@ -10,6 +10,7 @@ from datetime import tzinfo
 import numpy as np
 
 from stgraph.data.aligned import Aligned
+from stgraph.data.recording import Table
 from stgraph.data.sources.stamps import microseconds
 from stgraph.errors import StgraphError
 from stgraph.live.collector import Collector
@@ -41,22 +42,25 @@ class Source(ABC):
 class Replay(Source):
     kind = name = "replay"
 
-    def __init__(self, aligned: Aligned, pace: float) -> None:
-        self.aligned, self.interval, self.zone = aligned, pace, aligned.times.tz
+    def __init__(self, aligned: Aligned, pace: float, unscreened: Table | None = None) -> None:
+        self.aligned, self.unscreened, self.interval, self.zone = aligned, unscreened, pace, aligned.times.tz
 
     async def readings(self, after: int | None) -> AsyncGenerator[Reading, None]:
         if after is not None and after >= self.aligned.times.as_unit("us").asi8[-1]:
             raise StgraphError(
                 f"the record already reaches {self.aligned.times[-1]}, where this data ends; choose another --record"
             )
-        for reading in readings_of(self.aligned):
+        for reading in readings_of(self.aligned, self.unscreened):
             if after is None or reading.time > after:
                 yield reading
                 await asyncio.sleep(self.interval)
 
 
-def readings_of(aligned: Aligned) -> Iterator[Reading]:
-    """A file's rows as a stream would have brought them: a value with a report time comes when it was reported."""
+def readings_of(aligned: Aligned, unscreened: Table | None = None) -> Iterator[Reading]:
+    """A file's rows as a stream would have brought them: a value with a report time comes when it was reported.
+
+    `unscreened` is the same table with the readings outside `valid` left in.
+    """
     plant, times = aligned.plant, aligned.times.as_unit("us").asi8
     tags, pending = np.isin(plant.sensors, plant.tags), defaultdict(list)
     for row, time in enumerate(map(int, times)):
@@ -67,6 +71,9 @@ def readings_of(aligned: Aligned) -> Iterator[Reading]:
                 pending[reported[row]].append(Late(column, time, float(raw[column])))
                 raw[column] = np.nan
         quality = (np.isnan(raw) * Quality.MISSING).astype(np.int8)
+        if unscreened is not None:
+            outside = tags & np.isnan(aligned.readings[row]) & np.isfinite(unscreened[row])
+            raw[outside], quality[outside] = unscreened[row, outside], Quality.INVALID
         yield Reading(time, raw, quality, not row or aligned.run[row] != aligned.run[row - 1], pending.pop(row, []))
 
 

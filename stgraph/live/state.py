@@ -37,7 +37,7 @@ def describe(service: Service) -> Json:
 def state(service: Service) -> Json:
     step, stale = service.latest, service.stale()
     lists = {"alarms": service.record.alarms(LISTED), "decisions": service.record.decisions(LISTED)}
-    common = {"stale": stale, "advice": advice(service), **lists}
+    common = {"stale": stale, "doubted": step.doubted if step else [], "advice": advice(service), **lists}
     if step is None:
         return {
             "time": None,

@@ -132,8 +132,8 @@ async def web_server(service: Service, access: Access) -> AsyncIterator[str]:
         access_log=False,
         proxy_headers=False,
         timeout_graceful_shutdown=30,
-        ssl_certfile=identity and identity.certificate,
-        ssl_keyfile=identity and identity.private_key,
+        ssl_certfile=identity.certificate if identity else None,
+        ssl_keyfile=identity.private_key if identity else None,
     )
     try:
         config.load()

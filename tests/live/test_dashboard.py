@@ -48,7 +48,7 @@ def test_an_operator_cancels_then_confirms_and_sees_when_it_is_stale(page, tmp_p
         expect(page.locator("#link")).to_have_text("Live")
         expect(page.locator(".chip[data-sensor=valve]")).to_have_attribute("data-status", "ok")
         expect(page.locator("#charts .band")).to_have_count(2)
-        expect(page.locator("#moves")).to_contain_text("50.000 → 52.000 %")
+        expect(page.locator("#moves")).to_contain_text("50 → 52 %")
 
         page.click("#cancel")
         expect(page.locator("#decisions")).to_contain_text("cancelled")

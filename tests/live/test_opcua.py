@@ -17,6 +17,7 @@ from stgraph.live import connection, opcua_source
 from stgraph.live.certificates import Identity, as_der
 from stgraph.live.connection import load_connection
 from tests.opcua_plant import PASSWORD, USER, OpcUaPlant
+from tests.plants import tank, tank_history
 from tests.services import GOAL, TOKEN, Api, eventually, free_port, query, scripted, serving, steady_rows, tank_model
 
 STEP = "250ms"
@@ -123,6 +124,20 @@ def test_a_server_with_another_certificate_is_not_read(file, plant, tmp_path, mo
     with serving(tank_model(STEP), opcua=file, record=tmp_path / "live.sqlite") as addresses:
         Api(addresses.dashboard).until(lambda state: "cannot be read" in state["stale"] and state["time"])
     assert qualities(tmp_path / "live.sqlite", "level") == {"stale"}
+
+
+def test_with_event_steps_each_assay_makes_a_row(plant, file, tmp_path):
+    model = stgraph.train(tank(step="event", targets=["level"], edges=[]), tank_history(200), "last")
+    file.write_text(file.read_text() + "poll: 50ms")
+    plant.send("level", 100.0, ago=60)
+    with serving(model, opcua=file, record=tmp_path / "live.sqlite") as addresses:
+        api = Api(addresses.dashboard)
+        api.until(lambda state: state["stale"] == "waiting for the first row")
+        for assay in (101.0, 102.0):
+            plant.send("level", assay)
+            api.until(lambda state, assay=assay: state["time"] and state["sensors"]["level"]["raw"] == assay)
+    found = query(tmp_path / "live.sqlite", "SELECT raw FROM readings WHERE sensor = 'level' ORDER BY time")
+    assert list(found.raw) == [101, 102]
 
 
 @contextmanager

@@ -12,7 +12,9 @@ from stgraph.live.pipeline import Pipeline
 from stgraph.live.record import FORMAT, Record
 from stgraph.live.sources import readings_of
 from stgraph.monitor.monitor import Monitor
-from tests.services import later_rows, query, scripted, tank_model
+from tests.monitor.classes.lines import quick, tank_runs
+from tests.plants import tank
+from tests.services import Api, later_rows, query, scripted, serving, tank_model
 
 
 def opened(path, kind="script"):
@@ -63,6 +65,18 @@ def test_the_api_reads_trends_and_alarms_from_it(tmp_path):
         assert found["times"] == [f"2024-04-01T00:{minute}:00" for minute in (38, 39, 40)]
         assert found["sensors"]["valve"]["value"] == list(rows.valve[38:41])
         assert "did you mean 'valve'" in live.api.request("GET", "api/history?sensor=valv").json()["error"]
+
+
+def test_it_holds_the_regimes_and_anomaly_classes_that_the_api_shows(tmp_path):
+    history, episodes = tank_runs()
+    stgraph.classify(tank(), history, episodes, overrides=quick(), out=tmp_path / "classifier")
+    rows, record = later_rows(40), tmp_path / "live.sqlite"
+    with serving(tank_model(), data=rows, record=record, classifier=tmp_path / "classifier", pace="1h") as addresses:
+        state = Api(addresses.dashboard).until(lambda state: state["time"])
+    assert set(state["classes"]) == {"normal", "hunting", "leak"}
+    found = query(record, "SELECT * FROM rows").iloc[0]
+    assert found["class"] == max(state["classes"], key=state["classes"].get)
+    assert found.regime == tank_model().regimes(rows).regime[0]
 
 
 def test_memory_does_not_grow(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import stgraph
 from stgraph.live.access import TOKEN as VARIABLE
 from stgraph.live.access import Access
 from stgraph.live.certificates import Identity
+from stgraph.live.reading import Quality
 from tests.services import GOAL, TOKEN, Api, query, scripted, steady_rows, tank_model
 
 
@@ -112,6 +113,27 @@ def test_no_advice_is_offered_beyond_max_change_from_where_the_setpoint_stands(l
     assert "max_change" in live.api.state()["advice"]["note"]
 
 
+def test_a_failed_sensor_does_not_move_the_advice(tmp_path):
+    outcomes = {}
+    for spike in (0, 90):
+        rows = steady_rows()
+        rows.loc[30, "inlet_temp"] += spike
+        with scripted(tmp_path / str(spike), rows) as live:
+            live.advance()
+            assert live.api.state()["doubted"] == ["inlet_temp"] * bool(spike)
+            step = live.service.latest
+            outcomes[spike] = step.advice.held["level"].to_numpy(), step.forecast[:, 0]
+    advised, forecast = abs(np.subtract(outcomes[90], outcomes[0])).max(axis=1)
+    assert advised < forecast / 5
+
+
+def test_no_advice_rests_on_a_goal_that_cannot_be_read(live):
+    live.source.rows[1].quality[2] = Quality.BAD
+    live.advance()
+    assert live.api.state()["advice"]["note"] == "the reading of level is bad"
+    assert states(live) == ["withdrawn"]
+
+
 def test_another_page_can_neither_read_nor_confirm(live):
     advice, port = live.api.state()["advice"], live.api.url.rpartition(":")[2]
     rebound = {"Host": f"rebound.example:{port}", "Origin": f"http://rebound.example:{port}"}
@@ -145,7 +167,7 @@ def test_with_a_token_and_a_certificate(tmp_path):
         ({}, "give one source"),
         ({"data": "x.csv", "write": "valve", "goals": GOAL}, "a replay has no setpoints"),
         ({"opcua": "x.yaml", "write": "valve"}, "needs a --goal"),
-        ({"opcua": "x.yaml", "write": "level", "goals": GOAL}, "moves no such control"),
+        ({"opcua": "x.yaml", "move": "valve", "write": "level", "goals": GOAL}, "moves no such control"),
         ({"opcua": "x.yaml"}, "the path of a connection file"),
         ({"data": "x.csv", "pace": "quick"}, "--pace: 'quick' is not a duration"),
         ({"simulate": "sinter"}, "step of 5min"),

@@ -166,6 +166,7 @@ def test_a_replay_gives_the_forecasts_and_statuses_of_the_file_though_it_is_rest
     model, data, path = tank_model(), later_rows(420), tmp_path / "live.sqlite"
     data.loc[30:260, "inlet_temp"] = np.nan
     data.loc[280, "level"] += 40
+    data.loc[290, "inlet_temp"] = 999
     data = data.drop(index=[20, 21, *range(350, 380)])
     recording = model.read(data)
     assert replay(model, data, path, steps=270) + replay(model, data, path) == len(recording)
@@ -177,6 +178,8 @@ def test_a_replay_gives_the_forecasts_and_statuses_of_the_file_though_it_is_rest
     assert list(found.time) == [time.isoformat() for time in recording.times]
     assert list(found.status) == [STATUS_NAMES[each.status[2]] for each in expected]
     np.testing.assert_allclose(found.value, [each.value[2] for each in expected])
+    assert query(path, "SELECT raw FROM readings WHERE quality = 'invalid'").raw.tolist() == [999]
+    assert query(path, "SELECT time FROM rows WHERE failure").time.tolist() == ["2024-04-01T04:50:00"]
     with pytest.raises(stgraph.StgraphError, match="already reaches"):
         replay(model, data, path)
 

@@ -5,7 +5,7 @@ import { byId, duration, html, moment, number, statusClass } from "./drawing.js"
 import { PlantGraph } from "./graph.js";
 
 const POLL = 500, PATIENCE = 5000, ARMING = 1000; // milliseconds
-const FEW_CHARTS = 6, MOST_CHARTS = 60, ROWS = 48;
+const FEW_CHARTS = 8, MOST_CHARTS = 60, ROWS = 24;
 const KEY = { ok: "ok", corrected: "corrected", process: "process change", missing: "missing", bad: "bad quality", stale: "stale", stopped: "stopped" };
 const TONES = { pending: "notice", writing: "notice", written: "good", confirmed: "good", failed: "alarm", unknown: "alarm", expired: "warning" };
 
@@ -24,6 +24,7 @@ async function ask(path, method = "GET") {
 
 const unit = (name) => graph.sensors.get(name)?.unit ?? "";
 const goalOf = (name) => plant.goals.find((goal) => goal.sensor === name);
+const exact = (value) => String(Number(value.toPrecision(6)));
 const percent = (share) => `${Math.round(100 * share)}%`;
 const likeliest = (shares) => Object.entries(shares).sort((a, b) => b[1] - a[1]);
 const item = (tone, title, detail) => html("li", { class: tone }, html("p", {}, title), html("p", { class: "muted" }, detail));
@@ -70,6 +71,9 @@ function showTiles() {
 }
 
 async function showCharts() {
+  const doubted = state.doubted.slice(0, 4).join(", ") + (state.doubted.length > 4 ? ` and ${state.doubted.length - 4} more` : "");
+  const doubt = `These forecasts rest on readings that the monitor doubts: ${doubted}.${state.advice ? " Advice uses its corrections." : ""}`;
+  Object.assign(byId("doubt"), { hidden: !state.doubted.length, textContent: doubt });
   const targets = plant.sensors.filter((sensor) => sensor.role === "target").map((sensor) => sensor.name);
   const first = [...new Set([...plant.goals.map((goal) => goal.sensor), ...targets])];
   const names = [...new Set([graph.chosen ?? [], first].flat())].slice(0, allCharts ? MOST_CHARTS : FEW_CHARTS);
@@ -94,7 +98,7 @@ function showAdvice() {
   Object.assign(byId("advice-state"), { className: `pill ${TONES[advice.state] ?? ""}`, textContent: advice.state === "none" ? "" : advice.state });
   byId("moves").replaceChildren(...advice.moves.map((move) => html("div", { class: "move" },
     html("p", {}, html("b", {}, move.control), html("span", { class: "muted" }, move.writes ? "written when confirmed" : "to be set by hand")),
-    html("p", { class: "numbers" }, `${number(move.from, 5)} → `, html("b", {}, number(move.to, 5)), ` ${unit(move.control)}`))));
+    html("p", { class: "numbers" }, `${exact(move.from)} → `, html("b", {}, exact(move.to)), ` ${unit(move.control)}`))));
   const remarks = [advice.state === "hold" && "Leave the setpoints as they are.", advice.reached === false && "The goal is out of reach within the limits."];
   byId("advice-note").textContent = offer.error ?? advice.note ?? remarks.filter(Boolean).join(" ");
   byId("outcomes").replaceChildren(...advice.outcomes.map((outcome) => outcomeChart(outcome, plant.step_seconds, goalOf(outcome.sensor))));
@@ -116,7 +120,7 @@ function showLists() {
     return item(open ? "alarm" : "", alarm.suspects.slice(0, 3).join(", ") || "No suspect", `${when} · peak ${number(alarm.peak, 2)}`);
   });
   const decisions = state.decisions.map((each) => {
-    const moves = Object.entries(each.setpoints).map(([control, value]) => `${control} → ${number(value, 5)}`);
+    const moves = Object.entries(each.setpoints).map(([control, value]) => `${control} → ${exact(value)}`);
     return item(TONES[each.state] ?? "", moves.join(", "), `${moment(each.time)} · ${each.state}`);
   });
   byId("alarms").replaceChildren(...(alarms.length ? alarms : none("None so far")));

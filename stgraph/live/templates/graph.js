@@ -33,11 +33,13 @@ export class PlantGraph {
       html("p", { class: "muted" }, `${title} ×${all.length}`),
       html("div", { class: "folded" }, ...all.map((sensor) => this.chip(sensor))),
     ]);
-    return html("div", { class: "stage" }, html("h3", {}, name), ...single.map((sensor) => this.chip(sensor)), ...blocks);
+    return html("div", { class: "stage" }, html("h3", {}, name), ...single.map((sensor) => this.chip(sensor, name)), ...blocks);
   }
 
-  chip(name) {
-    const parts = [html("i", { class: "mark" }), html("span", { class: "label" }, name), html("span", { class: "value" })];
+  // Under the heading `exhaust`, exhaust_temp is …temp.
+  chip(name, stage) {
+    const label = stage && name.startsWith(`${stage}_`) ? `…${name.slice(stage.length + 1)}` : name;
+    const parts = [html("i", { class: "mark" }), html("span", { class: "label" }, label), html("span", { class: "value" })];
     const chip = html("button", { class: "chip", "data-sensor": name }, ...parts);
     chip.onclick = () => {
       this.chosen = this.chosen === name ? null : name;
