@@ -17,18 +17,20 @@ Changes = Float[Tensor, "row horizon target"]
 class Anchor(nn.Module):
     """A regularised model shrinks towards its start, so a start that is mostly noise costs accuracy."""
 
-    def __init__(self, targets: int) -> None:
+    def __init__(self, horizon: int, targets: int) -> None:
         super().__init__()
-        self.shares = nn.Buffer(torch.zeros(targets, len(MEDIAN_SPANS)))
+        self.shares = nn.Buffer(torch.zeros(horizon, targets, len(MEDIAN_SPANS)))
 
-    def forward(self, medians: Medians) -> Float[Tensor, "row 1 target"]:
+    def forward(self, medians: Medians) -> Changes:
         """The offset from the last value, given `median_offsets`."""
-        return (medians * self.shares).sum(dim=-1)[:, None]
+        return (medians[:, None] * self.shares).sum(dim=-1)
 
     def fit(self, medians: Medians, changes: Changes, importance: Float[Tensor, " row"]) -> None:
         errors = F.pad(medians, (1, 0)).permute(2, 0, 1)[:, :, None] - changes
         weight = importance[:, None] * _ordinariness(changes)
-        self.shares = stack_weights(errors * weight[:, None], tolerance=0.0005)[1:].T
+        for power in range(len(self.shares).bit_length()):  # steps 1, 2 to 3, 4 to 7 and so on
+            steps = slice(2**power - 1, 2 ** (power + 1) - 1)
+            self.shares[steps] = stack_weights(errors[:, :, steps] * weight[:, None], tolerance=0.0005)[1:].T
 
 
 def recency(rows: Tensor, half_life: float = 1.0) -> Float[Tensor, " row"]:

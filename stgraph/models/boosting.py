@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
+from stgraph.models.anchor import Anchor, recency
 from stgraph.models.model import Model
 from stgraph.models.sources import telling_sensors
 from stgraph.models.upstream import Upstream
@@ -58,6 +59,7 @@ class LightGBM(Model):
         shown = min(graph.nodes, settings.sensors + len(graph.controls))
         self.shown = nn.Buffer(torch.zeros(targets, shown, dtype=torch.long))
         self.change_size = nn.Buffer(torch.ones(graph.horizon, targets))
+        self.anchor = Anchor(graph.horizon, targets)
         self.trees = nn.Buffer(torch.zeros(targets, dtype=torch.long))
         self.seed = int(torch.randint(2**31 - 1, ()))
         self.text = nn.Buffer(torch.zeros(0, dtype=torch.uint8))  # LightGBM's own format, each model ended by a zero
@@ -87,13 +89,19 @@ class LightGBM(Model):
         origin, step = pairs // self.graph.horizon, pairs % self.graph.horizon
         tables = (features.table(target, shown, origin, step) for target, shown in enumerate(self.shown.cpu()))
         changes = torch.stack([self.walk_trees(target, table) for target, table in enumerate(tables)], dim=-1)
-        return self.last(batch) + changes.to(batch.past).view(len(batch), *self.change_size.shape) * self.change_size
+        start = self.last(batch) + self.anchor(self._medians(batch))
+        return start + changes.to(batch.past).view(len(batch), *self.change_size.shape) * self.change_size
+
+    def _medians(self, batch: GraphBatch) -> Float[Tensor, "batch target span"]:
+        return median_offsets(batch.past[..., self.graph.targets])
 
     def walk_trees(self, target: int, table: Float[Tensor, "row feature"]) -> Float[Tensor, " row"]:
         return torch.tensor(self.boosters[target].predict(table.numpy(), num_threads=torch.get_num_threads()))
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
         training = training.thinned(MAX_ORIGINS)
+        medians = torch.cat([self._medians(batch) for batch in training.batches(self.lookback)])
+        self.anchor.fit(medians, training.changes, recency(medians))
         self.change_size = training.change_size.clamp(min=1e-6)
         parts = [self._labelled(examples.thinned(MAX_ORIGINS)) for examples in (training, validation) if examples]
         history = parts[0][0].history[..., 1:]
@@ -108,7 +116,8 @@ class LightGBM(Model):
 
     def _labelled(self, examples: Examples) -> tuple[Features, Tensor]:
         batches = [vars(self.features(batch)).values() for batch in examples.batches(self.lookback)]
-        changes = examples.changes / self.change_size
+        starts = torch.cat([self.anchor(self._medians(batch)) for batch in examples.batches(self.lookback)])
+        changes = (examples.changes - starts) / self.change_size
         return Features(*map(torch.cat, zip(*batches, strict=True))), changes.cpu()
 
     def _boost(self, parts: list[tuple[Features, Tensor]], target: int) -> lightgbm.Booster:

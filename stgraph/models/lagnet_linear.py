@@ -47,7 +47,7 @@ class LinearPath(nn.Module):
         self.sensor, self.kind = (nn.Buffer(torch.cat(parts), persistent=False) for parts in (sensor, kind))
         first_step = torch.cat([torch.zeros(own + history), steps.repeat_interleave(per_step)])
         self.allowed = nn.Buffer(first_step[:, None] <= steps, persistent=False)
-        self.anchor = Anchor(targets)
+        self.anchor = Anchor(graph.horizon, targets)
         self.weights = nn.Buffer(torch.zeros(targets, *self.allowed.shape))
 
     def raw_features(self, batch: GraphBatch, arrivals: Arrivals) -> list[Tensor]:
