@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 from torch import nn
 
 from stgraph.data.recording import Rows, Table
+from stgraph.monitor.classes.clusters import Features
 from stgraph.monitor.classes.frames import Samples
 from stgraph.monitor.classes.lessons import Labelled, features_of, macro_f1
 from stgraph.monitor.classes.network import Channel
@@ -44,7 +45,7 @@ def _predict(scorer: Scorer, offset: float, samples: Samples) -> Rows:
     return scores.argmax(axis=1)
 
 
-def _on_features(score: Callable[[Table], Table], lessons: Labelled, samples: Samples) -> Table:
+def _on_features(score: Callable[[Features], Table], lessons: Labelled, samples: Samples) -> Table:
     features = features_of(samples, lessons.whitening).reshape(len(samples), -1)
     return np.vstack([score(part) for part in np.array_split(features, len(features) // WINDOWS_AT_ONCE + 1)])
 
@@ -67,7 +68,7 @@ def _machines(teacher: Teacher) -> Iterator[Scorer]:
         # One against the rest, so that the scores are margins, which an offset can shift.
         machines = [SVC(C=cost, kernel="precomputed").fit(gram, classes == kind) for kind in np.unique(classes)]
 
-        def margins(features: Table, machines: list[SVC] = machines) -> Table:
+        def margins(features: Features, machines: list[SVC] = machines) -> Table:
             near = kernel(features * scale)
             return 2 * np.column_stack([near[:, m.support_] @ m.dual_coef_[0] + m.intercept_ for m in machines])
 

@@ -41,7 +41,7 @@ class Course:
         self.window, self._rng = settings.rows(recording.plant), np.random.default_rng(seed)
         given = np.where(recording.mask.any(axis=1), marks.classes, UNKNOWN)
         by_run = marks.source in ("runs", "results")
-        self.runs, cuts = (runs, []) if by_run else runs.cut(given, self.window)
+        self.runs, cuts = (runs, np.zeros(0, np.int64)) if by_run else runs.cut(given, self.window)
         self.run_parts = split_runs(self.runs, given, seed)
         parts = np.where(given == UNKNOWN, UNUSED, self.run_parts[self.runs.of_row])
         for cut in cuts:  # these windows reach into the stretch before

@@ -24,7 +24,7 @@ class Frames:
 
     def __init__(self, deviations: NDArray[np.float32], run_start: Rows, window: int) -> None:
         spacing = window // FRAMES
-        self.known = np.isfinite(deviations).any(axis=1)
+        self.known = np.asarray(np.isfinite(deviations).any(axis=1))
         table = np.nan_to_num(deviations)
         if spacing > READINGS:  # or the rows between frames would go unseen
             runs = np.split(table, np.unique(run_start)[1:])

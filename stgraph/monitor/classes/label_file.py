@@ -109,6 +109,7 @@ def _cells(grid: Grid, header: int, places: dict[str, int]) -> pd.DataFrame:
 
 
 def _one_spelling(labels: pd.Series, normal: str | None, file: Labels) -> pd.Series:
+    labels = labels.str.normalize("NFC").str.replace(r"\s+", " ", regex=True).str.replace(r"\b\.$", "", regex=True)
     keys = labels.map(plain)
     spelled = dict(zip(keys[::-1], labels[::-1], strict=True))
     if normal is not None and plain(normal) not in spelled:

@@ -53,7 +53,11 @@ def mark_rows(labels: Labels | None, recording: Recording, runs: Runs) -> Marks:
         log.warning("%s names normal operation, so the %d rows that it leaves out are not used", labels.name, unknown)
     if not (classes == 0).any():
         raise StgraphError(f"{labels.name} leaves no normal operation; name its label with classifier.normal=LABEL")
-    return Marks(names, classes, "episodes" if not labels.by_run else "results" if names[1:] == [FAIL] else "runs")
+    # A production log gives each run's times beside its result, which does not say when it went wrong.
+    logged = "run" in table and table["run"].is_unique and NORMAL in set(table["label"])
+    if names[1:] == [FAIL] and (labels.by_run or logged):
+        return Marks(names, classes, "results")
+    return Marks(names, classes, "runs" if labels.by_run else "episodes")
 
 
 def _run_rows(labels: Labels, runs: Runs) -> list[Rows]:

@@ -108,9 +108,9 @@ def split_runs(runs: Runs, classes: Rows, seed: int) -> Rows:
         group = rng.permutation(np.flatnonzero(rarest == kind))
         share = max(1, round(HELD_OUT * len(group)))
         parts[group[1 : 1 + share]], parts[group[1 + share : 1 + 2 * share]] = TEST, VALIDATION
-    for kind in np.flatnonzero(holds.any(axis=0)):
-        if not (parts[holds[:, kind]] == TRAINING).any():
-            parts[holds[:, kind].argmax()] = TRAINING
+    for having in holds.T:
+        if having.any() and not (parts[having] == TRAINING).any():
+            parts[having.argmax()] = TRAINING
     if holds[parts == VALIDATION].any(axis=0).sum() < min(2, holds.shape[1]):
         parts[parts == VALIDATION] = TRAINING  # one class alone would reward always naming it
     return parts

@@ -41,7 +41,7 @@ def saved(tmp_path):
         (EPISODES.to_csv(index=False, sep=";", date_format="%d.%m.%Y %H:%M", lineterminator="\r\n"), "utf-8-sig"),
         (EPISODES.to_csv(sep="\t", date_format="%m/%d/%Y %I:%M %p"), "utf-16"),
         ("Störungen\n\n" + EPISODES.set_axis(["From", "To ", "Fault"], axis=1).to_csv(index=False) + ",,\n", "cp1252"),
-        (EPISODES.assign(label=["leak", "hunting", " LEAK", "Hunting"])[["label", "end", "start"]].to_csv(), "utf-8"),
+        (EPISODES.assign(label=["leak", "hunting", " LEAK.", "Hunting"])[["label", "end", "start"]].to_csv(), "utf-8"),
     ],
 )
 def test_episodes_cover_their_rows_however_they_are_saved(saved, text, encoding):
@@ -76,6 +76,13 @@ def test_runs_are_named_by_a_column_by_files_or_by_number(tmp_path):
     assert marked(numbered, tmp_path) == marked(numbered, HISTORY.drop(columns="run")) == expected
     with pytest.raises(StgraphError, match=r"label all 6 run\(s\) by number"):
         marked(numbered[:5], HISTORY.drop(columns="run"))
+
+
+def test_a_production_log_gives_results_not_episodes():
+    log = HISTORY.groupby("run")["time"].agg(start="min", end="max").assign(result=["OK", "NOK", "Failed"] * 2)
+    labels = read_labels(log)
+    marks = mark_rows(labels, *read_runs(tank(), HISTORY, labels))
+    assert (marks.source, marks.classes[::ROWS].tolist()) == ("results", [0, 1, 1] * 2)
 
 
 def test_a_name_that_fits_two_files_fits_neither():
