@@ -19,6 +19,7 @@ app = typer.Typer(
 for command in (
     checking.init,
     checking.check,
+    checking.schema,
     simulate.simulate,
     benchmark.benchmark,
     models.train,

@@ -1,5 +1,6 @@
 """Commands that look at data before any model does."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -47,3 +48,10 @@ def _show(text: str) -> None:
     """Tags may be in a script that the terminal lacks."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding))
+
+
+def schema() -> None:
+    """Print the plant file's JSON Schema, for your editor."""
+    from stgraph.plant.json_schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
