@@ -15,7 +15,7 @@ from stgraph.forecasting.response import FEATURE_LIMIT, Response
 
 MIN_WINDOWS, MAX_WINDOWS = 100, 4000
 STEPS, BATCH = 1500, 128
-LEARNING_RATE = 0.02  # divided by the root of the number of features
+LEARNING_RATE = 0.004  # divided by the root of the number of features
 
 
 class LinearPolicy(nn.Module):
