@@ -56,7 +56,7 @@ def test_the_plot_shows_the_forecasts_that_the_table_holds():
         ("--goal valve=1..2", "'valve' is not one"),
         ("--move level", "not a control"),
         ("--plot plan.txt", "picture format"),
-        ("--plot data.csv", "already exists"),
+        ("--plot data.csv", "is an input"),
     ],
 )
 def test_a_refusal_writes_nothing(more, words):
