@@ -86,4 +86,4 @@ def _accuracy(forecasts: Forecasts) -> dict[str, float]:
 
 def _learned_numbers(forecaster: Forecaster) -> int:
     used = (member for member, weights in zip(forecaster.members, forecaster.weights, strict=True) if weights.any())
-    return sum(tensor.numel() for member in used for tensor in member.model.state_dict().values())
+    return sum(member.model.learned_numbers() for member in used)

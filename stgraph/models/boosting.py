@@ -98,6 +98,10 @@ class LightGBM(Model):
     def walk_trees(self, target: int, table: Float[Tensor, "row feature"]) -> Float[Tensor, " row"]:
         return torch.tensor(self.boosters[target].predict(table.numpy(), num_threads=torch.get_num_threads()))
 
+    def learned_numbers(self) -> int:
+        """A threshold for each split and a value for each leaf."""
+        return sum(2 * int(booster.feature_importance().sum()) + booster.num_trees() for booster in self.boosters)
+
     def solve(self, training: Examples, validation: Examples | None) -> None:
         training = training.thinned(MAX_ORIGINS)
         medians = torch.cat([self._medians(batch) for batch in training.batches(self.lookback)])

@@ -54,6 +54,9 @@ class Model(nn.Module):
         """The lags in steps that the model has learned, by source and target node."""
         return {}
 
+    def learned_numbers(self) -> int:
+        return sum(tensor.numel() for tensor in self.state_dict().values())
+
     def last(self, batch: GraphBatch) -> Float[Tensor, "batch 1 target"]:
         return batch.past[:, -1:, self.graph.targets]
 
