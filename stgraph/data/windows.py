@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from functools import cached_property
 from typing import Self
 
@@ -43,7 +44,10 @@ class Windows:
     Origins and `actuals` come from the recording as it was given, so no cleaning can change what is scored.
     """
 
-    def __init__(self, recording: Recording, scaler: Scaler, device: torch.device | str = "cpu") -> None:
+    def __init__(
+        self, recording: Recording, scaler: Scaler, device: torch.device | str = "cpu", zone: tzinfo | None = None
+    ) -> None:
+        """Where the times have a zone, the time of day is told in `zone`."""
         self.recording, self.scaler, self.device = recording, scaler, torch.device(device)
         plant, recording = recording.plant, scaler.without_glitches(scaler.clean(recording))
         self.targets, self.controls = plant.indices(plant.targets), plant.indices(plant.controls)
@@ -68,7 +72,7 @@ class Windows:
         self.measured = self._tensor(scaler.standardise(recording.measured[:, self.targets], self.targets))
         self.steps = self._tensor(steps_ahead(plant))
 
-        wall = recording.times.tz_localize(None)
+        wall = (recording.times.tz_convert(zone) if zone and recording.times.tz else recording.times).tz_localize(None)
         self.day_per_step = scaler.daily * (plant.step / pd.Timedelta(days=1))
         self.clock = self._tensor(scaler.daily * ((wall - wall.normalize()) / pd.Timedelta(days=1)).to_numpy())
 

@@ -55,7 +55,8 @@ class Forecaster:
         return slice(recording.row_at(first), recording.row_at(last))
 
     def windows(self, recording: Recording) -> Windows:
-        return Windows(recording, self.graph.scaler, self.device)
+        zone = None if self.plant.file.data.zone else self.trained_on[0].tz
+        return Windows(recording, self.graph.scaler, self.device, zone)
 
     def blend(self, batch: GraphBatch) -> Tensor:
         """How far each target will lie from its last value, in standard units. The batch looks `lookback` rows back."""

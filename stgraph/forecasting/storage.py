@@ -49,6 +49,7 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
         "name": forecaster.name,
         "daily": bool(scaler.daily),
         "trained_on": [time.isoformat() for time in forecaster.trained_on],
+        "zone": getattr(forecaster.trained_on[0].tz, "key", None),  # an offset alone forgets daylight saving
         "members": [asdict(member.recipe) | {"fit": member.notes()} for member in forecaster.members],
         "links": [vars(link) for link in forecaster.graph.links],
     }
@@ -73,6 +74,8 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
                 Member(recipe, restore(recipe.build(graph), groups[f"member{n}"]).to(device), **saved["fit"])
             )
     first, last = map(pd.Timestamp, description["trained_on"])
+    if zone := description.get("zone"):
+        first, last = first.tz_convert(zone), last.tz_convert(zone)
     regimes = Regimes(graph).to(device)
     regimes.load_state_dict(groups["regimes"])
     norms = Norms.from_arrays({name: tensor.numpy() for name, tensor in groups["norms"].items()})

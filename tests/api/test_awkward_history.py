@@ -1,6 +1,7 @@
 """Training and forecasting on history that is not as tidy as a simulator's."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import stgraph
@@ -102,3 +103,10 @@ def test_the_usual_speed_leaves_out_standstill(history):
     (idle,) = nominal_links(stgraph.read(plant, history.assign(valve=np.where(ROW < 500, 0.001, 2))))
     (dead,) = nominal_links(stgraph.read(plant, history.assign(valve=0.0)))
     assert (idle.lag, dead.lag, dead.speed) == (300, None, None)
+
+
+def test_the_same_instants_in_another_zone_get_the_same_forecasts(history, tmp_path):
+    local = history.assign(time=pd.date_range("2024-03-27", periods=800, freq="15min", tz="Europe/Berlin"))
+    daily = stgraph.train(tank(step="15min"), local, "ha", out=tmp_path / "model")
+    utc = local.assign(time=local.time.dt.tz_convert("UTC"))
+    assert stgraph.load(tmp_path / "model").backtest(utc).forecast.equals(daily.backtest(local).forecast)
