@@ -46,6 +46,7 @@ def retrain(
 
     A first fit leaves out the latest rows, to be compared with `old` there. The model that is kept learns from all.
     """
+    file = Job.of(plant).plant  # a mistake in it need not wait for torch
     from stgraph.api.model import TrainedModel, load
     from stgraph.data.reading import read
     from stgraph.data.recording import Recording
@@ -59,7 +60,7 @@ def retrain(
 
     previous = (old if isinstance(old, TrainedModel) else load(old)).forecaster
     name = model or previous.name
-    job = Job.of(plant, overrides, models=[name])
+    job = Job.of(file, overrides, models=[name])
     out = out if leading() else None
     if out is not None:
         check_folder(Path(out), overwrite)

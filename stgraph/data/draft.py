@@ -16,7 +16,6 @@ from stgraph.errors import StgraphError, nearest
 from stgraph.plant.names import NameIndex, fold
 
 WINDOW, HORIZON, MOST_TARGETS = 24, 6, 5
-COPY_LAGS = (1, 2, 3)
 SETPOINT_WORDS = {"sp", "set", "setpoint", "setpt", "sv", "cmd", "command", "demand", "soll", "sollwert"}
 OUTPUT_WORDS = {"y", "quality", "lab", "assay"}
 RUNNING_WORDS = {"flow", "speed", "running", "run", "feed", "load"}
@@ -98,20 +97,17 @@ class Draft:
             lambda tag: len(np.unique(self.traits[tag].values)) > 10,
         ):
             candidates = list(filter(suits, candidates)) or candidates
-        repeats = set(filter(self._repeats_another, candidates[-4 * MOST_TARGETS :]))
-        candidates = [tag for tag in candidates if tag not in repeats] or candidates
+        echoes = self._echoes(candidates[-4 * MOST_TARGETS :])
+        candidates = [tag for tag in candidates if tag not in echoes] or candidates
         count = MOST_TARGETS if _words(candidates[0]) & OUTPUT_WORDS else min(MOST_TARGETS, len(self.sensors) // 5)
         return candidates[-max(1, count) :]
 
-    def _repeats_another(self, tag: str) -> bool:
-        """Whether it is another column a few rows earlier, as "previous assay" is, and so needs no forecast."""
-        traits, table = self.traits[tag], self.survey.table
-        moved = traits.rows[1:][np.diff(traits.values) != 0]
-        rows = moved[moved >= max(COPY_LAGS)][:: len(moved) // 200 + 1]
-        return len(rows) >= 20 and any(
-            (table.iloc[rows - lag].to_numpy(float) == traits.column[rows, None]).mean(axis=0).max() > 0.8
-            for lag in COPY_LAGS
-        )
+    def _echoes(self, tags: list[str]) -> set[str]:
+        """Those computed from the row before, as a "previous assay" or its moving mean is. They need no forecast."""
+        table = self.survey.table[tags].to_numpy(float)
+        relations = find_relations(np.hstack([table[1:], table[:-1]]), tags + [f"{tag}, a row before" for tag in tags])
+        present = ({relation.column, *relation.weights}.intersection(tags) for relation in relations)
+        return {tag for members in present if len(members) == 1 for tag in members}
 
     @cached_property
     def controls(self) -> list[str]:

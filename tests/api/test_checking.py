@@ -128,4 +128,6 @@ def test_the_furnace_export(shared):
 
 def test_a_draft_does_not_forecast_the_previous_assay():
     history = tank_history(300)
-    assert stgraph.init(history.assign(previous=history.outlet_temp.shift())).targets == ["outlet_temp"]
+    previous = history.outlet_temp.shift()
+    for echo in (previous, previous.ewm(alpha=0.3, adjust=False).mean()):
+        assert stgraph.init(history.assign(previous=echo)).targets == ["outlet_temp"]
