@@ -53,7 +53,7 @@ class IntervalTracker:
         self.row, self.run, self.run_start = -1, None, 0
         self.newest = np.full(len(plant.targets), -1)
 
-    def advance(self, values: Table, age: Rows, run: Any = 0) -> Table:
+    def advance(self, values: Table, age: NDArray[np.integer], run: Any = 0) -> Table:
         """Take the next row's targets as they are known, and give the radii for a forecast made there."""
         self.row += 1
         if run != self.run:
@@ -64,7 +64,7 @@ class IntervalTracker:
         self.newest = np.where(arrived, sampled, self.newest)
 
         made_at = sampled - self.steps
-        forecast, radius = self.issued[(slice(None), made_at % depth, *self.outputs)]
+        forecast, radius = self.issued[:, made_at % depth, self.outputs[0], self.outputs[1]]
         due = arrived & (self.steps >= 0) & (made_at >= max(self.run_start, self.row - depth + 1)) & (radius > 0)
         surprise = np.where(due, (abs(forecast - values) > radius) - (1 - self.level), 0)
         self.log_factor += OWN_RATE * surprise + SHARED_RATE * (self.lead * surprise).sum(axis=0)

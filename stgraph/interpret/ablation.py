@@ -36,7 +36,8 @@ def forecast_losses(
     def error(batch: GraphBatch) -> np.ndarray:
         return mean(abs(forecaster.change(batch) - moved), (0, 1))
 
-    intact, losses = error(batch), {}
+    intact = error(batch)
+    losses: dict[tuple[int, int], float] = {}
     with progress("Hiding sensors", len(sources)) as update:
         for done, source in enumerate(sources):
             growth = ratio(error(_swapped(batch, source, graph.controls)), intact) - 1

@@ -32,7 +32,7 @@ def edge_table(forecaster: Forecaster, recording: Recording, seeds: int = SEEDS)
     graph, plant = forecaster.graph, forecaster.plant
     step, links = plant.step.total_seconds(), nominal_links(recording)
     declared = {(link.source, link.target): link for link in links}
-    rows = []
+    rows: list[tuple] = []
     for driver in search(recording, graph.scaler, links, seeds):
         ends, lag = (plant.sensors[driver.source], plant.sensors[driver.target]), driver.lag * step
         link = declared.pop(ends, None)

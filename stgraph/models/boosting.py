@@ -58,11 +58,12 @@ class LightGBM(Model):
         self.bins, self.own_bins = GeometricBins(self.lookback, 2.0, 2), GeometricBins(self.lookback, 1.4, 4)
         shown = min(graph.nodes, settings.sensors + len(graph.controls))
         self.shown = nn.Buffer(torch.zeros(targets, shown, dtype=torch.long))
-        self.change_size = nn.Buffer(torch.ones(graph.horizon, targets))
+        self.change_size: Tensor = nn.Buffer(torch.ones(graph.horizon, targets))
         self.anchor = Anchor(graph.horizon, targets)
         self.trees = nn.Buffer(torch.zeros(targets, dtype=torch.long))
         self.seed = int(torch.randint(2**31 - 1, ()))
-        self.text = nn.Buffer(torch.zeros(0, dtype=torch.uint8))  # LightGBM's own format, each model ended by a zero
+        # LightGBM's own format, each model ended by a zero.
+        self.text: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.uint8))
         self.boosters: list[lightgbm.Booster] = []
         for part in (self.upstream, self.bins, self.own_bins):
             part.double()
@@ -125,7 +126,7 @@ class LightGBM(Model):
         return Features(*map(torch.cat, zip(*batches, strict=True))), changes.cpu()
 
     def _boost(self, parts: list[tuple[Features, Tensor]], target: int) -> lightgbm.Booster:
-        settings, generator, sets = self.settings, torch.Generator().manual_seed(self.seed), []  # type: ignore[var-annotated]
+        settings, generator, sets = self.settings, torch.Generator().manual_seed(self.seed), []
         for (features, changes), most in zip(parts, (settings.rows, settings.rows // 4), strict=False):
             pairs = changes[..., target].isfinite().nonzero()
             origin, step = pairs[torch.randperm(len(pairs), generator=generator)[:most]].T

@@ -42,7 +42,7 @@ class LagNet(Model):
         )
         self.network = Network(settings, graph, self.upstream)
         self.shift = nn.Parameter(torch.zeros_like(self.upstream.lags), requires_grad=settings.delays)
-        self.network_share = nn.Buffer(torch.full((len(graph.targets),), 0.5))
+        self.network_share: Tensor = nn.Buffer(torch.full((len(graph.targets),), 0.5))
 
     @property
     def lags(self) -> Float[Tensor, " edge"]:

@@ -38,8 +38,8 @@ class Network(nn.Module):
         targets, horizon, width, anchors = len(graph.targets), graph.horizon, settings.width, len(MEDIAN_SPANS) + 1
         self.bins = GeometricBins(upstream.lookback, 1.6, 2)
         self.history_scale = Standardise(graph.nodes, self.bins.count)
-        self.arrival_size = nn.Buffer(torch.ones(targets, upstream.count, 1))
-        self.change_size = nn.Buffer(torch.ones(horizon, targets))
+        self.arrival_size: Tensor = nn.Buffer(torch.ones(targets, upstream.count, 1))
+        self.change_size: Tensor = nn.Buffer(torch.ones(horizon, targets))
         self.sources = nn.Buffer(upstream.sources.view(targets, -1, 1), persistent=False)
         self.level_noise = nn.Buffer(torch.full((graph.nodes,), settings.level_noise), persistent=False)
         self.level_noise[graph.controls] = 0

@@ -42,7 +42,7 @@ class HistoricalAverage(Model):
     def __init__(self, settings: Any, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
         slots = min(288, math.ceil(86400 / graph.plant.step.total_seconds()))
-        self.daily_mean = nn.Buffer(torch.full((slots, len(graph.targets)), torch.nan))
+        self.daily_mean: Tensor = nn.Buffer(torch.full((slots, len(graph.targets)), torch.nan))
 
     def slot(self, clock: Tensor) -> Tensor:
         return (clock * len(self.daily_mean) + 1e-3).long() % len(self.daily_mean)

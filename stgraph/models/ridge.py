@@ -28,8 +28,8 @@ class Ridge(Model):
         # A window that is too wide to solve row by row is summarised.
         self.bins = GeometricBins(graph.window, 2.0, graph.window if graph.window * graph.nodes <= MAX_SIDE else 2)
         features = self.bins.count * graph.nodes + graph.horizon * len(graph.controls)
-        self.weights = nn.Buffer(torch.zeros(features, graph.horizon * len(graph.targets)))
-        self.bias = nn.Buffer(torch.zeros(graph.horizon * len(graph.targets)))
+        self.weights: Tensor = nn.Buffer(torch.zeros(features, graph.horizon * len(graph.targets)))
+        self.bias: Tensor = nn.Buffer(torch.zeros(graph.horizon * len(graph.targets)))
         self.penalty = nn.Buffer(torch.ones(len(graph.targets)))
 
     def features(self, batch: GraphBatch) -> Float[Tensor, "batch feature"]:
