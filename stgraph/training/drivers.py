@@ -170,7 +170,7 @@ def _select(blocks: Table, pairs: Rows, target: int, rows: int, seeds: int) -> l
             single, whole = regression.gains()[: len(source_of)], regression.group_gains(groups) - SHAPES * 2 / rows
             if max(single.max(), whole.max()) < EVIDENCE / rows:
                 break
-            regression.take(groups[whole.argmax()] if whole.max() > 1.1 * single.max() else [single.argmax()])
+            regression.take(groups[whole.argmax()] if whole.max() > 1.1 * single.max() else [int(single.argmax())])
         return [column for column in regression.taken if column not in own]
 
     chosen = terms(gram, rows)
