@@ -9,7 +9,8 @@ class Standardise(nn.Module):
 
     def __init__(self, *shape: int) -> None:
         super().__init__()
-        self.centre, self.gain = nn.Buffer(torch.zeros(shape)), nn.Buffer(torch.ones(shape))
+        self.centre: Tensor = nn.Buffer(torch.zeros(shape))
+        self.gain: Tensor = nn.Buffer(torch.ones(shape))
 
     def fit(self, features: Tensor) -> None:
         if not features.numel():
