@@ -4,7 +4,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-MEDIAN_SPANS = (3, 7, 15, 41)
+MEDIAN_SPANS = (3, 9, 17, 41)
+TETHER = 2  # in usual steps from one reading to the next
 
 
 class GeometricBins(nn.Module):
@@ -30,9 +31,19 @@ def from_last(bins: Float[Tensor, "batch node bin"]) -> Float[Tensor, "batch nod
 
 
 def median_offsets(past: Float[Tensor, "batch time node"]) -> Float[Tensor, "batch node span"]:
-    """How far the recent medians lie from the last value. Unlike a mean, a median ignores a spike."""
+    """How far the recent medians lie from the last value.
+
+    Unlike a mean, a median ignores a spike. The long ones are tethered to the second, so that they follow a shift of
+    level as soon as it does.
+    """
     series = past.mT
-    # ONNX has no median, but it has the k smallest.
-    recent = [series[..., -span:] for span in MEDIAN_SPANS]
-    medians = [part.topk((part.shape[-1] + 1) // 2, largest=False, sorted=False).values.amax(dim=-1) for part in recent]
-    return torch.stack(medians, dim=-1) - series[..., -1:]
+    shortest, short, *long = (_median(series[..., -span:]) for span in MEDIAN_SPANS)
+    recent = series[..., -MEDIAN_SPANS[-1] :]
+    slack = TETHER * _median((recent[..., 1:] - recent[..., :-1]).abs())
+    tethered = (each.maximum(short - slack).minimum(short + slack) for each in long)
+    return torch.stack([shortest, short, *tethered], dim=-1) - series[..., -1:]
+
+
+def _median(values: Tensor) -> Tensor:
+    """ONNX has no median, but it has the k smallest."""
+    return values.topk((values.shape[-1] + 1) // 2, largest=False, sorted=False).values.amax(dim=-1)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from stgraph.nn.bins import GeometricBins
+from stgraph.nn.bins import GeometricBins, median_offsets
 from stgraph.nn.least_squares import LeastSquares
 from stgraph.nn.robust_ridge import RobustRidge
 from stgraph.nn.stacking import stack_weights
@@ -46,3 +46,11 @@ def test_stacking_weighs_independent_errors_by_their_precision():
 def test_bins_are_means_over_spans_that_cover_the_history():
     bins = GeometricBins(10, 2.0, 2)(torch.arange(10.0)[None, :, None])
     assert bins.flatten().tolist() == [9, 8, 6.5, 3.5, 0.5]
+
+
+def test_medians_ignore_a_spike_and_follow_a_shift_of_level():
+    noise = 0.01 * torch.randn(1, 64, 2, generator=torch.Generator().manual_seed(0))
+    noise[0, -1, 0] += 5
+    noise[0, -5:, 1] += 5
+    levels = median_offsets(noise)[0] + noise[0, -1, :, None]
+    torch.testing.assert_close(levels, torch.tensor([[0.0], [5.0]]).expand(2, 4), atol=0.05, rtol=0)
