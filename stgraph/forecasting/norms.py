@@ -18,6 +18,9 @@ from stgraph.plant.plant import ELAPSED
 MAX_ROWS, STRETCHES = 8000, 8
 MIN_NOISE = 1e-3  # in standard units
 GLITCH = 8  # in usual steps: a lone training reading this far from those around it is left out
+# Shares of rows in which a sensor moves. Below the first, nothing tells a true jump from a spike; below the second,
+# nothing tells a rest from a freeze.
+JUMPY, RESTFUL = 0.1, 0.5
 TOLERANCE, TAIL, TAIL_MARGIN = 5, 0.998, 1.3
 # A short record has shown less of what is normal. These allowances fade as it grows past SHORT_RECORD rows.
 SHORT_RECORD = 400
@@ -79,18 +82,17 @@ class Norms:
             extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
             scales = _scales(residuals, sample, regressions["peers"], graph)
         steps = np.diff(sample.values)
-        # A sensor that mostly rests moves in jumps, and nothing tells a true one from a false one.
-        moving = (steps != 0).sum(axis=1) > 0.1 * sample.fresh.sum(axis=1)
+        moving = (steps != 0).sum(axis=1) / sample.fresh.sum(axis=1).clip(1)
         return cls(
             **regressions,
             centre=graph.scaler.centre,
             spread=graph.scaler.spread,
             noise=noise,
             sturdy_noise=sturdy_noise,
-            tolerance=np.where(moving & np.isfinite(tolerance), tolerance, np.inf),
+            tolerance=np.where((moving > JUMPY) & np.isfinite(tolerance), tolerance, np.inf),
             usual_step=steps.std(axis=1).astype(float).clip(MIN_NOISE),
             extremes=extremes,
-            frozen_after=np.where(moving, [_frozen_after(column) for column in readings], np.inf),
+            frozen_after=np.where(moving > RESTFUL, [_frozen_after(column) for column in readings], np.inf),
             companions=sample.companions[0],
             affinity=sample.companions[1],
             scales=scales,

@@ -85,7 +85,10 @@ def fit_regressions(sample: Sample, graph: PlantGraph) -> tuple[dict[str, Regres
     """A regression of each kind, and its residuals (row, sensor) on rows that it was not fitted to."""
     count, length = sample.values.shape
     shape = (count, 2 * MAX_TERMS + 1)
-    fitted = {name: Regression(*np.zeros((2, *shape), np.int64), np.zeros(shape), np.zeros(count)) for name in KINDS}
+    fitted = {
+        name: Regression(np.zeros(shape, np.int64), np.zeros(shape, np.int64), np.zeros(shape), np.zeros(count))
+        for name in KINDS
+    }
     residuals = {name: np.full((count, length), np.nan, np.float32) for name in KINDS}
     candidates = _candidates(sample, graph)
     needed = {0} | {lag for pairs in candidates for _, lag in pairs}

@@ -16,7 +16,7 @@ from stgraph.monitor.suspects import Suspects
 
 MEMORY = 1500
 LULL = 10  # rows without an alarm that end an event
-DRIFT_ROWS, DRIFT_SHARE = 300, 0.5  # alarms in this share of so many rows mean that the model is out of date
+DRIFT_ROWS, DRIFT_SHARE = 300, 0.5  # the model is out of date once believed readings alarm in this share of rows
 
 
 class Monitor:
@@ -53,7 +53,7 @@ class Monitor:
         alarm = score > self.limit
         status[(deviations > self.limit) & (status == Status.OK)] = Status.PROCESS
         self._follow_event(row.time, alarm, deviations)
-        self.alarms.append(alarm)
+        self.alarms.append(alarm and bool((deviations[status == Status.PROCESS] > self.limit).any()))
         failure = bool(self.reliability.rules.out_of_range(row.raw).any())
         drifted = self.alarms.count(True) > DRIFT_SHARE * DRIFT_ROWS
         return Assessment(row.time, row.raw, value, status, score, alarm, failure, self.event, self.ranked, drifted)

@@ -28,7 +28,7 @@ OVERSHOOT = 1  # in standard units: how far an estimate may lie outside the trai
 class Checked(NamedTuple):
     value: Table
     status: NDArray[np.int8]
-    residuals: Table  # for Deviations: of the readings, with only gaps, spikes and broken rules made good
+    residuals: Table  # for Deviations: of the readings from their estimates; NaN for gaps, spikes and broken rules
 
 
 class Reliability:
@@ -80,18 +80,19 @@ class Reliability:
         self._doubt(~usable)
         spikes, believed = self._find_spikes(readings, fresh & settled, usable & ~self.witnesses.isolated)
         usable &= ~spikes
-        self._doubt(~usable)
         self.read[0] = np.where(usable, readings, self.repaired[0])
         withheld = self._reconsider(readings, spikes, believed)
         pardoned = self.witnesses.isolated_for >= LOCKOUT
-        self.repaired[1:, pardoned] = self.read[1:, pardoned]
         biased = self.witnesses.judge(self.read, usable & fresh & settled)
         trusted = usable & ~biased
+        restored = trusted & (believed | pardoned)
+        self.repaired[1:, restored] = self.read[1:, restored]
         self._fill(readings, ~trusted)
         closing = self._close_balances(row, readings, trusted)
         trusted &= np.isnan(closing)
 
-        residuals = np.where(fresh & usable & settled, self._residuals(), np.nan)
+        self._doubt(~trusted)
+        residuals = np.where(fresh & usable & settled, self._residuals(readings), np.nan)
         residuals[AHEAD] = np.where(withheld, withheld, residuals[AHEAD])
         self.untrusted_for = ~trusted * (self.untrusted_for + 1)
         value = self._values(row, trusted, closing)
@@ -164,14 +165,13 @@ class Reliability:
         return spikes, believed
 
     def _reconsider(self, readings: Table, spikes: Flags, believed: Flags) -> Table:
-        """What looked like a spike and has lasted goes back into both pasts. Gives the surprise that it was."""
+        """What looked like a spike and has lasted goes back into the past that was read. Gives its surprise."""
         withheld = (
             np.where(believed & (self.spiking_for > 0), self.refused[0] - self.read[1], 0)
             / self.norms.sturdy_noise[AHEAD]
         )
         for lag, refused in enumerate(self.refused, start=1):
             self.read[lag] = np.where(believed & (self.spiking_for >= lag), refused, self.read[lag])
-        self.repaired[1:, believed] = self.read[1:, believed]
         self.spiking_for, self.refused = spikes * (self.spiking_for + 1), [readings, *self.refused[:-1]]
         return withheld
 
@@ -189,13 +189,17 @@ class Reliability:
         one_step, long_run = self.norms.sturdy_noise**2
         self.doubts[0] = guessed * np.minimum(one_step * (1 + self.untrusted_for), one_step + long_run)
 
-    def _residuals(self) -> Table:
-        """In deviations, which are wider for an estimate that leans on guesses."""
-        norms, past = self.norms, self.read
-        residuals = np.tile(past[0] / norms.noise[LEVEL], (len(norms.noise), 1))
+    def _residuals(self, readings: Table) -> Table:
+        """In deviations, which are wider for an estimate that leans on guesses.
+
+        A reading that fits either past is no surprise, so neither a bad sensor nor a wrong correction shifts the blame.
+        """
+        norms = self.norms
+        residuals = np.tile(readings / norms.noise[LEVEL], (len(norms.noise), 1))
         for kind, regression in ((AHEAD, norms.ahead), (PEERS, norms.peers)):
             noise = np.sqrt(norms.noise[kind] ** 2 + regression.variance(self.doubts))
-            residuals[kind] = (past[0] - regression(past)) / noise
+            read, repaired = (readings - regression(past) for past in (self.read, self.repaired))
+            residuals[kind] = np.where(abs(read) < abs(repaired), read, repaired) / noise
         return residuals
 
     def _values(self, row: Row, trusted: Flags, closing: Table) -> Table:

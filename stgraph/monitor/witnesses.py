@@ -30,12 +30,11 @@ class Witnesses:
     def __init__(self, graph: PlantGraph, norms: Norms, judged: Flags, depth: int) -> None:
         self.peers, self.judged, count = norms.sturdy_peers, judged, len(judged)
         leaning, term = np.nonzero(self.peers.weights)
-        self.weights, self.lags, self.sources = (
-            each[leaning, term] for each in (self.peers.weights, self.peers.lags, self.peers.sources)
-        )
+        self.weights = self.peers.weights[leaning, term]
+        self.lags, self.sources = self.peers.lags[leaning, term], self.peers.sources[leaning, term]
         pairs, self.pair_of_term = np.unique(leaning * count + self.sources, return_inverse=True)
         self.witness, self.accused = np.divmod(pairs, count)
-        reliance = abs(np.bincount(self.pair_of_term, self.weights, len(pairs)))
+        reliance = np.abs(np.bincount(self.pair_of_term, self.weights, len(pairs)), dtype=float)
         self.leverage = reliance**2
         standing = _standing(graph, self.witness, self.accused, reliance) * judged[self.witness]
         self.admissible = (standing > 0) & (np.bincount(self.accused, standing, count) > RELIANCE)[self.accused]
@@ -94,7 +93,7 @@ class Witnesses:
         """For each pair: the shift of the witness's error and the fall of its misfit, were the accused replaced."""
         shift = np.bincount(self.pair_of_term, self.weights * self.history[self.lags, self.sources], len(self.witness))
         before, after = (_misfit(errors[self.witness] + each, variance[self.witness]) for each in (0, shift))
-        return shift, before - after
+        return np.asarray(shift, float), before - after
 
     def _learn(self, errors: Table, moves: Table, noise: Table, trusted: Flags) -> None:
         self.seen += trusted

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
 from stgraph.monitor.record import Record
 from stgraph.monitor.rows import Status
@@ -87,7 +87,7 @@ def timeline(record: Record) -> Figure:
     for status, colour in ((Status.MISSING, BLUE), (Status.CORRECTED, ORANGE)):
         count = (record.status == status).sum(axis=1).astype(float)
         doubts.plot(*_outline(record, count), color=colour, lw=0.8, label=status.name.lower())
-    doubts.yaxis.get_major_locator().set_params(integer=True)
+    doubts.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     doubts.set(title="Readings replaced in each row", ylim=(0, max(1, doubts.get_ylim()[1])))
     figure.legend(loc="outside upper right", ncols=4)
     return figure
@@ -123,10 +123,20 @@ def _outline(record: Record, values: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """Few enough points to draw: the lowest and the highest of each stretch, so that no peak is lost."""
     clock = _clock(record)
     if len(values) <= MOST_POINTS:
-        return clock, values
+        return _broken_at_gaps(record, clock, values, np.arange(len(values)))
     starts = np.linspace(0, len(values), MOST_POINTS // 2, endpoint=False).astype(int)
     ends = np.column_stack([each.reduceat(values, starts) for each in (np.fmin, np.fmax)])
-    return clock[starts].repeat(2), ends.ravel()
+    return _broken_at_gaps(record, clock[starts].repeat(2), ends.ravel(), starts.repeat(2))
+
+
+def _broken_at_gaps(
+    record: Record, clock: np.ndarray, values: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """With a blank between the points on either side of a gap in the record. `rows` says where each is from."""
+    plant = record.monitor.plant
+    gaps = record.times.to_series().diff().gt((plant.max_gap + 1) * plant.step).to_numpy()
+    after = np.flatnonzero(np.diff(gaps.cumsum()[rows])) + 1
+    return np.insert(clock, after, clock[after - 1]), np.insert(values, after, np.nan)
 
 
 def _shade_alarms(axes: Axes, record: Record) -> None:
@@ -137,7 +147,7 @@ def _shade_alarms(axes: Axes, record: Record) -> None:
     ):
         if rows.any():
             clock, marked = _outline(record, rows)
-            marked = np.maximum(marked, np.roll(marked, -1)) if len(rows) > MOST_POINTS else marked
+            marked = np.fmax(marked, np.roll(marked, -1)) if len(rows) > MOST_POINTS else marked
             axes.fill_between(
                 clock, 0, marked, step="mid", transform=across, color=colour, alpha=0.14, lw=0, label=label
             )

@@ -40,6 +40,7 @@ def test_a_report_of_a_quiet_plant_keeps_names_as_text(tmp_path):
     name = "<script>x</script>"
     data = pipe_history(400).rename(columns={"ambient": name})
     model = stgraph.train(plant_from(PIPE.replace("ambient", f'"{name}"')), data, "last")
+    model.monitor(data.drop(range(100, 200))).report(tmp_path / "two runs.html")
     model.monitor(data[:1]).report(tmp_path / "one.html")
     data.loc[20, name] = None
     model.monitor(data[:60]).report(tmp_path / "m.html")

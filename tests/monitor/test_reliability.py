@@ -62,6 +62,13 @@ def test_a_sensor_that_nobody_can_contradict_is_believed():
     assert set(ambient["status"][202:]) == {"process"}
 
 
+def test_a_bad_gauge_is_the_suspect_and_is_no_drift_of_the_plant():
+    watched = pipe_model().monitor(spoiled("wall2", range(280, 500), lambda true: true + 3)[1])
+    assert set(watched.alarms["suspect"][285:]) == {"wall2"}
+    assert watched.sensors.query("sensor != 'wall2'")["process"].sum() < 30
+    assert not watched.drifted
+
+
 def test_no_sensor_is_locked_out_for_ever():
     _, data = spoiled("wall2", range(100, 500), lambda true: true + 3)
     wall = of(pipe_model().monitor(data), "wall2")
