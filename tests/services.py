@@ -26,7 +26,7 @@ from stgraph.monitor.monitor import Monitor
 from tests.plants import tank, tank_history
 
 TOKEN = "a-token-for-the-tests"
-LIMITS = {"valve": {"unit": "%", "range": [35, 65], "max_change": 2}, "inlet_temp": {"valid": [0, 200]}}
+LIMITS = {"valve": {"unit": "%", "range": [35, 65]}, "inlet_temp": {"valid": [0, 200]}}
 GOAL = "level=110..112"
 
 
@@ -50,10 +50,11 @@ def query(path, sql):
 
 
 @cache
-def tank_model(step="1min"):
+def tank_model(step="1min", max_change=2):
     edges = [{"from": "valve", "to": "level", "lag": 2 * pd.Timedelta(step).to_pytimedelta(), "sign": "positive"}]
     history = tank_history().assign(time=pd.date_range("2024-03-01", periods=800, freq=step))
-    return stgraph.train(tank(step=step, edges=edges, sensors=LIMITS), history, "ridge")
+    sensors = LIMITS | {"valve": LIMITS["valve"] | {"max_change": max_change}}
+    return stgraph.train(tank(step=step, edges=edges, sensors=sensors), history, "ridge")
 
 
 def later_rows(rows=300):

@@ -11,6 +11,7 @@ from stgraph.errors import StgraphError
 from stgraph.live.pipeline import Step
 from stgraph.live.record import Record
 from stgraph.live.sources import Source
+from stgraph.plant.sensor import Sensor
 from stgraph.progress import log
 
 AGREEMENT = 0.2  # as a share of its move: how far newer advice may differ and leave an offer standing
@@ -30,6 +31,7 @@ class Offer:
     deadline: float
     state: str = "pending"
     note: str | None = None
+    overtaken: str | None = None  # why a newer row no longer bears it out
 
 
 class Desk:
@@ -55,19 +57,24 @@ class Desk:
         return self.offer
 
     def _lapse(self, offer: Offer) -> str | None:
-        return self.stale() or ("it was not confirmed in time" if self.clock() >= offer.deadline else None)
+        late = "it was not confirmed in time" if self.clock() >= offer.deadline else None
+        return self.stale() or late or offer.overtaken
 
     async def update(self, step: Step) -> None:
         """An offer stands for as long as each new row bears it out, so that there is time to read it."""
         offer, advice = self.current(), step.advice
-        if offer and (offer.state == "writing" or (advice and self._stands(offer, advice))):
-            return
-        if offer and offer.state == "pending":
-            self._settle(offer, "withdrawn", step.refusal or "newer readings call for other advice")
+        if offer:
+            if advice and self._stands(offer, advice):
+                return
+            offer.overtaken = step.refusal or "newer readings call for other advice"
+            if offer.state == "writing":
+                return
+            if offer.state == "pending":
+                self._settle(offer, "withdrawn", offer.overtaken)
         self.offer, self.reason = None, step.refusal
         if advice and (moves := _moves(advice)):
             try:
-                before = await self._present(moves)
+                moves, before = await self._settable(moves)
             except StgraphError as error:
                 self.reason = str(error)
                 return
@@ -85,15 +92,24 @@ class Desk:
             for control, value in newer.setpoints.items()
         )
 
-    async def _present(self, moves: dict[str, float]) -> dict[str, float]:
-        """A row holds a step's mean, so the setpoint itself may already stand somewhere else."""
+    async def _settable(self, moves: dict[str, float]) -> tuple[dict[str, float], dict[str, float]]:
+        """The moves as the plant will take them, and where those to be written stand.
+
+        A row holds a step's mean, so the setpoint itself may already stand somewhere else.
+        """
         written = [control for control in moves if control in self.writable]
         present = await self.source.setpoints(written) if written else {}
+        moves = dict(moves)
         for control, value in present.items():
-            limit = self.record.plant.details[control].max_change
-            if limit and abs(moves[control] - value) > limit * 1.001:
-                raise StgraphError(f"{control} stands at {value:.5g}, more than its max_change from the advised value")
-        return present
+            detail = self.record.plant.details[control]
+            if breach := _breach(detail, value, moves[control]):
+                raise StgraphError(f"{control} stands at {value:.5g}, {breach}")
+            if self.source.is_whole(control):
+                closest, short = float(round(moves[control])), value + math.trunc(moves[control] - value)
+                moves[control] = short if _breach(detail, value, closest) else closest
+        if all(present.get(control) == value for control, value in moves.items()):
+            raise StgraphError("the setpoints already stand as near to the advice as they can")
+        return moves, present
 
     def cancel(self, key: str, client: str) -> Offer:
         return self._settle(self._pending(key), "cancelled", client=client)
@@ -129,6 +145,16 @@ class Desk:
         offer.state, offer.note = state, note
         self.record.settle(offer.id, state, note, client)
         return offer
+
+
+def _breach(detail: Sensor, present: float, wanted: float) -> str | None:
+    """Which limit this move would break. From outside its range, a setpoint may come nearer."""
+    low, high = detail.range or (-math.inf, math.inf)
+    if detail.max_change and abs(wanted - present) > detail.max_change * 1.001:
+        return "more than its max_change from the advised value"
+    if not min(low, present) <= wanted <= max(high, present):
+        return "and the advised value would take it further from its range"
+    return None
 
 
 def _moves(advice: Advice) -> dict[str, float]:

@@ -215,14 +215,15 @@ class OpcUaSource(Source):
         self.types |= {control: data.Value.VariantType for control, data in zip(controls, values, strict=True)}
         return {control: float(data.Value.Value) for control, data in zip(controls, values, strict=True)}
 
+    def is_whole(self, control: str) -> bool:
+        return self.types[control] not in (ua.VariantType.Float, ua.VariantType.Double)
+
     async def write(self, setpoints: Mapping[str, float]) -> None:
         """One request, never repeated. `setpoints` has been called just before, and has learned the nodes' types."""
-        values = []
-        for control, value in setpoints.items():
-            kind = self.types[control]
-            values.append(
-                ua.DataValue(ua.Variant(round(value) if "Int" in kind.name or "Byte" in kind.name else value, kind))
-            )
+        values = [
+            ua.DataValue(ua.Variant(round(value) if self.is_whole(control) else value, self.types[control]))
+            for control, value in setpoints.items()
+        ]
         try:
             results = await self._connected().uaclient.write_attributes(
                 list(map(self._setpoint_node, setpoints)), values

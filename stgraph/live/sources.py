@@ -35,6 +35,10 @@ class Source(ABC):
         """Where these controls stand at this moment."""
         raise StgraphError(f"a {self.kind} has no setpoints")
 
+    def is_whole(self, control: str) -> bool:
+        """Whether this setpoint, once read, has turned out to take whole numbers only."""
+        return False
+
     async def write(self, setpoints: Mapping[str, float]) -> None:
         raise StgraphError(f"a {self.kind} has no setpoints")
 

@@ -1,3 +1,4 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -111,6 +112,45 @@ def test_no_advice_is_offered_beyond_max_change_from_where_the_setpoint_stands(l
     live.source.standing["valve"], live.clock = 60, 100
     live.advance()
     assert "max_change" in live.api.state()["advice"]["note"]
+
+
+def test_a_setpoint_is_not_taken_out_of_its_range_by_a_row_that_lags_behind_it(tmp_path):
+    with scripted(tmp_path, steady_rows().assign(valve=68.0)) as live:
+        live.source.standing["valve"], live.clock = 65, 100
+        live.advance()
+        assert live.service.latest.advice.setpoints == {"valve": 66}
+        assert "from its range" in live.api.state()["advice"]["note"]
+        live.source.standing["valve"] = 68
+        live.advance()
+        assert live.api.state()["advice"]["moves"][0]["to"] == 66
+
+
+@pytest.mark.parametrize(
+    ("valve", "max_change", "written"), [(49.7, 2, [52]), (50, 1.6, [51]), (50, 0.6, []), (48.3, 2, [])]
+)
+def test_a_setpoint_of_whole_numbers_is_offered_one_within_its_limits(tmp_path, valve, max_change, written):
+    with scripted(tmp_path, steady_rows().assign(valve=valve), model=tank_model(max_change=max_change)) as live:
+        live.source.is_whole, live.clock = lambda control: True, 100
+        live.advance()
+        advice = live.api.state()["advice"]
+        assert [move["to"] for move in advice["moves"]] == written
+        live.api.answer(advice, "confirm")
+        assert [each["valve"] for each in live.source.written] == written
+
+
+def test_a_row_that_arrives_while_the_setpoint_is_read_again_can_still_stop_the_write(live):
+    advice, read = live.api.state()["advice"], live.source.setpoints
+    live.source.rows[1].quality[2] = Quality.BAD
+
+    async def slowly(controls):
+        live.source.allowed += 1
+        while live.service.rows < live.source.allowed:
+            await asyncio.sleep(0.01)
+        return await read(controls)
+
+    live.source.setpoints = slowly
+    assert live.api.answer(advice, "confirm").json()["error"] == "nothing was written: the reading of level is bad"
+    assert live.source.written == []
 
 
 def test_a_failed_sensor_does_not_move_the_advice(tmp_path):
