@@ -1,7 +1,8 @@
-"""The one exception that users see."""
+"""The one exception that users see, and the parts that its messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class StgraphError(ValueError):
@@ -15,3 +16,14 @@ def nearest(name: str, valid: Iterable[str]) -> str:
         return f"did you mean {folded[close[0]]!r}?"
     options = list(folded.values())
     return f"choose from {', '.join(options[:12])}{', ...' if len(options) > 12 else ''}"
+
+
+def some(names: Iterable[str], most: int = 12) -> str:
+    """The first few names, and how many more there are."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    if absent := [module for module in modules if not find_spec(module)]:
+        raise StgraphError(f"{purpose} needs {some(absent)}; pip install 'stgraph[{extra}]'")

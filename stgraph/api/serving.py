@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
 from stgraph.api.job import Job
-from stgraph.errors import StgraphError, nearest
+from stgraph.errors import StgraphError, nearest, require_extra
 from stgraph.plant.fields import parse_duration
 from stgraph.settings import Overrides, build, parse_overrides
 
@@ -64,10 +63,10 @@ def serve(
         ((write or move) and not goals, "--write and --move are for advice, which needs a --goal"),
         ((certificate is None) != (private_key is None), "give --certificate and --private-key together"),
         (steps is not None and steps < 1, "--steps is at least 1"),
-        (not all(map(find_spec, ("asyncua", "fastapi", "uvicorn"))), 'serving needs an extra: pip install ".[live]"'),
     ):
         if wrong:
             raise StgraphError(message)
+    require_extra("live", "serving", "asyncua", "fastapi", "uvicorn")
     from stgraph.live.access import Access
     from stgraph.live.certificates import Identity
 

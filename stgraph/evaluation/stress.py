@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from stgraph.data.cleaning import MAD_TO_DEVIATION
 from stgraph.data.recording import Table
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import Forecasts
@@ -13,7 +14,7 @@ from stgraph.training.metrics import mean, relative_mae
 
 ORIGINS = 500
 SPIKE_SIZE = 6  # in the sensor's deviations
-HAMPEL_ROWS, HAMPEL_DEVIATIONS, MAD_TO_DEVIATION = 21, 3, 1.4826
+HAMPEL_ROWS, HAMPEL_DEVIATIONS = 21, 3
 ROWS_AFTER_SPIKE = 3
 
 # Each gives what to add to the inputs (row, sensor), in deviations; NaN loses the reading.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from stgraph.errors import some
 from stgraph.evaluation.results import LAST, Results
 
 CONDITIONS = {"recorded": "With the controls as recorded", "held": "With the controls held"}
@@ -82,14 +83,10 @@ def _caveats(results: Results) -> list[str]:
     board, sensors = results.leaderboard, results.by_sensor
     caveats = [f"{model} failed and has no score: {why}" for model, why in results.failures.items()]
     if cut_short := list(board["model"][board["hit_budget"]]):
-        caveats.append(f"Stopped by the training budget, so may gain from more trainer.max_steps: {_some(cut_short)}.")
+        caveats.append(f"Stopped by the training budget, so may gain from more trainer.max_steps: {some(cut_short)}.")
     if unranked := list(sensors["sensor"][sensors["relative_mae"].isna()].unique()):
-        caveats.append(f"Left out of the ranking, being constant or unmeasured in the test rows: {_some(unranked)}.")
+        caveats.append(f"Left out of the ranking, being constant or unmeasured in the test rows: {some(unranked)}.")
     return caveats
-
-
-def _some(names: list[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def spell_p(p: float) -> str:

@@ -4,12 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager
-from importlib.util import find_spec
 from typing import Any, Protocol, TypeVar, cast
 
 import torch
 
-from stgraph.errors import StgraphError
+from stgraph.errors import StgraphError, require_extra
 from stgraph.progress import console, log, progress
 from stgraph.training.devices import team
 from stgraph.training.fitting import Fit, Fitted
@@ -26,8 +25,7 @@ def check_workers(workers: Workers) -> Workers:
     if team()[1] > 1:
         raise StgraphError("torchrun serves `train` alone; spread this command's jobs with --workers")
     if workers == RAY:
-        if not find_spec("ray"):
-            raise StgraphError("--workers ray needs Ray: pip install 'stgraph[ray]'")
+        require_extra("ray", "--workers ray", "ray")
         return RAY
     if not str(workers).isdecimal() or not int(workers):
         raise StgraphError(f"workers is a number of processes or {RAY!r}, not {workers!r}")

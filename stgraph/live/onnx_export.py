@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch
 from stgraph.data.scaler import LIMIT
-from stgraph.errors import StgraphError
+from stgraph.errors import StgraphError, require_extra
 from stgraph.files import atomic
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.live.onnx_trees import tree_ensemble
@@ -77,11 +77,9 @@ def _carried(values: Tensor) -> Tensor:
 
 def export(forecaster: Forecaster, path: Path) -> None:
     """The file is written only once onnxruntime has given the same forecast as torch."""
-    try:
-        import onnxruntime
-        import onnxscript  # noqa: F401
-    except ImportError:
-        raise StgraphError('exporting needs the extra "onnx": pip install ".[onnx]"') from None
+    require_extra("onnx", "exporting", "onnxruntime", "onnxscript")
+    import onnxruntime
+
     _check_exportable(forecaster)
     example = _example(forecaster)
     with torch.no_grad():

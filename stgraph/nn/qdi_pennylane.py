@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from stgraph.errors import StgraphError
+from stgraph.errors import StgraphError, require_extra
 from stgraph.nn.qdi import QDI, Circuit
 
 
@@ -18,10 +18,9 @@ class PennyLaneQDI(nn.Module):
 
     def __init__(self, layer: "QDI | PennyLaneQDI", device: Any = "default.qubit", shots: int | None = None) -> None:
         super().__init__()
-        try:
-            import pennylane as qml
-        except ImportError:
-            raise StgraphError("a quantum device needs PennyLane; pip install 'stgraph[quantum]'") from None
+        require_extra("quantum", "a quantum device", "pennylane")
+        import pennylane as qml
+
         self.circuit, self.weight = layer.circuit, layer.weight
         circuit, wires = layer.circuit, range(layer.circuit.qubits)
         if isinstance(device, str):

@@ -1,17 +1,17 @@
 """A checkup as text for a terminal."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
 from stgraph.data.checkup import Checkup
+from stgraph.errors import some
 from stgraph.plant.fields import format_duration
 from stgraph.plant.names import printable
 
 BAR, BAR_WIDTH = " ▁▂▃▄▅▆▇█", 16
-MOST_NAMES = 12
 
 
 def checkup_text(checkup: Checkup) -> str:
@@ -29,11 +29,11 @@ def checkup_text(checkup: Checkup) -> str:
 
 def _reading(checkup: Checkup) -> Iterator[str]:
     ledger = checkup.aligned.ledger
-    yield f"Read {ledger.rows.total():,} rows from {_some(ledger.rows)}."
+    yield f"Read {ledger.rows.total():,} rows from {some(ledger.rows)}."
     yield from (f"Dropped {count:,} rows of {file}: {reason}." for (file, reason), count in ledger.dropped.items())
     yield from ledger.notes
     if ledger.ignored:
-        yield f"Not in the plant file: {_some(ledger.ignored)}."
+        yield f"Not in the plant file: {some(ledger.ignored)}."
 
 
 def _rows(checkup: Checkup) -> Iterator[str]:
@@ -83,8 +83,3 @@ def _aligned(rows: list[list[str]], numeric: range) -> Iterator[str]:
     for row in rows:
         padded = ((cell, " " * (width - cell_len(cell))) for cell, width in zip(row, widths, strict=True))
         yield "  ".join(pad + cell if n in numeric else cell + pad for n, (cell, pad) in enumerate(padded)).rstrip()
-
-
-def _some(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(names[:MOST_NAMES]) + (f" and {len(names) - MOST_NAMES:,} more" if names[MOST_NAMES:] else "")
