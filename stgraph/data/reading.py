@@ -46,7 +46,7 @@ def align(plant: PlantFile | Plant, data: Data) -> Aligned:
             bound, columns = resolve(store)
         starts, events = run_starts(store, microseconds(step)), None
         if file.step == "event":
-            events = event_times(store, {sensor: columns[sensor] for sensor in _read_for(bound, bound.targets)})
+            events = event_times(store, {sensor: columns[sensor] for sensor in bound.tags_for(bound.targets)})
             bound = bound if frozen else bind(file, store.names, usual_step(events))
         if store.date_order and not frozen and not file.data.dates:
             # Next month's file may hold only days up to the twelfth.
@@ -58,19 +58,13 @@ def align(plant: PlantFile | Plant, data: Data) -> Aligned:
     return aligned
 
 
-def _read_for(plant: Plant, sensors: list[str]) -> list[str]:
-    """These sensors, with the derived ones replaced by what they are computed from."""
-    needs = (_read_for(plant, plant.derived[name].inputs) if name in plant.derived else [name] for name in sensors)
-    return list(dict.fromkeys(name for names in needs for name in names))
-
-
 def _columns(plant: Plant, store: Store) -> Columns:
     columns = {}
     for sensor in plant.tags:
         spellings = (found for name in (*plant.details[sensor].aliases, sensor) for found in store.spellings(name))
         columns[sensor] = [name for name in dict.fromkeys(spellings) if name == sensor or name not in plant.position]
     for role, sensors in (("target", plant.targets), ("control", plant.controls)):
-        for sensor in _read_for(plant, sensors):
+        for sensor in plant.tags_for(sensors):
             if not columns[sensor]:
                 others = [name for name in store.names if name not in plant.position]
                 hint = f"; {nearest(sensor, others)} (a renamed tag goes under `aliases`)" if others else ""

@@ -79,6 +79,12 @@ class IntervalTracker:
         """Remember the present row's forecast, to learn from when its measurements arrive."""
         self.issued[:, self.row % self.issued.shape[1]] = forecast, self.radius
 
+    def amend(self, effect: Table) -> None:
+        """Add to the remembered forecasts what they could not know: `effect`, on the next row and those after it."""
+        forecasts, horizon = self.issued[0], len(self.steps)
+        for back in range(horizon):
+            forecasts[(self.row - back) % len(forecasts), back:] += effect[: horizon - back]
+
 
 def radii(
     quantiles: Table, level: float, recording: Recording, origins: Rows, forecasts: Table, counts: NDArray[np.bool_]

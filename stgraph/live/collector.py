@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stgraph.data.alignment.gathering import gather, hold
+from stgraph.data.alignment.gathering import aggregate_of, gather, hold
 from stgraph.data.alignment.screening import screen
 from stgraph.data.sources.stamps import microseconds
 from stgraph.data.sources.store import Tag, Timeline
@@ -87,8 +87,7 @@ class _Channel:
     def gathered(self, inside: list[Sample], start: int, end: int, watched: bool) -> tuple[float, Quality]:
         sensor, before = self.sensor, self.standing
         self.standing = last = inside[-1] if inside else before
-        latest = self.stepwise or sensor.held or sensor.on_change or sensor.reported
-        how, out = sensor.aggregate or ("last" if latest else "mean"), np.full(1, np.nan)
+        how, out = aggregate_of(sensor, self.stepwise), np.full(1, np.nan)
         if sensor.on_change and how != "sum" and watched:
             times = np.array([start, *(sample.time for sample in inside)])
             values = np.array([math.nan if sample.quality else sample.raw for sample in (before, *inside)])

@@ -4,6 +4,7 @@ import numpy as np
 
 from stgraph.data.recording import Recording, Table
 from stgraph.data.windows import Windows
+from stgraph.forecasting.caveats import widened_where_silent
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import IntervalTracker
 
@@ -16,6 +17,7 @@ class ForecastStream:
         self.tracker = IntervalTracker(forecaster.plant, quantiles, level)
         self.controls = np.zeros(len(self.graph.controls))  # where they stand, in standard units
         self.target_known = False  # in this run
+        self.other_rows = False  # than the training rows, at the same times; only the first of them tell
 
     def step(self, windows: Windows) -> tuple[Table, Table] | None:
         """The forecast from the last row with the controls held, and its radius."""
@@ -25,7 +27,7 @@ class ForecastStream:
             return None
         forecast = self.forecaster.predict_at(windows, np.array([len(recent) - 1]), hold_controls=True, chosen=True)[0]
         self._issue(recent, forecast)
-        return forecast, self.tracker.radius
+        return forecast, widened_where_silent(self.tracker.radius[None], self.tracker.level, windows)[0]
 
     def recall(self, recent: Recording, forecast: Table | None) -> None:
         """Take in a row from which no forecast is wanted now."""
@@ -47,16 +49,13 @@ class ForecastStream:
         moves = np.nan_to_num(controls - self.controls)
         self.controls = self.controls + moves
         effect = np.einsum("c,rct->rt", moves, responses) * self.graph.scaler.spread[self.graph.targets]
-        pending, horizon = self.tracker.issued[0], self.graph.horizon
-        for back in range(horizon):
-            pending[(self.tracker.row - back) % len(pending), back:] += effect[: horizon - back]
+        self.tracker.amend(effect)
 
     def _issue(self, recent: Recording, forecast: Table) -> None:
-        now = recent.times[-1]
-        first, last = (
-            time if bool(time.tz) == bool(now.tz) else time.tz_localize(None) for time in self.forecaster.trained_on
-        )
-        now = now if first.tz else now.tz_localize(None)
         # Errors on rows that the model learned from are too small to say how wide an interval should be.
-        if not first <= now < last and np.isfinite(recent.values[-1, self.graph.targets]).any():
+        seen = range(len(recent))[self.forecaster.seen(recent)]
+        if recent.times[0] == self.forecaster.trained_on[0]:
+            self.other_rows = not seen
+        learned = len(recent) - 1 in seen and not self.other_rows
+        if not learned and np.isfinite(recent.values[-1, self.graph.targets]).any():
             self.tracker.issue(forecast)

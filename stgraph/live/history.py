@@ -14,6 +14,7 @@ from stgraph.plant.fields import in_steps
 from stgraph.plant.plant import ELAPSED, Plant
 
 SPARE = 128  # rows beyond what the model and the plant file call for: for late reports, and the rules' recent samples
+LONGEST_SILENCE = 1000  # rows of `max_gap` that are kept, to tell that a target has fallen silent
 
 
 class History:
@@ -21,7 +22,8 @@ class History:
 
     def __init__(self, plant: Plant, lookback: int, zone: tzinfo | None) -> None:
         self.plant, self.zone, self.step = plant, zone, microseconds(plant.step)
-        self.size = lookback + _longest_memory(plant) + SPARE
+        silence = plant.window + min(plant.max_gap, LONGEST_SILENCE)
+        self.size = max(lookback, silence) + _longest_memory(plant) + SPARE
         self.events, self.reach = plant.file.step == "event", (plant.max_gap + 1) * self.step
         self.sampled: int | None = None  # the time of the last row that held something
         sensors = len(plant.sensors)

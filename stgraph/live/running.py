@@ -19,6 +19,16 @@ class Addresses(NamedTuple):
     opcua: str | None
 
 
+class _NoRepeats(logging.Filter):
+    """What is worth a warning for one forecast would otherwise be said at every row."""
+
+    last = ""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        before, self.last = self.last, record.getMessage()
+        return self.last != before or record.levelno < logging.WARNING
+
+
 async def run(
     service: Service, access: Access, steps: int | None, ready: Callable[[Addresses], object] | None, stop: Event
 ) -> int:
@@ -26,6 +36,8 @@ async def run(
     # What it has to say of a lost connection, the source says once, in a line.
     logging.getLogger("asyncua").setLevel(logging.CRITICAL)
     async with AsyncExitStack() as stack:
+        log.addFilter(once := _NoRepeats())
+        stack.callback(log.removeFilter, once)
         publisher, opcua = None, None
         dashboard = await stack.enter_async_context(web_server(service, access))
         log.info("Dashboard: %s", dashboard)

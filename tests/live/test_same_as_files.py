@@ -166,11 +166,12 @@ def test_a_replay_gives_the_forecasts_and_statuses_of_the_file_though_it_is_rest
     model, data, path = tank_model(), later_rows(420), tmp_path / "live.sqlite"
     data.loc[30:260, "inlet_temp"] = np.nan
     data.loc[280, "level"] += 40
+    data.loc[310:325, "outlet_temp"] = np.nan
     data.loc[290, "inlet_temp"] = 999
     data = data.drop(index=[20, 21, *range(350, 380)])
     recording = model.read(data)
     assert replay(model, data, path, steps=270) + replay(model, data, path) == len(recording)
-    assert_same_forecasts(model, data, path, [5, 22, 255, 300, 349, 350, len(recording) - 1])
+    assert_same_forecasts(model, data, path, [5, 22, 255, 300, 320, 349, 350, len(recording) - 1])
 
     monitor = Monitor(model.forecaster)
     expected = [monitor.step(row) for row in rows_of(recording)]

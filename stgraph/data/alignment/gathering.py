@@ -4,8 +4,14 @@ import numpy as np
 
 from stgraph.data.recording import Rows, Table
 from stgraph.data.sources.stamps import Times
+from stgraph.plant.sensor import Sensor
 
 REDUCERS = {"mean": np.add, "sum": np.add, "max": np.maximum}
+
+
+def aggregate_of(sensor: Sensor, stepwise: bool) -> str:
+    """How a step's samples make one value. `stepwise` says that they are states, which cannot be averaged."""
+    return sensor.aggregate or ("last" if stepwise or sensor.held or sensor.on_change or sensor.reported else "mean")
 
 
 def gather(rows: Rows, values: Table, how: str, out: Table) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stgraph.data.aligned import Aligned
-from stgraph.data.alignment.gathering import gather, hold
+from stgraph.data.alignment.gathering import aggregate_of, gather, hold
 from stgraph.data.alignment.rows import Axis, Columns, lay_out, no_readings
 from stgraph.data.alignment.runs import number_runs
 from stgraph.data.alignment.screening import Screened, screen
@@ -88,8 +88,7 @@ class _Filler:
         values = screened.values
         read = ~np.isnan(values)
         self._account(name, screened, tag.timeline.times, rows, int(np.count_nonzero(read)))
-        latest = screened.stepwise or sensor.held or sensor.on_change or sensor.reported
-        how = sensor.aggregate or ("last" if latest else "mean")
+        how = aggregate_of(sensor, screened.stepwise)
         if self.is_aligned(tag.timeline):
             out[:] = values
             self.sampled |= read
