@@ -7,12 +7,14 @@ import numpy as np
 
 from stgraph.control.advice import Advice
 from stgraph.control.adviser import Adviser
+from stgraph.control.corrections import Corrections
 from stgraph.control.goals import Goals, parse_goals
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, nearest
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import forecast
 from stgraph.forecasting.plans import Plan, read_plan
+from stgraph.progress import log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +38,11 @@ def advise(
     given = None if plan is None else read_plan(plan, history)
     if method == "policy":
         adviser.learn_policy(history)
-    return adviser.advise(history, given)
+    corrections = Corrections.of(forecaster, history)
+    corrected = corrections.applied(history, adviser.steered)
+    if doubted := corrections.doubted(history.plant.window):
+        log.warning("The advice uses the monitor's estimates in place of doubtful readings of %s", ", ".join(doubted))
+    return adviser.advise(corrected, given)
 
 
 def plot(

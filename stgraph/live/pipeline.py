@@ -1,9 +1,7 @@
 """What is worked out at each row: the monitor's view, the forecast, the regime, the anomaly class and the advice."""
 
-from collections import deque
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +10,7 @@ import torch
 
 from stgraph.control.advice import Advice, Refusal
 from stgraph.control.adviser import Adviser
+from stgraph.control.corrections import Corrections
 from stgraph.data.recording import Recording, Table
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import WARM_UP
@@ -19,7 +18,7 @@ from stgraph.live.forecast_stream import ForecastStream
 from stgraph.live.history import History
 from stgraph.live.reading import QUALITY_NAMES, Quality, Reading
 from stgraph.monitor.monitor import Monitor
-from stgraph.monitor.rows import STATUS_NAMES, Assessment, Status, rows_of
+from stgraph.monitor.rows import STATUS_NAMES, Assessment, rows_of
 
 if TYPE_CHECKING:
     from stgraph.monitor.classes.classifier import Classifier
@@ -66,7 +65,7 @@ class Pipeline:
         self.forecasts = ForecastStream(forecaster, level)
         lookback = max(forecaster.lookback, self.plant.window, classifier.lookback if classifier else 0)
         self.history = History(self.plant, lookback, zone)
-        self.corrections: deque[dict[int, float]] = deque(maxlen=self.history.size)  # by row, then column
+        self.corrections = Corrections(self.plant, self.history.size)
         self.memory = max(self.history.size, monitor.memory, WARM_UP)  # the rows to recall after a restart
 
     def recall(self, reading: Reading, forecast: Table | None = None) -> None:
@@ -78,7 +77,7 @@ class Pipeline:
     @torch.no_grad()
     def step(self, reading: Reading) -> Step:
         recent = self.history.append(reading)
-        step = Step(reading, self._assess(recent, reading), doubted=self._doubted())
+        step = Step(reading, self._assess(recent, reading), doubted=self.corrections.doubted(self.plant.window))
         if idle := "no tag can be read" if reading.empty else "the plant is stopped" if recent.stopped[-1] else None:
             self.forecasts.recall(recent, None)
             return replace(step, refusal=idle if self.adviser else None)
@@ -96,19 +95,8 @@ class Pipeline:
         row = next(rows_of(recent, len(recent) - 1))
         raw = np.where(reading.quality == Quality.INVALID, reading.raw, row.raw)
         found = self.monitor.step(replace(row, raw=raw))
-        self.corrections.append({int(at): found.value[at] for at in np.flatnonzero(found.status == Status.CORRECTED)})
+        self.corrections.note(found)
         return found
-
-    def _doubted(self) -> list[str]:
-        columns = set().union(*islice(reversed(self.corrections), self.plant.window))
-        return [self.plant.sensors[column] for column in sorted(columns)]
-
-    def _corrected(self, recent: Recording) -> Recording:
-        """A failed thermocouple must not move a setpoint."""
-        values = recent.values.copy()
-        for row, corrections in zip(values, self.corrections, strict=True):
-            row[list(corrections)] = list(corrections.values())
-        return replace(recent, values=values)
 
     def _classes(self, recent: Recording) -> dict[str, float] | None:
         if not self.classifier or np.isnan(shares := self.classifier.newest(recent)).any():
@@ -119,12 +107,10 @@ class Pipeline:
         if not self.adviser:
             return None
         statuses = step.statuses
-        steered = [*(goal.sensor for goal in self.adviser.goals), *self.adviser.controls]
-        for sensor in steered:
-            if step.assessment.status[self.plant.position[sensor]] == Status.CORRECTED:
-                raise Refusal(f"the reading of {sensor} is in doubt")
+        corrected = self.corrections.applied(recent, self.adviser.steered)
+        for sensor in self.adviser.steered:
             inputs = [statuses[column] for column in self.plant.indices(self.plant.tags_for([sensor]))]
             # One of several tap holes may be out; a sum with a term missing has no value anyway.
             if all(status in ("bad", "stale") for status in inputs):
                 raise Refusal(f"the reading of {sensor} is {inputs[0]}")
-        return self.adviser.advise(self._corrected(recent))
+        return self.adviser.advise(corrected)
