@@ -12,7 +12,7 @@ from stgraph.data.sources.discovery import Data, Source
 from stgraph.data.sources.stamps import microseconds
 from stgraph.data.sources.store import NO_CLOCK_STEP, Store
 from stgraph.data.views import record
-from stgraph.errors import StgraphError, nearest
+from stgraph.errors import StgraphError, nearest, some
 from stgraph.plant.binding import bind
 from stgraph.plant.description import PlantFile
 from stgraph.plant.plant import Plant
@@ -87,5 +87,4 @@ def _report_losses(aligned: Aligned, columns: Columns) -> None:
         ("text that is no number or known state", odd),
     ):
         if names:
-            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-            ledger.warn(f"{lead}, so masked: {', '.join(names[:8])}{more}")
+            ledger.warn(f"{lead}, so masked: {some(names, 8)}")

@@ -25,10 +25,6 @@ class Verdict:
     findings: list[Finding]
     caveats: list[str]
 
-    @property
-    def winner(self) -> str:
-        return self.findings[0].model
-
     def __str__(self) -> str:
         return "\n".join([self.headline, *(f"{each.condition}: {each.text}" for each in self.findings), *self.caveats])
 
