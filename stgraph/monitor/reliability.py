@@ -63,7 +63,7 @@ class Reliability:
         self.last_error = np.zeros(count)
         self.refused = [np.zeros(count)] * PATIENCE
         self.untrusted_for, self.spiking_for = np.zeros((2, count), int)
-        self.witnesses.isolated_for[:] = 0
+        self.witnesses.start_run()
         self.rules.start_run()
         self.corrections.start_run()
 
@@ -95,6 +95,8 @@ class Reliability:
         residuals = np.where(fresh & usable & settled, self._residuals(readings), np.nan)
         residuals[AHEAD] = np.where(withheld, withheld, residuals[AHEAD])
         self.untrusted_for = ~trusted * (self.untrusted_for + 1)
+        # The two pasts keep both accounts of an excused sensor, but what is reported is its reading.
+        trusted, believed = trusted | self.witnesses.excused, believed | self.witnesses.excused
         value = self._values(row, trusted, closing)
 
         status = np.full(len(value), Status.OK, np.int8)
@@ -171,7 +173,9 @@ class Reliability:
             / self.norms.sturdy_noise[AHEAD]
         )
         for lag, refused in enumerate(self.refused, start=1):
-            self.read[lag] = np.where(believed & (self.spiking_for >= lag), refused, self.read[lag])
+            lasted = believed & (self.spiking_for >= lag)
+            self.witnesses.history[lag - 1, lasted] = (refused - self.read[lag])[lasted]  # it has yet to move on a row
+            self.read[lag, lasted] = refused[lasted]
         self.spiking_for, self.refused = spikes * (self.spiking_for + 1), [readings, *self.refused[:-1]]
         return withheld
 

@@ -10,6 +10,8 @@ from stgraph.plant.plant import Plant
 
 Flags = NDArray[np.bool_]
 
+QUIET, LATELY = 0.3, 20  # a sensor that repeated this share of about its last so many readings may come to rest
+
 
 class Rules:
     """Everything here is in plant units."""
@@ -30,6 +32,7 @@ class Rules:
     def start_run(self) -> None:
         self.previous, self.trusted = np.full((2, len(self.low)), np.nan)
         self.since_previous, self.since_trusted, self.unchanged = np.zeros((3, len(self.low)))
+        self.repeating, self.repeating_before_rest = np.zeros((2, len(self.low)))
         self.culprits = np.full(len(self.sides), -1)
 
     def out_of_range(self, raw: Table) -> Flags:
@@ -46,9 +49,12 @@ class Rules:
         )
         repeated = readings == self.previous
         self.unchanged = np.where(new, repeated * (self.unchanged + self.since_previous), self.unchanged)
-        # A valve that is shut or wide open rests for good reason.
+        self.repeating += new * (repeated - self.repeating) / LATELY
+        self.repeating_before_rest = np.where(new & ~repeated, self.repeating, self.repeating_before_rest)
+        # A valve that is shut or wide open rests for good reason, as does a signal too steady for its last digit.
         midway = (readings > self.lowest) & (readings < self.highest) & (readings != 0)
-        frozen = new & (self.unchanged >= self.frozen_after) | midway & (self.unchanged >= self.usually_frozen_after)
+        stuck = midway & (self.repeating_before_rest < QUIET) & (self.unchanged >= self.usually_frozen_after)
+        frozen = stuck | new & (self.unchanged >= self.frozen_after)
         self.previous[new], self.since_previous[new] = readings[new], 0
         good = new & ~too_fast & ~frozen
         self.trusted[good], self.since_trusted[good] = readings[good], 0

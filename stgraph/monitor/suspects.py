@@ -16,8 +16,10 @@ class Suspects:
         plant = graph.plant
         self.names = plant.sensors
         self.lags = np.full((graph.nodes,) * 2, np.inf, np.float32)  # (source, target), in rows
+        described = {link.target for link in graph.links if link.declared}
         for link in graph.links:
-            if link.declared or link.lag:  # within one row, the data alone does not show the direction
+            # A found edge often points against the flow, and within one row it shows no direction at all.
+            if link.declared or (link.lag and link.target not in described):
                 place = plant.position[link.source], plant.position[link.target]
                 self.lags[place] = (link.lag or 0) / plant.step.total_seconds()
         self.straying_for = np.zeros(graph.nodes)

@@ -1,7 +1,8 @@
 """Telling a sensor that is off for good from a plant that has moved.
 
 A witness is a sensor whose estimate leans on the one in doubt, and which is not upstream of it. If the reading is
-true, the witnesses have followed it. If they sit where they would had it not moved, the sensor is wrong.
+true, the witnesses have followed it. If they sit where they would had it not moved, the sensor is wrong. A bad gauge
+also explains all that is odd around it: while a related sensor stays far off, the plant itself is in a new state.
 """
 
 import numpy as np
@@ -18,6 +19,8 @@ TESTIMONY, CASE = 2.0, 10.0  # the misfit that a correction must remove among th
 OWN_MOVE = 0.5  # the weight of a sensor's having itself moved by its error, which tells two twins apart
 LOYALTY, INCUMBENCY = 0.5, 2.0  # an isolated sensor stays so on this share of the evidence, and with this head start
 RELIANCE = 0.35  # the least that the witnesses' estimates together must lean on a sensor
+UNEXPLAINED, UNSETTLED = 4.0, 5  # an error of so many deviations that no correction removes counts for so many rows
+RELATED = 0.1  # the least that one of two related sensors' estimates leans on the other
 TAILS = 4
 MOST_ISOLATED = 16
 TREND = 40  # rows against which a sensor's own move is measured
@@ -35,14 +38,18 @@ class Witnesses:
         pairs, self.pair_of_term = np.unique(leaning * count + self.sources, return_inverse=True)
         self.witness, self.accused = np.divmod(pairs, count)
         reliance = np.abs(np.bincount(self.pair_of_term, self.weights, len(pairs)), dtype=float)
-        self.leverage = reliance**2
+        self.leverage, self.related = reliance**2, reliance > RELATED
         standing = _standing(graph, self.witness, self.accused, reliance) * judged[self.witness]
         self.admissible = (standing > 0) & (np.bincount(self.accused, standing, count) > RELIANCE)[self.accused]
         self.least_variance = norms.sturdy_noise[PEERS] ** 2
         self.variance, self.move_variance = self.least_variance.copy(), np.ones(count)
         self.offset, self.level, self.seen = np.zeros((3, count))
         self.history = np.zeros((depth, count))  # (lag, sensor): the errors of the rows before
-        self.isolated_for = np.zeros(count, int)
+        self.isolated_for, self.unsettled_for = np.zeros((2, count), int)
+        self.excused = np.zeros(count, bool)  # found wrong in the last row, but too near an upset to be sure
+
+    def start_run(self) -> None:
+        self.isolated_for[:] = self.unsettled_for[:] = 0
 
     @property
     def isolated(self) -> Flags:
@@ -84,10 +91,19 @@ class Witnesses:
                 errors[self.witness[against]] += (usable[self.witness] * shift)[against]
             else:  # it moved for a reason of its own, and those that lean on it are not to blame either
                 waiting[self.witness[against & (relief > 0)]] = False
+        self.excused = wrong & self._near_upset(usable & (errors**2 > UNEXPLAINED**2 * variance), wrong)
         self.offset += expired * errors
         self._learn(errors, moves, np.sqrt(variance), usable & ~wrong & ~expired)
         self.isolated_for = wrong * (self.isolated_for + 1)
         return wrong
+
+    def _near_upset(self, far_off: Flags, wrong: Flags) -> Flags:
+        """The sensors related to one that is far off, or just was, with no bad gauge to account for it."""
+        self.unsettled_for = ~wrong * np.where(far_off, UNSETTLED, (self.unsettled_for - 1).clip(0))
+        near = np.zeros(len(wrong), bool)
+        for one, other in ((self.witness, self.accused), (self.accused, self.witness)):
+            near[one[self.related & (self.unsettled_for[other] > 0)]] = True
+        return near
 
     def _if_replaced(self, errors: Table, variance: Table) -> tuple[Table, Table]:
         """For each pair: the shift of the witness's error and the fall of its misfit, were the accused replaced."""

@@ -56,6 +56,24 @@ def test_a_real_change_of_operating_point_is_kept(cause, size):
     assert (of(watched, "wall1")["status"][215:] == "process").mean() > 0.5
 
 
+def test_a_fault_that_upsets_many_relations_is_not_taken_for_bad_gauges():
+    def furnace(seed, rows, faults=()):
+        overrides = {"simulator.rows": rows, "simulator.faults": list(faults)}
+        return stgraph.simulate("blast-furnace", seed=seed, overrides=overrides)
+
+    model = stgraph.train("blast-furnace", furnace(0, 12000), "last")
+    watched = model.monitor(furnace(1102, 540, [{"kind": "blocked_lances", "start": 360, "ramp": 1}]))
+    assert watched.events["suspects"].iloc[-1][0] == "coal_flow"
+    assert watched.sensors["corrected"].max() <= 2
+
+
+def test_a_signal_too_steady_for_its_last_digit_is_not_frozen():
+    data = pipe_history()
+    data.loc[200:239, "ambient"] = data["ambient"][199] + 0.01 * (1 + np.arange(40) // 2 % 2)
+    data.loc[240:399, "ambient"] = data["ambient"][199]
+    assert "corrected" not in set(of(pipe_model().monitor(data), "ambient")["status"][:400])
+
+
 def test_a_sensor_that_nobody_can_contradict_is_believed():
     _, data = spoiled("ambient", range(200, 500), lambda true: true + 9)
     ambient = of(pipe_model().monitor(data), "ambient")
