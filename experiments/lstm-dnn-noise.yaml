@@ -1,6 +1,6 @@
 defaults: [parts/furnace, _self_]
 title: LSTM-DNN against GRU, CNN and DNN under noise
-claim: An LSTM with two dense layers errs 7 to 15% less than the others, and noise of 0.05 adds only 8 to 9% to its RMSE.
+claim: An LSTM with two dense layers errs 7 to 15% less than the others; noise adds 8 to 9% to its RMSE, and over 20% to a DNN's.
 reference: lstm-dnn
 stress: true
 variants:

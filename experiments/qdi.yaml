@@ -1,6 +1,6 @@
 defaults: [parts/furnace, _self_]
 title: A QDI head against a classical head of equal size
-claim: A quantum depth-infused head lowers an LSTM's RMSE on hot-metal temperature by 14 to 25%.
+claim: A quantum depth-infused head lowers an LSTM's RMSE on hot-metal temperature by 14 to 24%.
 reference: classical
 variants:
   classical: {model: lstm-qdi, overrides: [lstm-qdi.head=classical]}
