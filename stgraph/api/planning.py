@@ -39,10 +39,9 @@ def advise(
     if method == "policy":
         adviser.learn_policy(history)
     corrections = Corrections.of(forecaster, history)
-    corrected = corrections.applied(history, adviser.steered)
     if doubted := corrections.doubted(history.plant.window):
         log.warning("The advice uses the monitor's estimates in place of doubtful readings of %s", ", ".join(doubted))
-    return adviser.advise(corrected, given)
+    return adviser.advise(corrections.applied(history), given)
 
 
 def plot(

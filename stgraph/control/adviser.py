@@ -53,10 +53,6 @@ class Adviser:
         policy.fit(history)
         self.policy = policy
 
-    @property
-    def steered(self) -> list[str]:
-        return [*(goal.sensor for goal in self.goals), *self.controls]
-
     def advise(self, history: Recording, given: Table | None = None) -> Advice:
         """From the last row on. `given` (horizon, control) is what is planned for other controls; NaN holds one."""
         outlook = Outlook(self.forecaster, self.response, history, self.goals, self.controls, given)

@@ -1,14 +1,12 @@
 """A failed thermocouple must not move a setpoint, so advice stands on the monitor's corrections."""
 
 from collections import deque
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 from typing import Self
 
 import numpy as np
 
-from stgraph.control.advice import Refusal
 from stgraph.data.recording import Recording
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.monitor.monitor import Monitor
@@ -38,10 +36,7 @@ class Corrections:
     def doubted(self, rows: int) -> list[str]:
         return [self.plant.sensors[column] for column in sorted(set().union(*islice(reversed(self.rows), rows)))]
 
-    def applied(self, history: Recording, steered: Iterable[str]) -> Recording:
-        """Refuses if the present reading of a goal's sensor or of a control is among them."""
-        if doubted := sorted({*steered} & {*self.doubted(1)}):
-            raise Refusal(f"the reading of {doubted[0]} is in doubt")
+    def applied(self, history: Recording) -> Recording:
         values = history.values.copy()
         for row, corrections in zip(values[::-1], reversed(self.rows), strict=False):
             row[list(corrections)] = list(corrections.values())

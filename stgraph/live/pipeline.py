@@ -107,10 +107,11 @@ class Pipeline:
         if not self.adviser:
             return None
         statuses = step.statuses
-        corrected = self.corrections.applied(recent, self.adviser.steered)
-        for sensor in self.adviser.steered:
+        for sensor in (*(goal.sensor for goal in self.adviser.goals), *self.adviser.controls):
+            if sensor in self.corrections.doubted(1):
+                raise Refusal(f"the reading of {sensor} is in doubt")
             inputs = [statuses[column] for column in self.plant.indices(self.plant.tags_for([sensor]))]
             # One of several tap holes may be out; a sum with a term missing has no value anyway.
             if all(status in ("bad", "stale") for status in inputs):
                 raise Refusal(f"the reading of {sensor} is {inputs[0]}")
-        return self.adviser.advise(corrected)
+        return self.adviser.advise(self.corrections.applied(recent))

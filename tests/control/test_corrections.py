@@ -11,16 +11,10 @@ def model():
     return stgraph.train(tank(), HISTORY[:1200], "ridge")
 
 
-def test_a_spike_on_another_sensor_does_not_move_the_setpoint(model):
+@pytest.mark.parametrize("sensor", ["inlet_temp", "level"])
+def test_a_spike_does_not_move_the_setpoint(model, sensor):
     spoiled = HISTORY.copy()
-    spoiled.loc[1499, "inlet_temp"] += 150
+    spoiled.loc[1499, sensor] += 150
     clean, advised = (model.advise(data, "level=104..105").setpoints["valve"] for data in (HISTORY, spoiled))
     unscreened = stgraph.Adviser(model.forecaster, "level=104..105").advise(model.read(spoiled)).setpoints["valve"]
     assert abs(advised - clean) < abs(unscreened - clean) / 10
-
-
-def test_a_doubtful_goal_sensor_is_refused(model):
-    spoiled = HISTORY.copy()
-    spoiled.loc[1499, "level"] += 80
-    with pytest.raises(stgraph.Refusal, match="level is in doubt"):
-        model.advise(spoiled, "level=104..105")
