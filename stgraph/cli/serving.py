@@ -2,6 +2,7 @@
 
 import signal
 from pathlib import Path
+from threading import Event
 from typing import Annotated
 
 from typer import Option
@@ -40,7 +41,8 @@ def serve(
     private_key: Annotated[Path | None, Option(help="That certificate's key.")] = None,
 ) -> None:
     """Forecast, monitor and advise at every step, with a dashboard. Ctrl-C stops it."""
-    signal.signal(signal.SIGTERM, _interrupt)
+    stop = Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
     try:
         rows = stgraph.serve(
             model,
@@ -63,14 +65,9 @@ def serve(
             certificate=certificate,
             private_key=private_key,
             overrides=overrides or (),
+            stop=stop,
         )
     except KeyboardInterrupt:
         print("Stopped")
     else:
         print(f"Recorded {rows:,} rows in {record}")
-
-
-def _interrupt(*_: object) -> None:
-    """Stop as Ctrl-C does, even in a background job, where that is ignored."""
-    handler = signal.getsignal(signal.SIGINT)
-    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, None)

@@ -13,6 +13,8 @@ from stgraph.live.service import Service
 from stgraph.live.web import web_server
 from stgraph.progress import log
 
+GRACE = 2  # seconds in which to sign off
+
 
 class Addresses(NamedTuple):
     dashboard: str
@@ -51,7 +53,9 @@ async def run(
             while not (working.done() or stop.is_set()):
                 await asyncio.wait([working], timeout=0.1)
         finally:
-            working.cancel()
+            # A request that is answered just as it is cancelled swallows the cancellation, so ask until it holds.
+            while working.cancel():
+                await asyncio.wait([working], timeout=GRACE)
             with suppress(asyncio.CancelledError):
                 await working
     return service.rows

@@ -3,7 +3,8 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from threading import Event, Timer
 
 import numpy as np
 import pandas as pd
@@ -171,7 +172,7 @@ def test_no_row_is_lost_or_doubled_when_it_is_killed(file, tmp_path):
         with command(tmp_path / "model", "--opcua", file, "--record", record) as (process, api):
             watch(api)
             process.send_signal(ending)
-            assert process.wait() == code
+            assert process.wait(timeout=120) == code
     level = query(record, "SELECT time, raw FROM readings WHERE sensor = 'level'").set_index("time").raw
     assert level.index.is_unique
     np.testing.assert_array_equal(level[list(shown)], np.array(list(shown.values()), float))
@@ -250,3 +251,19 @@ def test_mistakes_in_the_connection_file(tmp_path, text, message):
     with pytest.raises(stgraph.StgraphError, match=message) as raised:
         load_connection(tmp_path / "opcua.yaml", tank_model().plant)
     assert "hunter2" not in str(raised.value)
+
+
+def test_it_stops_even_if_the_source_swallows_a_cancellation(tmp_path, monkeypatch):
+    async def stubborn(*_):
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(600)
+        await asyncio.sleep(600)
+
+    monkeypatch.setattr("stgraph.live.running._work", stubborn)
+    monkeypatch.setattr("stgraph.live.running.GRACE", 0.01)
+    stop = Event()
+    options = {"record": tmp_path / "live.sqlite", "port": 0, "opcua_port": None, "stop": stop}
+    rows = stgraph.serve(
+        tank_model(STEP), data=steady_rows(30), ready=lambda _: Timer(0.3, stop.set).start(), **options
+    )
+    assert rows == 0
