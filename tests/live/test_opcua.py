@@ -263,7 +263,5 @@ def test_it_stops_even_if_the_source_swallows_a_cancellation(tmp_path, monkeypat
     monkeypatch.setattr("stgraph.live.running.GRACE", 0.01)
     stop = Event()
     options = {"record": tmp_path / "live.sqlite", "port": 0, "opcua_port": None, "stop": stop}
-    rows = stgraph.serve(
-        tank_model(STEP), data=steady_rows(30), ready=lambda _: Timer(0.3, stop.set).start(), **options
-    )
+    rows = stgraph.serve(tank_model(), data=steady_rows(30), ready=lambda _: Timer(0.3, stop.set).start(), **options)
     assert rows == 0
