@@ -97,7 +97,7 @@ class Identification:
         response.load_state_dict(self.response.state_dict())
         features = torch.cat([response.features(batch) for batch in validation.batches(response.lookback)])
         effect = response.effect(_futures(validation, graph.horizon)[0])[:, : graph.horizon]
-        errors = held - (validation.labels - validation.last - effect).cpu().numpy()
+        errors = held - (validation.changes - effect).cpu().numpy()
         towards = torch.tensordot(features, self._early_weights, dims=1).cpu().numpy() - held
         towards = np.where(np.isnan(errors), 0, towards) * [steps > 0 for steps in graph.plant.horizons.values()]
         share = (-np.nansum(errors * towards, axis=(0, 1)) / (np.square(towards).sum(axis=(0, 1)) + 1e-12)).clip(0, 1)

@@ -30,7 +30,7 @@ def target_weights(examples: Examples, loss: Loss = "scaled-mae") -> Float[Tenso
     """Under `scaled-mae`, repeating the last value has a loss of 1 on every target, however rarely it is measured."""
     if loss != "scaled-mae":
         return examples.last.new_ones(examples.last.shape[-1])
-    error = (examples.labels - examples.last).abs()
+    error = examples.changes.abs()
     count = error.isfinite().sum(dim=(0, 1))
     moved = error.nansum(dim=(0, 1)) > 0
     total = error.nansum(dim=(0, 1)).maximum(1e-3 * count)

@@ -27,7 +27,7 @@ def importance(training: Examples) -> Table:
     examples = training.thinned(ORIGINS)
     pasts = (batch.past for batch in examples.batches(examples.windows.recording.plant.window))
     features = torch.cat([torch.stack([past[:, -1], past[:, -1] - past.mean(dim=1)], dim=-1) for past in pasts]).cpu()
-    changes = mean((examples.labels - examples.last).cpu().numpy(), 1).T
+    changes = mean(examples.changes.cpu().numpy(), 1).T
     parameters = PARAMETERS | {"force_col_wise": True, "num_threads": torch.get_num_threads(), "verbose": -1}
     total = np.zeros(features.shape[1])
     for change in changes[:: -(-len(changes) // MOST_GOALS)]:
