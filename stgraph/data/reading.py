@@ -22,7 +22,7 @@ __all__ = ["Data", "Source", "align", "read"]
 
 def read(plant: PlantFile | Plant, data: Data) -> Recording:
     """Read history. A `Plant` keeps the sensors that it has; a `PlantFile` takes those that its patterns match."""
-    return record(align(plant, data))
+    return record(align(plant, data), in_place=True)
 
 
 def align(plant: PlantFile | Plant, data: Data) -> Aligned:

@@ -1,18 +1,22 @@
 """A plant's history on its modelling clock."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from stgraph.data.patched import Patched
 from stgraph.errors import StgraphError
 from stgraph.plant.plant import Plant
 
 Table = NDArray[np.float64]
 Rows = NDArray[np.int64]
+BLOCK_CELLS = 250_000
+TABLES = ("values", "age", "measured", "readings")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +25,8 @@ class Recording:
 
     `values` holds the inputs as known at each row, and `age` how many steps before that row they were sampled.
     `measured` holds the fresh measurements that are scored, at the row where they were sampled. The views differ
-    for late, held and filled values; otherwise they are one array. A run has a row for every step.
+    for late, held and filled values, and share the memory of all other columns: index `measured` and `readings` for
+    the cells that you need, since taking either whole may make a copy. A run has a row for every step.
 
     A stoppage is a run in which both views are empty. `readings` keeps what was read, stopped or not.
     """
@@ -31,9 +36,9 @@ class Recording:
     run: Rows  # never falls from one row to the next
     values: Table
     age: NDArray[np.int32]
-    measured: Table
+    measured: Table | Patched
     stopped: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, bool))  # by default, no row is
-    readings: Table = field(default_factory=lambda: np.empty(0))  # by default, `measured`
+    readings: Table | Patched = field(default_factory=lambda: np.empty(0))  # by default, `measured`
 
     def __post_init__(self) -> None:
         if len(self.stopped) != len(self):
@@ -45,15 +50,17 @@ class Recording:
         return len(self.times)
 
     def __getitem__(self, rows: slice | Rows) -> Self:
-        parts = ("times", "run", "values", "age", "measured", "stopped", "readings")
-        return replace(self, **{name: getattr(self, name)[rows] for name in parts})
+        def cut(part: Any) -> Any:
+            return part.take(rows) if isinstance(part, Patched) else part[rows]
+
+        return replace(self, **{name: cut(getattr(self, name)) for name in ("times", "run", "stopped", *TABLES)})
 
     def __repr__(self) -> str:
         return f"<Recording of {self.plant.name}: {len(self):,} rows, {len(self.plant.sensors)} sensors>"
 
     @cached_property
     def mask(self) -> NDArray[np.bool_]:
-        return ~np.isnan(self.values)
+        return self.values == self.values  # false for NaN, in one pass
 
     @cached_property
     def run_start(self) -> Rows:
@@ -88,25 +95,36 @@ class Recording:
                 f"this recording was read with another plant, which {difference}; "
                 "pass the files or the DataFrame themselves"
             )
-        columns = slice(None) if plant.sensors == ours.sensors else ours.indices(plant.sensors)
-        tables = {name: getattr(self, name)[:, columns] for name in ("values", "age", "measured", "readings")}
-        return replace(self, plant=plant, **tables)
+        if plant.sensors == ours.sensors:
+            return replace(self, plant=plant)
+        columns = ours.indices(plant.sensors)
+        return replace(self, plant=plant, **{name: getattr(self, name)[:, columns] for name in TABLES})
 
     def origins(self, start: int = 0, stop: int | None = None) -> Rows:
         """The rows from `start` at which a target is known and the horizon ends inside the run, before `stop`."""
-        rows = np.arange(len(self))
-        reach = rows + max(self.plant.horizons.values())
-        known = self.mask[:, self.plant.indices(self.plant.targets)].any(axis=1)
-        inside = (reach <= self.run_end) & (reach < (len(self) if stop is None else stop))
-        return rows[known & inside & (rows >= start)]
+        rows, horizon = np.arange(len(self)), max(self.plant.horizons.values())
+        inside = (rows >= start) & (rows + horizon <= self.run_end)
+        return rows[self._has_target & inside & (rows + horizon < (len(self) if stop is None else stop))]
 
     def scored_origins(self, start: int = 0, stop: int | None = None) -> Rows:
         """Those of `origins` that have a fresh measurement to score."""
-        origins, targets = self.origins(start, stop), self.plant.indices(self.plant.targets)
-        fresh = np.pad(np.isfinite(self.measured[:, targets]).cumsum(axis=0), ((1, 0), (0, 0)))
-        horizons, places = np.array(list(self.plant.horizons.values())), np.arange(len(targets))
-        origin = origins[:, None]
-        return origins[(fresh[origin + horizons + 1, places] > fresh[origin + (horizons > 0), places]).any(axis=1)]
+        origins = self.origins(start, stop)
+        scored = np.zeros(len(origins), bool)
+        for horizon, before in self._measured_before.items():
+            scored |= before[origins + horizon + 1] > before[origins + (horizon > 0)]
+        return origins[scored]
+
+    @cached_property
+    def _has_target(self) -> NDArray[np.bool_]:
+        return _any_reading(self.values, self.plant.indices(self.plant.targets))
+
+    @cached_property
+    def _measured_before(self) -> dict[int, Rows]:
+        """By horizon: how many rows before each have a measurement of a target with that horizon."""
+        columns: dict[int, list[int]] = {}
+        for target, horizon in self.plant.horizons.items():
+            columns.setdefault(horizon, []).append(self.plant.position[target])
+        return {horizon: np.append(0, _any_reading(self.measured, each).cumsum()) for horizon, each in columns.items()}
 
     def row_at(self, time: str | pd.Timestamp) -> int:
         """The first row at or after `time`, which is read in the recording's zone unless it names one."""
@@ -124,12 +142,22 @@ class Recording:
 
     def to_frame(self) -> pd.DataFrame:
         """The aligned table: `time`, then each sensor's measurements."""
-        frame = pd.DataFrame(self.measured, columns=self.plant.sensors)
+        frame = pd.DataFrame(np.array(self.measured), columns=self.plant.sensors, copy=False)
         frame.insert(0, "time", self.times, allow_duplicates=True)
         return frame
 
 
+def row_blocks(table: Table | Patched) -> Iterator[slice]:
+    """Slices that cover the rows, each few enough that working on them needs no fresh memory."""
+    size = max(1, BLOCK_CELLS // max(1, table.shape[1]))
+    return (slice(start, start + size) for start in range(0, max(1, len(table)), size))
+
+
+def _any_reading(table: Table | Patched, columns: list[int]) -> NDArray[np.bool_]:
+    return np.concatenate([np.isfinite(table[rows, columns]).any(axis=1) for rows in row_blocks(table)])
+
+
 def last_known_rows(known: NDArray[np.bool_]) -> NDArray[np.int32]:
     """For each cell, the latest row up to it at which its column was known; -1 before the first."""
-    rows = np.where(known, np.arange(len(known), dtype=np.int32)[:, None], np.int32(-1))
+    rows = np.where(known.T, np.arange(len(known), dtype=np.int32), np.int32(-1)).T
     return np.maximum.accumulate(rows, axis=0, out=rows)

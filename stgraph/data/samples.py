@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stgraph.data.derived import evaluate
-from stgraph.data.recording import Recording, Rows, Table
+from stgraph.data.recording import Recording, Rows, Table, last_known_rows
 from stgraph.plant.fields import in_steps
 
 UNLIMITED = 2**31
@@ -27,7 +26,7 @@ class Samples:
 def read_samples(recording: Recording, sensor: str, reported: Rows | None) -> Samples:
     """`recording` still holds the readings as they are. `reported` is the row at which each was reported."""
     detail, column = recording.plant.details[sensor], recording.plant.position[sensor]
-    taken = scored = recording.values[:, column]
+    taken = scored = recording.values[:, column].copy()
     if detail.held:
         rows = np.flatnonzero(np.isfinite(taken))
         changed = np.diff(taken[rows], prepend=np.nan) != 0
@@ -35,7 +34,7 @@ def read_samples(recording: Recording, sensor: str, reported: Rows | None) -> Sa
         taken, scored = _only(taken, rows[changed | starts_run]), _only(taken, rows[changed])
     known = _rows_after(recording, detail.delay)
     if reported is not None:
-        newest = _newest(np.isfinite(taken))
+        newest = last_known_rows(np.isfinite(taken))
         known = np.maximum(known, np.where(newest >= recording.run_start, reported[newest], 0))
     usual = UNLIMITED if detail.held or sensor in recording.plant.late else 0
     return Samples(taken, scored, known, _reach(recording, sensor, usual), detail.held)
@@ -80,7 +79,7 @@ def as_known(recording: Recording, samples: Samples) -> tuple[Table, Rows]:
 
 def _standing(recording: Recording, samples: Samples) -> Table:
     """At each row, the newest sample within reach, whether or not it is known yet."""
-    newest = _newest(np.isfinite(samples.taken))
+    newest = last_known_rows(np.isfinite(samples.taken))
     usable = (newest >= recording.run_start) & (np.arange(len(recording)) - newest <= samples.reach)
     return np.where(usable, samples.taken[newest], np.nan)
 
@@ -103,10 +102,6 @@ def _rows_after(recording: Recording, delay: timedelta) -> Rows:
 def _reach(recording: Recording, sensor: str, usual: int) -> int:
     fill = recording.plant.details[sensor].fill
     return usual if fill is None else in_steps(fill, recording.plant.step)
-
-
-def _newest(present: NDArray[np.bool_]) -> Rows:
-    return np.maximum.accumulate(np.where(present, np.arange(len(present)), -1))
 
 
 def _only(values: Table, rows: Rows) -> Table:

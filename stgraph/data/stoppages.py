@@ -1,26 +1,28 @@
 """Which rows the plant file's `stopped` conditions exclude."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 
-from stgraph.data.recording import Recording, last_known_rows
+from stgraph.data.recording import Recording, Table, last_known_rows
 
 
-def stopped_rows(recording: Recording) -> NDArray[np.bool_]:
-    """The rows of each stoppage and of the restart after it, judged by what was known at each row."""
+def stopped_rows(recording: Recording, watched: Mapping[str, Table]) -> NDArray[np.bool_]:
+    """The rows of each stoppage and of the restart after it, judged by the `watched` sensors as known at each row."""
     plant = recording.plant
     stopped = np.zeros(len(recording), bool)
     # A row in which nothing at all was logged is a gap in the record: the plant stays as it was.
-    logged = np.isfinite(recording.readings) & np.isin(plant.sensors, plant.tags)
-    last_logged = last_known_rows(np.reshape(logged.any(axis=1), (-1, 1)))[:, 0]
+    logged = np.isfinite(recording.readings).any(axis=1, where=np.isin(plant.sensors, plant.tags))
+    last_logged = last_known_rows(logged)
     for condition in plant.stoppages:
-        tag = recording.values[:, plant.position[condition.when]]
+        tag = watched[condition.when]
         met = np.isin(tag, condition.equals) | (np.isnan(tag) & (condition.blank == "stopped"))
         if condition.below is not None:
             met |= tag < condition.below
         if condition.above is not None:
             met |= tag > condition.above
-        last_met = last_known_rows((met[last_logged] & (last_logged >= 0))[:, None])[:, 0]
+        last_met = last_known_rows(met[last_logged] & (last_logged >= 0))
         margin = condition.restart * plant.step if isinstance(condition.restart, int) else condition.restart
         stopped |= (last_met >= 0) & (recording.clock - recording.clock[last_met] <= np.timedelta64(margin))
     return stopped

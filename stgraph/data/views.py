@@ -1,53 +1,60 @@
 """Aligned readings to the two views of a Recording: what was known, and what is scored."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from stgraph.data.aligned import Aligned
+from stgraph.data.patched import Patched
 from stgraph.data.recording import Recording, Rows
 from stgraph.data.samples import Samples, as_known, derive_samples, read_samples
 from stgraph.data.stoppages import stopped_rows
-from stgraph.plant.plant import Plant
 
 
-def record(aligned: Aligned) -> Recording:
-    """Apply what needs no fitting: stoppages, held and late values, filled gaps and derived sensors."""
-    readings, reported = aligned.readings, aligned.reported
-    age = np.zeros(readings.shape, np.int32)
-    plain = Recording(aligned.plant, aligned.times, aligned.run, readings, age, readings)
-    watched = {stoppage.when for stoppage in aligned.plant.stoppages}
-    if not watched:
-        return _with_timing(plain, reported)
-    stopped = stopped_rows(_with_timing(plain, reported) if watched & _timed(aligned.plant) else plain)
-    # A stoppage is a run of its own, so that no window, horizon or held value reaches across it.
-    run = np.concatenate([[0], np.cumsum((np.diff(aligned.run) != 0) | np.diff(stopped))])
-    running = np.where(stopped[:, None], np.nan, readings)
-    return _with_timing(replace(plain, run=run, values=running, measured=running, stopped=stopped), reported)
+def record(aligned: Aligned, in_place: bool = False) -> Recording:
+    """Apply what needs no fitting: stoppages, held and late values, filled gaps and derived sensors.
 
-
-def _timed(plant: Plant) -> set[str]:
-    """The sensors whose two views are not simply their readings."""
-    return {name for name, detail in plant.details.items() if detail.held or detail.fill or detail.derived} | plant.late
-
-
-def _with_timing(plain: Recording, reported: Mapping[str, Rows]) -> Recording:
-    plant = plain.plant
-    if not (timed := _timed(plant)):
+    `in_place` saves a copy of the table, and leaves `aligned.readings` of no further use.
+    """
+    plant, readings = aligned.plant, aligned.readings
+    # Column by column, so that the system never has to supply the pages of those that stay zero.
+    age = np.zeros(readings.shape, np.int32, order="F")
+    plain = Recording(plant, aligned.times, aligned.run, readings, age, readings)
+    if plant.stoppages:
+        watched = _samples(plain, aligned.reported, {stoppage.when for stoppage in plant.stoppages})
+        stopped = stopped_rows(plain, {sensor: as_known(plain, samples)[0] for sensor, samples in watched})
+        # A stoppage is a run of its own, so that no window, horizon or held value reaches across it.
+        run = np.concatenate([[0], np.cumsum((np.diff(aligned.run) != 0) | np.diff(stopped))])
+        running = np.where(stopped[:, None], np.nan, readings)
+        plain = replace(plain, run=run, values=running, measured=running, stopped=stopped)
+    # The sensors whose two views are not simply their readings.
+    timed = plant.late.union(name for name, each in plant.details.items() if each.held or each.fill or each.derived)
+    if not timed:
         return plain
+
+    columns = np.array(sorted(plant.indices(list(timed))))
+    values = plain.values if in_place or plant.stoppages else readings.copy()
+    raw = Patched(values, columns, readings[:, columns]) if not plant.stoppages else readings
+    measured = Patched(values, columns, np.empty((len(values), len(columns)), order="F"))
+    for sensor, samples in _samples(plain, aligned.reported, timed):
+        column = plant.position[sensor]
+        values[:, column], age[:, column] = as_known(plain, samples)
+        measured.patch[:, np.searchsorted(columns, column)] = samples.scored
+    return replace(plain, values=values, measured=measured, readings=raw)
+
+
+def _samples(plain: Recording, reported: Mapping[str, Rows], sensors: Collection[str]) -> Iterator[tuple[str, Samples]]:
+    """Those of each of `sensors`. A column is read once, so it may be overwritten when its samples have come."""
+    plant = plain.plant
     inputs = {name for formula in plant.derived.values() for name in formula.inputs}
-    values, age, measured = plain.values.copy(), np.zeros(plain.values.shape, np.int32), plain.values.copy()
     kept: dict[str, Samples] = {}
-    for sensor in (name for name in plant.details if name in timed or name in inputs):
+    for sensor in (name for name in plant.details if name in sensors or name in inputs):
         if formula := plant.derived.get(sensor):
             samples = derive_samples(plain, sensor, [kept[name] for name in formula.inputs])
         else:
             samples = read_samples(plain, sensor, reported.get(sensor))
         if sensor in inputs:
             kept[sensor] = samples
-        if sensor in timed:
-            column = plant.position[sensor]
-            values[:, column], age[:, column] = as_known(plain, samples)
-            measured[:, column] = samples.scored
-    return replace(plain, values=values, age=age, measured=measured)
+        if sensor in sensors:
+            yield sensor, samples

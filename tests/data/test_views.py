@@ -7,9 +7,10 @@ from numpy.testing import assert_array_equal
 
 import stgraph
 from stgraph.data.scaler import Scaler
+from stgraph.data.views import record
 from stgraph.data.windows import actuals
 from tests.plants import tank, tank_history
-from tests.recordings import _, column, recording_from
+from tests.recordings import _, aligned_from, column, recording_from
 
 
 def test_plain_readings_are_not_copied():
@@ -120,3 +121,17 @@ def test_a_soft_sensor_estimates_the_assay_that_is_still_in_the_lab():
         errors[name] = (scored.forecast - scored.actual).abs().mean()
     assert errors["last"] == pytest.approx(history.level.diff(10)[1200:].abs().mean())
     assert errors["ridge"] < errors["last"] / 5
+
+
+@pytest.mark.parametrize("stopped", [[], {"when": "sum", "below": 0.5}])
+def test_recording_in_place_gives_the_same_tables(stopped):
+    columns = dict(zip("abc", np.random.default_rng(0).integers(0, 3, (3, 60)), strict=True))
+    sensors = {"b": {"held": True, "delay": "2min"}, "sum": {"derived": {"sum": ["b", "c"]}}}
+    aligned = aligned_from(columns, sensors=sensors, stopped=stopped)
+    original = aligned.readings.copy()
+    copied = record(aligned)
+    assert_array_equal(aligned.readings, original)
+    spent = record(aligned, in_place=True)
+    assert_array_equal(spent.readings, original)
+    for name in ("values", "age", "measured", "readings"):
+        assert_array_equal(getattr(spent, name), getattr(copied, name))

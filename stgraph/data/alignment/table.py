@@ -13,7 +13,7 @@ from stgraph.data.alignment.rows import Axis, Columns, lay_out, no_readings
 from stgraph.data.alignment.runs import number_runs
 from stgraph.data.alignment.screening import Screened, screen
 from stgraph.data.ledger import Masked
-from stgraph.data.recording import Rows, Table
+from stgraph.data.recording import Rows, Table, row_blocks
 from stgraph.data.sources.stamps import NO_TIME, SECOND, Times, microseconds, to_index
 from stgraph.data.sources.store import Store
 from stgraph.plant.plant import ELAPSED, Plant
@@ -48,7 +48,7 @@ def fill_table(
     before = np.searchsorted(sampled, rows, side="right") - 1
     kept = rows[np.append(run, -1)[before] == np.append(run, -2)[np.searchsorted(sampled, rows)]]
     times, run = axis.times[kept], run[before[kept]]
-    readings = readings[kept[0] : kept[-1] + 1] if np.ptp(kept) < len(kept) else readings[kept]
+    readings = _compacted(readings, kept)
 
     opening = np.diff(run, prepend=-1) > 0
     if ELAPSED in plant.position:
@@ -121,6 +121,15 @@ class _Filler:
             steps, counts = np.unique(labels, return_counts=True)
             example = screened.examples[reason]
             ledger.masked.append(Masked(name, reason, to_index(steps, self.store.zone), counts.tolist(), example))
+
+
+def _compacted(table: Table, kept: Rows) -> Table:
+    """`table[kept]` for rising rows, in the table's own memory."""
+    start = table[kept[0] :][: len(kept)]
+    if np.ptp(kept) >= len(kept):
+        for rows in row_blocks(start):
+            start[rows] = table[kept[rows]]
+    return start
 
 
 def _first_rows(
