@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.models.neural_baseline import NeuralBaseline, value_and_clock
-from stgraph.nn.diffusion import transitions
 from stgraph.nn.dynamic_gru import DynamicGRU
 from stgraph.nn.pointwise import Pointwise
+from stgraph.nn.transitions import Transitions
 
 
 class DGCRN(NeuralBaseline):
@@ -26,7 +26,7 @@ class DGCRN(NeuralBaseline):
 
     def __init__(self, settings: Settings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
-        self.transitions = nn.Buffer(transitions(graph.prior), persistent=False)
+        self.transitions = Transitions(graph.prior)
         self.embeddings = nn.Parameter(torch.randn(2, settings.embedding, 1, graph.nodes))
         self.encoder, self.decoder = (
             DynamicGRU(2, settings.units, settings.embedding, settings.hops) for _ in range(2)
@@ -37,7 +37,7 @@ class DGCRN(NeuralBaseline):
         """The state at the origin, and the graph that was made there."""
         state = batch.past.new_zeros(self.settings.units, *batch.past[:, 0].shape)
         for inputs in value_and_clock(batch).unbind(2):
-            state, dynamic = self.encoder(inputs, state, self.embeddings, self.transitions)
+            state, dynamic = self.encoder(inputs, state, self.embeddings, self.transitions.steps)
         return state, dynamic
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
@@ -45,7 +45,7 @@ class DGCRN(NeuralBaseline):
         values = [torch.zeros_like(state[:1])]
         for clock in batch.future_clock.unbind(1):
             inputs = torch.cat([values[-1], clock[:, None].expand_as(values[-1])])
-            state, _ = self.decoder(inputs, state, self.embeddings, self.transitions)
+            state, _ = self.decoder(inputs, state, self.embeddings, self.transitions.steps)
             values.append(self.readout(state))
         return rearrange(torch.cat(values[1:]), "h b n -> b h n")[..., self.graph.targets]
 

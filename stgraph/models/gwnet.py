@@ -11,26 +11,27 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.models.neural_baseline import NeuralBaseline, value_and_clock
-from stgraph.nn.diffusion import Diffusion, transitions
+from stgraph.nn.diffusion import Diffusion
 from stgraph.nn.dropout import Dropout, Rate
 from stgraph.nn.gated_convolution import GatedConvolution
 from stgraph.nn.patch_embedding import PatchEmbedding
 from stgraph.nn.skip_readout import SkipReadout
 from stgraph.nn.static_graph import StaticGraph
+from stgraph.nn.transitions import Transitions
 
 
 class Layer(nn.Module):
     def __init__(self, channels: int, dilation: int, hops: int, dropout: float) -> None:
         super().__init__()
-        self.temporal, self.spatial = GatedConvolution(channels, dilation), Diffusion(channels, graphs=3, hops=hops)
+        self.temporal, self.spatial = GatedConvolution(channels, dilation), Diffusion(channels, hops)
         self.dropout, self.norm = Dropout(dropout), nn.BatchNorm1d(channels)
 
     def forward(
-        self, signal: Float[Tensor, "channel time batch node"], graphs: list[Float[Tensor, "node node"]]
+        self, signal: Float[Tensor, "channel time batch node"], prior: Transitions, static: Float[Tensor, "node node"]
     ) -> tuple[Float[Tensor, "channel shorter batch node"], Float[Tensor, "channel batch node"]]:
         """The next layer's input, and the skip connection."""
         gated, residual = self.temporal(signal)
-        summed = self.dropout(self.spatial(gated, graphs)) + residual
+        summed = self.dropout(self.spatial(gated, prior, static)) + residual
         return self.norm(summed.flatten(1)[None]).view_as(summed), gated[:, -1]
 
 
@@ -48,7 +49,7 @@ class GraphWaveNet(NeuralBaseline):
     def __init__(self, settings: Settings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
         channels, dilations = settings.channels, settings.dilations
-        self.transitions = nn.Buffer(transitions(graph.prior), persistent=False)
+        self.transitions = Transitions(graph.prior)
         self.static = StaticGraph(*(torch.randn(graph.nodes, settings.embedding) for _ in range(2)))
         self.embed = PatchEmbedding(2, channels, graph.window, steps=1 + sum(dilations))
         self.layers = nn.ModuleList(Layer(channels, each, settings.hops, settings.dropout) for each in dilations[:-1])
@@ -58,10 +59,10 @@ class GraphWaveNet(NeuralBaseline):
         )
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
-        graphs, skips = [*self.transitions, self.static()], []
+        static, skips = self.static(), []
         signal = self.embed(rearrange(value_and_clock(batch), "f b t n -> f t b n"))
         for layer in self.layers:
-            signal, skip = layer(signal, graphs)
+            signal, skip = layer(signal, self.transitions, static)
             skips.append(skip)
         return self.readout([*skips, self.last_layer(signal)[0][:, -1]])
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.models.model import Model
-from stgraph.nn.diffusion import Diffusion, transitions
+from stgraph.nn.diffusion import Diffusion
 from stgraph.nn.dropout import Dropout, Rate
 from stgraph.nn.dynamic_graph import DynamicGraph, Kernel
 from stgraph.nn.gated_convolution import GatedConvolution
@@ -22,6 +22,7 @@ from stgraph.nn.plan_projection import PlanProjection
 from stgraph.nn.revin import RevIN, WindowScale
 from stgraph.nn.skip_readout import SkipReadout
 from stgraph.nn.static_graph import StaticGraph
+from stgraph.nn.transitions import Transitions
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Block(nn.Module):
         if settings.dynamic_graph != "none":
             self.dynamic = DynamicGraph(channels, settings.dynamic_channels, settings.top_k, settings.dynamic_graph)
             self.dynamic_share = nn.Parameter(torch.zeros(()))  # a logit
-        self.spatial = Diffusion(channels, graphs=3, hops=settings.hops)
+        self.spatial = Diffusion(channels, settings.hops)
         mixings = {
             "nodes": lambda: NodeMLP(nodes, settings.expansion, nodes),
             "channels": lambda: ChannelMLP(channels, settings.expansion),
@@ -64,7 +65,7 @@ class Block(nn.Module):
     def forward(
         self,
         signal: Float[Tensor, "channel time batch node"],
-        prior: Float[Tensor, "2 node node"],
+        prior: Transitions,
         static: Float[Tensor, "node node"],
     ) -> tuple[Float[Tensor, "channel shorter batch node"], Float[Tensor, "channel batch node"], dict[str, Tensor]]:
         """The next block's input, the skip connection, and the graphs made for these windows."""
@@ -75,7 +76,7 @@ class Block(nn.Module):
             graphs = {"dynamic": dynamic, "mixed": (share * dynamic).add_((1 - share) * static)}
         if self.ends_only:
             gated, residual = (each[:, :: each.shape[1] - 1].contiguous() for each in (gated, residual))
-        spread = self.spatial(gated, [*prior, graphs["mixed"]])
+        spread = self.spatial(gated, prior, graphs["mixed"])
         return self.dropout(self.mixer(spread)) + residual, gated[:, -1], graphs
 
 
@@ -88,7 +89,7 @@ class ProMix(Model):
         self.levels = "levels" in departures
         self.planned_broadcast = [graph.controls.index(node) for node in graph.broadcast if node in graph.controls]
         self.revin = RevIN(graph.nodes, graph.targets, centre_on_last="last_value" in departures)
-        self.transitions = nn.Buffer(transitions(graph.prior), persistent=False)
+        self.transitions = Transitions(graph.prior)
         self.static = StaticGraph.from_prior(graph.prior, settings.rank)
         self.static_start = nn.Buffer(self.static().detach())
         views = 1 + self.levels

@@ -1,8 +1,7 @@
 """Matrix products at the speed of the processor.
 
-`torch.matmul` calls MKL, which leaves the widest vector units of AMD processors idle; oneDNN uses them. It reads its
-right operand in either order but copies a transposed left one, which is why the layers here put channels first:
-`weights @ signal` and both of its gradients then need no large copy.
+PyTorch calls MKL, which leaves the widest vector units of AMD processors idle; oneDNN uses them. It is handed a product
+only when it is allowed to round to bfloat16, but it rounds only on matrix units. Without them the result is float32's.
 """
 
 from typing import Any
@@ -11,9 +10,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-MIN_MULTIPLICATIONS = 4_000_000  # below this, oneDNN's cost per call outweighs its speed
-MIN_COLUMNS_TO_TRANSPOSE = 128
-HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
+MIN_MULTIPLICATIONS = 1_000_000  # below this, oneDNN's cost per call outweighs its speed
+_CPU = torch.cpu.get_capabilities()
+PREFER_ONEDNN = _CPU.get("avx512_bf16", False) and not (_CPU.get("amx_tile") or _CPU.get("avx10_2"))
 
 
 def eager() -> bool:
@@ -29,7 +28,7 @@ def product(
     left: Float[Tensor, "*stack row inner"], right: Float[Tensor, "*stack inner column"]
 ) -> Float[Tensor, "*stack row column"]:
     """`left @ right` for two matrices, or two stacks of as many matrices."""
-    return _Product.apply(left, right) if _suits_onednn(left, right) else left @ right
+    return _Product.apply(left, right) if eager_cpu(left) and _suits_onednn(left, right) else left @ right
 
 
 def along_nodes(
@@ -38,37 +37,38 @@ def along_nodes(
     return product(signal.flatten(0, -2), matrix).add_(bias).unflatten(0, signal.shape[:-1])
 
 
+def multiply(left: Tensor, right: Tensor, into: Tensor | None = None, add: bool = False) -> Tensor:
+    """`product` without a gradient, for layers that take their own. It may overwrite `into`, or add to it."""
+    if not _suits_onednn(left, right):
+        return _multiply(left, right, into, add)
+    setting = torch.backends.mkldnn.matmul
+    before, setting.fp32_precision = setting.fp32_precision, "bf16"
+    try:
+        return _multiply(left, right, into, add)
+    finally:
+        setting.fp32_precision = before
+
+
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
-    return (
-        HAS_ONEDNN
-        and eager_cpu(left)
-        and left.dtype == torch.float32
-        and left.shape[-2] * left.shape[-1] * right.shape[-1] >= MIN_MULTIPLICATIONS
-        and (left.stride(-1) == 1 or right.shape[-1] >= MIN_COLUMNS_TO_TRANSPOSE)
-    )
+    return PREFER_ONEDNN and left.numel() * right.shape[-1] >= MIN_MULTIPLICATIONS
 
 
-def _onednn(left: Tensor, right: Tensor) -> Tensor:
-    if left.ndim == 3:
-        result = left.new_empty(*left.shape[:2], right.shape[2])
-        for part, *pair in zip(result, left, right, strict=True):
-            part.copy_(_onednn(*pair))
-        return result
-    # With gaps between its rows, the right operand would fall to a reference kernel that is a thousand times slower.
-    weight = right.T if right.T.is_contiguous() else right.contiguous().T
-    return torch.ops.mkldnn._linear_pointwise.default(left, weight, None, "none", [], "")
+def _multiply(left: Tensor, right: Tensor, into: Tensor | None, add: bool) -> Tensor:
+    if into is None:
+        return left @ right
+    return (into.addmm_ if into.ndim == 2 else into.baddbmm_)(left, right, beta=add)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
         ctx.save_for_backward(left, right)
-        return _onednn(left, right)
+        return multiply(left, right)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         left, right = ctx.saved_tensors
         return (
-            product(gradient, right.mT) if ctx.needs_input_grad[0] else None,
-            product(left.mT, gradient) if ctx.needs_input_grad[1] else None,
+            multiply(gradient, right.mT) if ctx.needs_input_grad[0] else None,
+            multiply(left.mT, gradient) if ctx.needs_input_grad[1] else None,
         )

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import stgraph
-from stgraph.nn import diffusion, product
+from stgraph.nn import diffusion, product, transitions
 from tests.chains import chain_graph, network, random_batch
 from tests.models.plain_networks import plain_agcrn, plain_gwnet, plain_promix
 from tests.plants import LEVEL_GAIN, tank, tank_history
@@ -62,9 +62,9 @@ def test_values_and_gradients_agree_with_the_plain_form(name, settings, window):
 @pytest.mark.parametrize("name", PLAIN)
 def test_the_paths_for_large_plants_agree_too(name, monkeypatch):
     monkeypatch.setattr(product, "MIN_MULTIPLICATIONS", 0)
-    monkeypatch.setattr(product, "MIN_COLUMNS_TO_TRANSPOSE", 0)
-    monkeypatch.setattr(diffusion, "MAX_STACKED", 0)
-    assert_agrees_with_plain_form(name, chain_graph(14, 6), torch.float32, 1e-3)
+    monkeypatch.setattr(diffusion, "MAX_STACKED", 5000)
+    monkeypatch.setattr(transitions, "BAND", 4)
+    assert_agrees_with_plain_form(name, chain_graph(30, 6), torch.float32, 1e-3)
 
 
 @pytest.mark.parametrize("variant", PROMIX_VARIANTS, ids=str)

@@ -20,7 +20,6 @@ def test_agrees_with_matmul_in_any_layout(stack, rows, inner, columns, left_layo
     left, right = (torch.randn(*stack, *shape, requires_grad=True) for shape in ((rows, inner), (inner, columns)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, "MIN_MULTIPLICATIONS", 0)
-        patch.setattr(module, "MIN_COLUMNS_TO_TRANSPOSE", 0)
         fast = product(LAYOUTS[left_layout](left), LAYOUTS[right_layout](right))
         gradients = torch.autograd.grad(fast.sin().sum(), (left, right))
     torch.testing.assert_close(fast, left @ right, rtol=0, atol=1e-4)
