@@ -24,19 +24,15 @@ class Deviations:
     def smooth(self, residuals: Table) -> Table:
         """Take a row of standardised (ahead, peers, level) residuals, NaN where there is no new reading."""
         clipped = residuals.clip(-CLIP, CLIP)
-        signals = np.vstack([clipped, (clipped[AHEAD] ** 2 - 1) / np.sqrt(2)])
-        self.smoothed += np.where(np.isnan(signals), -FADING * self.smoothed, RATES * (signals - self.smoothed))
+        signals = np.concatenate([clipped, (clipped[AHEAD, None] ** 2 - 1) / 2**0.5])
+        change = RATES * (signals - self.smoothed)
+        self.smoothed += np.multiply(-FADING, self.smoothed, out=change, where=np.isnan(change))
         return self.smoothed
-
-    def sizes(self) -> Table:
-        """Each signal's present size (signal, sensor)."""
-        sizes = self.smoothed / self.scales
-        sizes[ENERGY] = 0.75 * (np.sqrt(1 + 2 * sizes[ENERGY].clip(0)) - 1)  # squares have a long tail
-        return abs(sizes)
 
     def step(self, residuals: Table) -> Table:
         """Each sensor's deviation. The largest is the plant's score."""
-        self.smooth(residuals)
-        now = self.sizes().max(axis=0)
-        self.held = np.clip(LEAK * self.held, now, DEADBAND * now)
+        sizes = self.smooth(residuals) / self.scales
+        sizes[ENERGY] = 0.75 * (np.sqrt(1 + 2 * np.maximum(sizes[ENERGY], 0)) - 1)  # squares have a long tail
+        now = abs(sizes).max(axis=0)
+        self.held = np.minimum(np.maximum(LEAK * self.held, now), DEADBAND * now)
         return self.held

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
 from stgraph.data.batch import PlantGraph
+from stgraph.data.cleaning import cleaned_columns
 from stgraph.data.recording import Recording, Rows, Table, last_known_rows
 from stgraph.data.scaler import LIMIT
 from stgraph.forecasting.deviations import AHEAD, LEVEL, PEERS, WHITE, Deviations
@@ -55,10 +57,14 @@ class Norms:
         return float(np.interp(1 - false_alarms, SCORE_LEVELS, self.score_quantiles))
 
     def standardise(self, readings: Table) -> Table:
-        return ((readings - self.centre) / np.where(self.spread > 0, self.spread, np.inf)).clip(-LIMIT, LIMIT)
+        return ((readings - self.centre) / self._unit).clip(-LIMIT, LIMIT)
+
+    @cached_property
+    def _unit(self) -> Table:
+        return np.where(self.spread > 0, self.spread, np.inf)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        plain = {name: value for name, value in vars(self).items() if name not in KINDS}
+        plain = {field.name: getattr(self, field.name) for field in fields(self) if field.name not in KINDS}
         return plain | {f"{name}.{k}": v for name in KINDS for k, v in asdict(getattr(self, name)).items()}
 
     @classmethod
@@ -73,16 +79,15 @@ class Norms:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # sensors with no readings
             sample, readings = _sample(recording, graph)
             regressions, errors = fit_regressions(sample, graph)
-            levels = np.where(np.isnan(errors["ahead"]), np.nan, sample.values.T)
-            residuals = np.stack([errors["ahead"], errors["peers"], levels], axis=1)
-            noise, sturdy_noise = _size(residuals), np.stack([_size(errors[name]) for name in list(KINDS)[2:]])
+            signals = errors["ahead"], errors["peers"], np.where(np.isnan(errors["ahead"]), np.nan, sample.values)
+            noise, sturdy_noise = _sizes(*signals), _sizes(errors["sturdy_ahead"], errors["sturdy_peers"])
+            residuals = np.ascontiguousarray(np.stack(signals).transpose(2, 0, 1))
             residuals /= noise
-            tail = np.nanquantile(abs(errors["sturdy_ahead"]), TAIL, axis=0)
+            tail = np.nanquantile(abs(errors["sturdy_ahead"]), TAIL, axis=1)
             tolerance = np.maximum(TOLERANCE * sturdy_noise[AHEAD], TAIL_MARGIN * tail)
             extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
             scales = _scales(residuals, sample, regressions["peers"], graph)
-        steps = np.diff(sample.values)
-        moving = (steps != 0).sum(axis=1) / sample.fresh.sum(axis=1).clip(1)
+        moving = (sample.steps != 0).sum(axis=1) / sample.fresh.sum(axis=1).clip(1)
         return cls(
             **regressions,
             centre=graph.scaler.centre,
@@ -90,7 +95,7 @@ class Norms:
             noise=noise,
             sturdy_noise=sturdy_noise,
             tolerance=np.where((moving > JUMPY) & np.isfinite(tolerance), tolerance, np.inf),
-            usual_step=steps.std(axis=1).astype(float).clip(MIN_NOISE),
+            usual_step=sample.steps.std(axis=1).astype(float).clip(MIN_NOISE),
             extremes=extremes,
             frozen_after=np.where(moving > RESTFUL, [_frozen_after(column) for column in readings], np.inf),
             companions=sample.companions[0],
@@ -100,8 +105,10 @@ class Norms:
         )
 
 
-def _size(residuals: np.ndarray) -> Table:
-    return np.nan_to_num(np.sqrt(np.nanmean(residuals**2, axis=0, dtype=float)), nan=1.0).clip(MIN_NOISE)
+def _sizes(*signals: NDArray[np.float32]) -> Table:
+    """The root mean square (signal, sensor) of signals (sensor, row)."""
+    squares = [np.mean(signal**2, axis=1, dtype=float, where=~np.isnan(signal)) for signal in signals]
+    return np.nan_to_num(np.sqrt(squares), nan=1.0).clip(MIN_NOISE)
 
 
 def _sample(recording: Recording, graph: PlantGraph) -> tuple[Sample, Table]:
@@ -111,13 +118,14 @@ def _sample(recording: Recording, graph: PlantGraph) -> tuple[Sample, Table]:
         starts = np.linspace(0, len(rows) - MAX_ROWS // STRETCHES, STRETCHES).astype(int)
         rows = rows[(starts[:, None] + np.arange(MAX_ROWS // STRETCHES)).ravel()]
     run = np.cumsum((np.diff(rows, prepend=0) > recording.plant.max_gap + 1) | (recording.run_start[rows] == rows))
-    readings, age = graph.scaler.clean(recording).values[rows], recording.age[rows]
+    scaler, readings, age = graph.scaler, recording.values[rows], recording.age[rows]
+    for column, cleaned in cleaned_columns(recording, scaler.limits):
+        readings[:, column] = cleaned[rows]
     fresh = np.isfinite(readings) & (np.diff(rows[:, None] - age, axis=0, prepend=-(2**31)) > 0)
-    values = graph.scaler.standardise(readings)
+    values = scaler.standardise(readings)
     glitches = _glitches(_filled(values))
     values[glitches], fresh[glitches] = np.nan, False
     sample = Sample(np.ascontiguousarray(_filled(values).T), np.ascontiguousarray(fresh.T), np.searchsorted(run, run))
-    scaler = graph.scaler
     return sample, (np.where(fresh, readings - scaler.centre, np.nan) / scaler.spread).T
 
 

@@ -1,5 +1,6 @@
 """Sparse linear estimates of every sensor's present reading, cheap enough to fit beside any model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -7,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Rows, Table
-from stgraph.plant.plant import Plant
-from stgraph.training.stepwise import Stepwise, held_out_error
+from stgraph.plant.plant import Link, Plant
+from stgraph.training.stepwise import Stepwise
 
 OWN_LAGS = (1, 2, 3, 4, 6, 9, 14)
 PEER_LAGS = (0, 1, 2)
@@ -48,15 +50,26 @@ class Regression:
 
     def __call__(self, past: Table) -> Table:
         """`past` is (lag, sensor), the present row first."""
-        return self.constant + np.vecdot(self.weights, past.take(self._cells))
+        return self.constant + self._matrix @ past[: self.depth].ravel()
 
     def variance(self, doubts: Table) -> Table:
         """What independent errors with these variances (lag, sensor) add to the variance of each estimate."""
-        return np.vecdot(self.weights**2, doubts.take(self._cells))
+        return self._squares @ doubts[: self.depth].ravel()
 
     @cached_property
-    def _cells(self) -> Rows:
-        return self.lags * len(self.constant) + self.sources
+    def depth(self) -> int:
+        """The rows of the past that it reads."""
+        return int(self.lags.max()) + 1
+
+    @cached_property
+    def _matrix(self) -> csr_array:
+        count, used = len(self.constant), self.weights.nonzero()
+        cells = self.lags[used] * count + self.sources[used]
+        return csr_array((self.weights[used], (used[0], cells)), (count, self.depth * count))
+
+    @cached_property
+    def _squares(self) -> csr_array:
+        return self._matrix.power(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,21 +81,25 @@ class Sample:
     run_start: Rows
 
     @cached_property
+    def steps(self) -> NDArray[np.float32]:
+        return np.diff(self.values)
+
+    @cached_property
     def wanders(self) -> NDArray[np.bool_]:
         """Sensors too slow for these rows to show their range. Nothing can be learned from their levels."""
         stretches = np.array_split(self.values, min(STRETCHES, self.values.shape[1]), axis=1)
         means = np.stack([stretch.mean(axis=1) for stretch in stretches])
-        variance, noise = self.values.var(axis=1), np.diff(self.values).var(axis=1) / 2
+        variance, noise = self.values.var(axis=1), self.steps.var(axis=1) / 2
         return (means.var(axis=0) > WANDERING * variance) & (noise < SMOOTH * variance)
 
     @cached_property
     def companions(self) -> tuple[Rows, Table]:
         """For each sensor, those whose steps go most with its own, and the correlations."""
-        return _most_alike(np.diff(self.values))
+        return _most_alike(self.steps)
 
 
 def fit_regressions(sample: Sample, graph: PlantGraph) -> tuple[dict[str, Regression], dict[str, NDArray[np.float32]]]:
-    """A regression of each kind, and its residuals (row, sensor) on rows that it was not fitted to."""
+    """A regression of each kind, and its residuals (sensor, row) on rows that it was not fitted to."""
     count, length = sample.values.shape
     shape = (count, 2 * MAX_TERMS + 1)
     fitted = {
@@ -98,21 +115,22 @@ def fit_regressions(sample: Sample, graph: PlantGraph) -> tuple[dict[str, Regres
         rows = np.flatnonzero(usable[sensor])
         if len(rows) < MIN_ROWS or not sample.values[sensor].any():
             continue
-        lagged = (sample.values[source].take(before[lag]) for source, lag in [*pairs, (sensor, 0)])
-        columns = np.stack([np.ones(length, np.float32), *lagged]).take(rows, axis=1).astype(float)
+        earlier = {lag: before[lag].take(rows) for lag in {0, *(lag for _, lag in pairs)}}
+        lagged = (sample.values[source].take(earlier[lag]) for source, lag in [*pairs, (sensor, 0)])
+        columns = np.stack([np.ones(len(rows)), *lagged])
         parts = [slice(*ends) for ends in pairwise(np.linspace(0, len(rows), BLOCKS + 1).astype(int))]
         weighted = columns * _calmness(columns[-1] - columns[1])
         blocks = np.stack([weighted[:, part] @ weighted[:, part].T for part in parts])
         sources, lags = np.array(pairs).T
-        for name, kind in KINDS.items():
-            whole, *folds = _fit(blocks, sources, kind, sample.wanders, len(rows))
+        fits = np.stack([_fit(blocks, sources, kind, sample.wanders, len(rows)) for kind in KINDS.values()])
+        estimates = np.hstack([fits[:, fold] @ columns[:-1, part] for fold, part in enumerate(parts, 1)])
+        for name, whole, estimate in zip(KINDS, fits[:, 0], estimates, strict=True):
             used, regression = np.flatnonzero(whole[1:]), fitted[name]
             place = (sensor, slice(len(used)))
             regression.sources[place], regression.lags[place] = sources[used], lags[used]
             regression.weights[place], regression.constant[sensor] = whole[1:][used], whole[0]
-            estimates = [fold @ columns[:-1, part] for fold, part in zip(folds, parts, strict=True)]
-            residuals[name][sensor, rows] = columns[-1] - np.concatenate(estimates)
-    return fitted, {name: each.T for name, each in residuals.items()}
+            residuals[name][sensor, rows] = columns[-1] - estimate
+    return fitted, residuals
 
 
 def _fit(blocks: Table, sources: Rows, kind: Kind, wanders: NDArray[np.bool_], rows: int) -> Table:
@@ -121,7 +139,7 @@ def _fit(blocks: Table, sources: Rows, kind: Kind, wanders: NDArray[np.bool_], r
     basis = _differences(sources, wanders & kind.own_past)
     grams = basis @ (blocks + noise) @ basis.T
     taken = _select(grams, 0 if kind.own_past else len(OWN_LAGS), rows)
-    return (_solve(grams, taken) @ basis[taken] - basis[-1])[:, :-1]
+    return (_best_weights(grams, taken) @ basis[taken] - basis[-1])[:, :-1]
 
 
 def computed(plant: Plant) -> list[str]:
@@ -129,16 +147,21 @@ def computed(plant: Plant) -> list[str]:
     return [sensor for sensor, formula in plant.derived.items() if not formula.latest]
 
 
+def near_links(graph: PlantGraph) -> Iterator[tuple[Link, int, int, int]]:
+    """The links whose lag a monitor can wait for, with their source and target as columns and that lag in rows."""
+    plant = graph.plant
+    for link in graph.links:
+        if (lag := round((link.lag or 0) / plant.step.total_seconds())) < MAX_LAG:
+            yield link, plant.position[link.source], plant.position[link.target], lag
+
+
 def _candidates(sample: Sample, graph: PlantGraph) -> list[list[tuple[int, int]]]:
     """For each sensor, (source, lag) pairs: its own past, the sensors that move with it, and those linked to it."""
     plant, count = graph.plant, len(sample.values)
     nearest = np.hstack([_most_alike(sample.values)[0], sample.companions[0]])
     linked: list[list[tuple[float, int, int]]] = [[] for _ in range(count)]
-    for link in graph.links:
-        source, target = plant.position[link.source], plant.position[link.target]
-        lag = round((link.lag or 0) / plant.step.total_seconds())
-        if lag < MAX_LAG:
-            linked[target].append((link.strength, source, lag))
+    for link, source, target, lag in near_links(graph):
+        linked[target].append((link.strength, source, lag))
     candidates, echoes = [], set(plant.indices(computed(plant)))
     for sensor in range(count):
         drivers = sorted(linked[sensor], reverse=True)[:LINKED]
@@ -182,13 +205,19 @@ def _select(blocks: Table, barred: int, rows: int) -> list[int]:
         if gains.max() < EVIDENCE / rows:
             break
         regression.take([int(gains.argmax())])
-    # Slow signals pass any test of significance; only terms that also help on other rows stay.
-    errors = [held_out_error(blocks, regression.taken[: size + 1]) for size in range(len(regression.taken))]
-    return regression.taken[: 1 + int(np.argmin(errors))]
+    return regression.taken
 
 
-def _solve(blocks: Table, taken: list[int]) -> Table:
-    parts = blocks[np.ix_(range(len(blocks)), taken, [*taken, -1])]
+def _best_weights(blocks: Table, taken: list[int]) -> Table:
+    """Fitted to all blocks, then to all but each. Only as many of `taken` count as do best on the blocks left out.
+
+    Slow signals pass any test of significance, so `_select` takes too many.
+    """
+    parts = blocks[:, [*taken, -1]][..., [*taken, -1]]
     grams = parts.sum(axis=0) - np.concatenate([0 * parts[:1], parts])
-    ridge = 1e-9 * np.trace(grams[0]) * np.eye(len(taken))
-    return np.linalg.solve(grams[..., :-1] + ridge, grams[..., -1:])[..., 0]
+    ridge = 1e-9 * np.trace(grams[0, :-1, :-1]) * np.eye(len(taken))
+    # A Cholesky factor holds those of all leading parts of its matrix, so row k here is the fit of k + 1 terms.
+    inverse = np.tril(np.linalg.inv(np.linalg.cholesky(grams[:, :-1, :-1] + ridge)))
+    weights = (inverse * (inverse @ grams[:, :-1, -1:])).cumsum(axis=1)
+    misses = np.concatenate([weights[1:], -np.ones((len(parts), len(taken), 1))], axis=-1)
+    return weights[:, np.vecdot(misses @ parts, misses).sum(axis=0).argmin()]
