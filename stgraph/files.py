@@ -12,9 +12,17 @@ from stgraph.errors import StgraphError
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # what file browsers leave behind
-TABLES = (".csv", ".tsv", ".txt", ".parquet")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+TEXT = tuple(
+    f"{kind}{packed}" for kind in (".csv", ".tsv", ".txt", ".dat", ".tab") for packed in ("", ".gz", ".bz2", ".zst")
+)
+
+
+def is_table(path: Path) -> bool:
+    """Whether a file of this name in a folder of data would be read."""
+    return path.name.lower().endswith(WORKBOOKS + PARQUET + TEXT)
 
 
 def check_free(path: Path, overwrite: bool, marker: str | None = None) -> None:
@@ -45,13 +53,13 @@ def spare_inputs(outputs: Iterable[Path | None], inputs: Iterable[object]) -> No
             if path == source or (path.exists() and source.exists() and path.samefile(source)):
                 raise StgraphError(f"{out} is an input itself; write to another path")
             matched = "*" in source.name and path.parent == source.parent and path.match(source.name)
-            if matched or (source in path.parents and path.suffix.lower() in TABLES):
+            if matched or (source in path.parents and is_table(path)):
                 raise StgraphError(f"{out} lies among the data in {source}, and would be read as data; write elsewhere")
 
 
 def check_table(path: Path, overwrite: bool) -> None:
     """Refuse a path that is taken, or whose ending promises what `write_table` does not write."""
-    if path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json"):
+    if path.suffix.lower() in (*WORKBOOKS, ".json", ".zip", ".xz"):
         raise StgraphError(f"{path}: tables are written as .csv or .parquet, not {path.suffix}")
     check_free(path, overwrite)
 
@@ -84,30 +92,18 @@ def work_folder(out: str | Path | None) -> Iterator[Path | None]:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def as_text(name: object) -> object:
-    """Put an apostrophe before what a spreadsheet would run as a formula."""
-    return f"'{name}" if isinstance(name, str) and name.startswith(FORMULA_STARTS) else name
+def write_table(table: "pd.DataFrame | Iterable[pd.DataFrame]", path: Path) -> None:
+    """Write Parquet or CSV, by the path's ending. In CSV, times are ISO 8601 and names cannot act as formulas.
 
-
-def write_table(table: "pd.DataFrame", path: Path) -> None:
-    """Write Parquet or CSV, by the path's ending. In CSV, times are ISO 8601 and names cannot act as formulas."""
+    A table that is too large for memory may come as one or more pieces, with the same columns and types.
+    """
     import pandas as pd
 
+    from stgraph.table_formats import write_csv, write_parquet
+
+    pieces = iter([table] if isinstance(table, pd.DataFrame) else table)
     with atomic(path) as draft:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            if len(twice := table.columns[table.columns.duplicated()]):
-                raise StgraphError(f"Parquet cannot hold two columns called {twice[0]!r}; write a .csv instead")
-            table.to_parquet(draft, index=False)
-            return
-        table = table.copy(deep=False)
-        for place, dtype in enumerate(table.dtypes):  # by place, since a tag may be called `time` or `source`
-            if not pd.api.types.is_numeric_dtype(dtype):
-                codes, distinct = pd.factorize(table.iloc[:, place])
-                texts = iso_times(distinct) if isinstance(distinct, pd.DatetimeIndex) else list(map(as_text, distinct))
-                table.isetitem(place, pd.Categorical.from_codes(codes, texts))
-        table.rename(columns=as_text).to_csv(draft, index=False, float_format="%.10g")
-
-
-def iso_times(times: "pd.DatetimeIndex") -> list[str]:
-    precision = "microseconds" if times.microsecond.any() else "seconds"
-    return [time.isoformat(timespec=precision) for time in times]
+        if path.suffix.lower() in PARQUET:
+            write_parquet(next(pieces), pieces, draft)
+        else:
+            write_csv(next(pieces), pieces, draft, "\t" if ".tsv" in path.suffixes else ",")

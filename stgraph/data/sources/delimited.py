@@ -3,9 +3,7 @@
 import csv
 import io
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -19,13 +17,13 @@ from stgraph.data.sources.cells import encoding_of, is_utf16
 from stgraph.data.sources.grids import HEAD_ROWS, Batch, Grid, Request, Sheet
 from stgraph.data.sources.layout import kind_of
 from stgraph.errors import StgraphError
+from stgraph.threads import map_ahead
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 HEAD_BYTES = 1 << 20
 CHUNK_BYTES = 12 << 20
-THREADS = min(pa.cpu_count(), 4)
 SPACE = " "
 
 
@@ -53,21 +51,13 @@ class Delimited(Grid):
         self.head, self.lines_before = [row for row, _ in rows], [0, *(line for _, line in rows)]
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        # Arrow parses the next chunks, without the interpreter's lock, while the last one is put away.
-        with ThreadPoolExecutor(THREADS) as pool:
-            coming: deque[Future[Batch]] = deque()
-            for chunk in self._chunks(self.lines_before[request.start]):
-                coming.append(pool.submit(self._batch, chunk, request))
-                if len(coming) > THREADS:
-                    yield coming.popleft().result()
-            yield from (batch.result() for batch in coming)
+        return map_ahead(lambda chunk: self._batch(chunk, request), self._chunks(self.lines_before[request.start]))
 
     def _batch(self, chunk: memoryview, request: Request) -> Batch:
         chunk = self._tidy(chunk, request) if self.spaced else chunk or memoryview(b"\n")
         with suppress(pa.ArrowInvalid):
-            if (
-                request.numbers
-            ):  # naming the types saves a quarter of the time, until some column turns out to hold text
+            # Naming the types saves a quarter of the time, until some column turns out to hold text.
+            if request.numbers:
                 return self._parse(chunk, request, request.numbers)
         request.numbers = set()
         try:

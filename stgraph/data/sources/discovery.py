@@ -16,18 +16,14 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from stgraph.data.sources.delimited import open_text
 from stgraph.data.sources.grids import Frame, Grid, Parquet, Sheet
 from stgraph.errors import StgraphError, nearest
+from stgraph.files import TEXT, is_table
 from stgraph.plant.names import fold
 from stgraph.plant.sources import DataSettings, Format
 
 Source: TypeAlias = str | Path | pd.DataFrame
 Data: TypeAlias = Source | Sequence[Source]
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SHOWN = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-PARQUET = (".parquet", ".pq")
-TEXT = tuple(
-    f"{kind}{packed}" for kind in (".csv", ".tsv", ".txt", ".dat", ".tab") for packed in ("", ".gz", ".bz2", ".zst")
-)
 
 
 def open_grids(data: Data, settings: DataSettings) -> Iterator[tuple[Path | None, Format, list[Grid]]]:
@@ -68,8 +64,7 @@ def _files(path: Path) -> list[Path]:
         found = [
             file
             for file in path.rglob("*")
-            if file.name.lower().endswith(WORKBOOKS + PARQUET + TEXT)
-            and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
+            if is_table(file) and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
         ]
     else:
         found = list(path.parent.glob(path.name)) if "*" in path.name else []
@@ -77,7 +72,7 @@ def _files(path: Path) -> list[Path]:
         return files
     if path.is_dir():
         raise StgraphError(f"{path} holds no CSV, text, Excel or Parquet file")
-    beside = [file.name for file in path.parent.glob("*") if file.name.lower().endswith(WORKBOOKS + PARQUET + TEXT)]
+    beside = [file.name for file in path.parent.glob("*") if is_table(file)]
     raise StgraphError(f"there is no file or folder {path}" + (f"; {nearest(path.name, beside)}" if beside else ""))
 
 

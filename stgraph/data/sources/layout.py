@@ -12,8 +12,8 @@ from stgraph.data.sources.grids import Grid
 from stgraph.data.sources.headings import is_heading
 from stgraph.data.sources.words import is_status
 from stgraph.errors import StgraphError
-from stgraph.files import FORMULA_STARTS
 from stgraph.plant.sources import Format
+from stgraph.table_formats import FORMULA_STARTS
 
 MAX_COLUMNS = 20_000
 _PLAIN = re.compile(r"-?\d+\.?\d*([eE][+-]?\d+)?")
