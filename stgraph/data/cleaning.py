@@ -1,6 +1,6 @@
 """Rules that keep doubtful readings from a model's inputs. Each looks only backwards, and never outside the run."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ MAD_TO_DEVIATION = 1.4826
 NORMAL_90 = 1.645  # nine tenths of a normal distribution lie within this many deviations
 
 Flags = NDArray[np.bool_]
+Column = tuple[int, Table]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,19 +60,28 @@ def fit_limits(training: Recording) -> Table:
 
 def clean(recording: Recording, limits: Table) -> Recording:
     """The recording with its `values` masked and smoothed; the same one if the plant file has no rules."""
-    plant = recording.plant
-    if not (ruled := _ruled(plant)):
+    if not _ruled(recording.plant):
         return recording
     values = recording.values.copy()
-    for sensor, column in ruled:
+    for column, kept in cleaned_columns(recording, limits):
+        values[:, column] = kept
+    return replace(recording, values=values)
+
+
+def cleaned_columns(recording: Recording, limits: Table, among: Container[int] | None = None) -> Iterator[Column]:
+    """The columns of `values` that have rules, masked and smoothed, one at a time."""
+    plant = recording.plant
+    for sensor, column in _ruled(plant):
+        if among is not None and column not in among:
+            continue
         stream = _Stream.of(recording, column)
-        kept = stream.values.copy()
+        kept, values = stream.values.copy(), np.full(len(recording), np.nan)
         for _, rejected in _verdicts(plant, sensor, stream, limits[column]):
             kept[rejected] = np.nan
         if (span := plant.details[sensor].smooth) is not None:
             kept = _smoothed(stream, kept, in_steps(span, plant.step))
-        values[stream.cells, column] = kept[stream.sample_in]
-    return replace(recording, values=values)
+        values[stream.cells] = kept[stream.sample_in]
+        yield column, values
 
 
 def rejections(recording: Recording, limits: Table) -> Iterator[tuple[str, str, Rows]]:

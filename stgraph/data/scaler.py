@@ -1,7 +1,7 @@
 """Plant units to the standard units that models see."""
 
-import warnings
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -9,13 +9,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stgraph.data import cleaning
-from stgraph.data.recording import Recording, Table
+from stgraph.data.recording import Recording, Table, last_known_rows
 
 SAMPLE_ROWS = 20_000
 OUTLIER_REACH = 10  # in widths of the central 99% of the readings
 LIMIT = 100  # in deviations; keeps a wild reading from overflowing a model
 GLITCH_READINGS = 4  # more in a row than this are a new level
 MIN_DAYS = 4
+BLOCK_CELLS = 100_000  # large tables are worked through in blocks that stay in the cache
+COLUMNS_AT_ONCE = 16
+
+Standard = NDArray[np.float32]
+Columns = list[int] | slice
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,10 @@ class Scaler:
     @classmethod
     def fit(cls, training: Recording) -> Self:
         limits = cleaning.fit_limits(training)
-        values = cleaning.clean(training, limits).values
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty sensors
-            centre, spread = np.nan_to_num([_moments(column) for column in values.T]).T
+        moments = np.array([_moments(column) for column in _columns(training.values)])
+        for column, values in cleaning.cleaned_columns(training, limits):
+            moments[column] = _moments(values)
+        centre, spread = np.nan_to_num(moments).T
         step = training.plant.step
         daily = step < pd.Timedelta(days=1) and len(training) * step >= pd.Timedelta(days=MIN_DAYS)
         return cls(centre.copy(), spread.copy(), daily, limits)
@@ -41,31 +47,51 @@ class Scaler:
         """The recording with the plant file's rules applied to its `values`."""
         return cleaning.clean(recording, self.limits)
 
-    def without_glitches(self, recording: Recording) -> Recording:
-        """What models learn and forecast from. One reading of -99999 would otherwise outweigh all the others."""
-        values = self._believable(recording.values)
-        measured = values if recording.measured is recording.values else self._believable(recording.measured)
-        same = values is recording.values and measured is recording.measured
-        return recording if same else replace(recording, values=values, measured=measured)
-
-    def _believable(self, table: Table) -> Table:
-        reach = np.where(self.spread > 0, LIMIT * self.spread, np.inf)
-        wild = (table > self.centre + reach) | (table < self.centre - reach)
-        if not wild.any():
-            return table
-        table = table.copy()
-        for column in np.flatnonzero(wild.any(axis=0)):
-            rows = np.flatnonzero(np.isfinite(table[:, column]))
-            place, far = np.arange(len(rows)), wild[rows, column]
-            in_a_row = place - np.maximum.accumulate(np.where(far, -1, place))
-            table[rows[far & (in_a_row <= GLITCH_READINGS)], column] = np.nan
-        return table
-
-    def standardise(self, values: Table, columns: list[int] | slice = slice(None)) -> NDArray[np.float32]:
+    def standardise(self, values: Table, columns: Columns = slice(None)) -> Standard:
         spread = self.spread[columns]
         scaled = values - self.centre[columns]
         scaled *= np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
         return np.clip(scaled, -LIMIT, LIMIT, out=scaled).astype(np.float32)
+
+    def inputs(self, recording: Recording) -> Standard:
+        """What models forecast from: `values` in standard units, cleaned and without glitches."""
+        table = self._standard_table(recording.values, slice(None))
+        for column, values in cleaning.cleaned_columns(recording, self.limits):
+            table[:, column] = self.standardise(values, [column])
+        return _mask_glitches(table)
+
+    def measurements(self, recording: Recording, columns: Columns) -> Standard:
+        """What models learn to forecast: `measured` in standard units, without glitches."""
+        return _mask_glitches(self._standard_table(recording.measured, columns))
+
+    def _standard_table(self, values: Table, columns: Columns) -> Standard:
+        table = np.empty((len(values), len(self.centre[columns])), np.float32)
+        for rows in blocks(table):
+            table[rows] = self.standardise(values[rows, columns], columns)
+        return table
+
+
+def blocks(table: np.ndarray) -> Iterator[slice]:
+    size = max(1, BLOCK_CELLS // max(1, table.shape[1]))
+    return (slice(start, start + size) for start in range(0, len(table), size))
+
+
+def _columns(table: Table) -> Iterator[Table]:
+    """Each column in one piece of memory. Neighbours are copied together, since they share cache lines."""
+    for start in range(0, table.shape[1], COLUMNS_AT_ONCE):
+        part = table[:, start : start + COLUMNS_AT_ONCE]
+        yield from np.hstack([part[rows].T.copy() for rows in blocks(part)])
+
+
+def _mask_glitches(table: Standard) -> Standard:
+    """In place. One reading of -99999 would otherwise outweigh all the others."""
+    reach = np.fmax(np.fmax.reduce(table, initial=0), -np.fmin.reduce(table, initial=0))
+    for column in np.flatnonzero(reach >= LIMIT):
+        rows = np.flatnonzero(np.isfinite(table[:, column]))
+        far = abs(table[rows, column]) >= LIMIT
+        in_a_row = np.arange(len(rows)) - last_known_rows(~far[:, None])[:, 0]
+        table[rows[far & (in_a_row <= GLITCH_READINGS)], column] = np.nan
+    return table
 
 
 def _moments(column: Table) -> tuple[float, float]:

@@ -13,7 +13,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from stgraph.data.batch import GraphBatch
-from stgraph.data.recording import Recording, Rows, Table, last_known_rows
+from stgraph.data.cleaning import cleaned_columns
+from stgraph.data.gaps import Gaps
+from stgraph.data.recording import Recording, Rows, Table
 from stgraph.data.scaler import Scaler
 from stgraph.plant.plant import Plant
 
@@ -49,32 +51,40 @@ class Windows:
     ) -> None:
         """Where the times have a zone, the time of day is told in `zone`."""
         self.recording, self.scaler, self.device = recording, scaler, torch.device(device)
-        plant, recording = recording.plant, scaler.without_glitches(scaler.clean(recording))
+        plant = recording.plant
         self.targets, self.controls = plant.indices(plant.targets), plant.indices(plant.controls)
+        values = scaler.inputs(recording)
+        self._gaps = gaps = Gaps.of(~np.isnan(values), recording)
+        age = recording.age.astype(_narrowest(recording.age.max(initial=plant.window)))
+        for cells, newest, seen in gaps:
+            values[cells] = np.where(seen, values[newest], 0)
+            older = np.where(seen, age[newest] + (cells[0] - newest[0]), plant.window)
+            age = age.astype(np.promote_types(age.dtype, _narrowest(older.max())), copy=False)
+            age[cells] = older
 
-        newest = last_known_rows(recording.mask)
-        seen = newest >= recording.run_start[:, None]
-        values = np.take_along_axis(scaler.standardise(recording.values), newest, axis=0)
-        age = np.take_along_axis(recording.age, newest, axis=0) + (
-            np.arange(len(newest), dtype=np.int32)[:, None] - newest
-        )
-        # A target with no reading in this run falls back on the training mean.
-        last = np.take_along_axis(recording.values[:, self.targets], newest[:, self.targets], axis=0)
-        self.last: Table = np.where(seen[:, self.targets], last, scaler.centre[self.targets])
-
-        self.values = self._tensor(np.where(seen, values, np.float32(0)))
-        self.mask = self._tensor(recording.mask)
-        self.age = self._tensor(np.where(seen, age, plant.window).astype(np.float32))
+        self.values, self.mask, self.age = self._tensor(values), self._tensor(gaps.known), self._tensor(age)
         self.run_start, self.run_end = self._tensor(recording.run_start), self._tensor(recording.run_end)
-        self.first_reading = self._tensor(_first_readings(recording, seen))
-        self.run = self._tensor(np.unique(recording.run, return_inverse=True)[1])
+        self.run, self.first_reading = self._tensor(gaps.run), self._tensor(gaps.first_reading)
         self.planned = self.values[:, self.controls]
-        self.measured = self._tensor(scaler.standardise(recording.measured[:, self.targets], self.targets))
         self.steps = self._tensor(steps_ahead(plant))
 
         wall = (recording.times.tz_convert(zone) if zone and recording.times.tz else recording.times).tz_localize(None)
         self.day_per_step = scaler.daily * (plant.step / pd.Timedelta(days=1))
         self.clock = self._tensor(scaler.daily * ((wall - wall.normalize()) / pd.Timedelta(days=1)).to_numpy())
+
+    @cached_property
+    def measured(self) -> Float[Tensor, "row target"]:
+        return self._tensor(self.scaler.measurements(self.recording, self.targets))
+
+    @cached_property
+    def last(self) -> Table:
+        """The targets' newest readings (row, target) in plant units; the training mean until a run has one."""
+        last, centre = self.recording.values[:, self.targets], self.scaler.centre[self.targets]
+        for column, values in cleaned_columns(self.recording, self.scaler.limits, self.targets):
+            last[:, self.targets.index(column)] = values
+        for cells, newest, seen in self._gaps.within(self.targets):
+            last[cells] = np.where(seen, last[newest], centre[cells[1]])
+        return last
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
@@ -87,15 +97,17 @@ class Windows:
         rows = wanted.maximum(start)
         past, mask = _take(self.values, rows), _take(self.mask, rows)
         first = self.first_reading[self.run[origins]]
-        if (early := (wanted[:, :1] < first).any(dim=1).nonzero()[:, 0]).numel():
-            since = first[early].minimum(origin[early])[:, None]
-            past[early] = self.values.gather(0, rows[early, :, None].maximum(since).flatten(0, 1)).view_as(past[early])
+        # Picking out the windows that reach back before a first reading saves a CPU work, but makes a GPU wait.
+        early = (wanted[:, :1] < first).any(dim=1).nonzero()[:, 0] if past.is_cpu else slice(None)
+        if len(first := first[early]):
+            opening = self.values.gather(0, first.minimum(origin[early]))
+            past[early] = past[early].where(wanted[early, :, None] >= first[:, None], opening[:, None])
             mask[early] &= (wanted >= start)[early, :, None]
         future = origin.expand(-1, len(ahead)) if hold_controls else (origin + ahead).minimum(self.run_end[origin])
         # Counted from the origin, since the time of a later event is not known yet.
         clock = ((self.clock[origin] + torch.cat([back, ahead]).double() * self.day_per_step + 1e-9) % 1).float()
-        controls = _take(self.planned, future)
-        return GraphBatch(past, mask, self.age[origins], controls, clock[:, :lookback], clock[:, lookback:])
+        age, controls = _take(self.age, origins).float(), _take(self.planned, future)
+        return GraphBatch(past, mask, age, controls, clock[:, :lookback], clock[:, lookback:])
 
     def labels(self, origins: Int[Tensor, " batch"]) -> Float[Tensor, "batch horizon target"]:
         """`actuals` in standard units, less their glitches."""
@@ -112,11 +124,8 @@ def _take(table: Tensor, rows: Tensor) -> Tensor:
     return table.index_select(0, rows.flatten()).view(*rows.shape, table.shape[1])
 
 
-def _first_readings(recording: Recording, seen: np.ndarray) -> Rows:
-    """The row of each sensor's first reading in each run; the run's first row if it has none."""
-    starts = np.unique(recording.run_start)
-    unseen = np.add.reduceat(~seen, starts, axis=0, dtype=np.int64)
-    return starts[:, None] + np.where(seen[recording.run_end[starts]], unseen, 0)
+def _narrowest(largest: int) -> type[np.signedinteger]:
+    return np.int16 if largest < 2**15 else np.int32
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ the moves that follow it in turn, and dividing those out leaves the plant alone.
 """
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from stgraph.data.recording import Table
+from stgraph.data.scaler import Columns, Scaler, Standard
 from stgraph.data.windows import Examples, Windows
 from stgraph.forecasting.declared import declared_lags
 from stgraph.forecasting.response import Response, shifted
@@ -177,19 +178,27 @@ class _Regression:
         return torch.tensordot(features, weights[:-1], dims=1) + weights[-1]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _SpikeScaler(Scaler):
+    middle: Table
+    reach: Table
+
+    def standardise(self, values: Table, columns: Columns = slice(None)) -> Standard:
+        standard = super().standardise(values, columns)
+        standard[abs(values - self.middle[columns]) > self.reach[columns]] = np.nan
+        return standard
+
+
 def _without_spikes(windows: Windows) -> Windows:
     """Masks readings far outside their sensor's usual span. A few dropouts would drown out every small surprise."""
-    recording = windows.recording
+    values = windows.recording.values
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty sensors
-        low, high = np.nanquantile(recording.values[:: len(recording) // MAX_ROWS + 1], [0.03, 0.97], axis=0)
-    reach = np.where(high > low, SPIKE * (high - low), np.inf)
+        low, high = np.nanquantile(values[:: len(values) // MAX_ROWS + 1], [0.03, 0.97], axis=0)
+    middle, reach = (low + high) / 2, np.where(high > low, SPIKE * (high - low), np.inf)
     reach[windows.controls] = np.inf
-    views = {"values": recording.values, "measured": recording.measured}
-    wild = {name: abs(view - (low + high) / 2) > reach for name, view in views.items()}
-    if not wild["values"].any():
+    if not (np.fmax(np.fmax.reduce(values) - middle, middle - np.fmin.reduce(values)) > reach).any():
         return windows
-    masked: dict = {name: np.where(wild[name], np.nan, view) for name, view in views.items()}
-    return Windows(replace(recording, **masked), windows.scaler, windows.device)
+    return Windows(windows.recording, _SpikeScaler(**vars(windows.scaler), middle=middle, reach=reach), windows.device)
 
 
 def _examples(windows: Windows) -> tuple[Examples, Tensor]:
@@ -197,7 +206,7 @@ def _examples(windows: Windows) -> tuple[Examples, Tensor]:
     # Unlike a forecast's origin, these need no fresh target: a seldom measured one is then seen at every step ahead.
     recording, planned = windows.recording, windows.planned
     inside = np.arange(len(recording)) + max(recording.plant.horizons.values()) <= recording.run_end
-    origins = torch.tensor(np.flatnonzero(inside & recording.mask.any(axis=1)), device=windows.device)
+    origins = (torch.tensor(inside, device=windows.device) & windows.mask.any(dim=1)).nonzero()[:, 0]
     everything = Examples(windows, origins)
     regular = everything.thinned(MAX_ROWS).origins
     moved = planned[(origins + 1).clamp(max=len(planned) - 1)] != planned[origins]

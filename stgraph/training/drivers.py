@@ -26,6 +26,7 @@ SOURCES, EXPECTED_SOURCES, LAGS_A_SOURCE = 8, 6, 6  # how many get past the scre
 MAX_TERMS = 14
 EVIDENCE = 20  # the chi-square statistic that a term must reach; chance reaches about 15 among this many
 BLOCKS = 8
+SENSORS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def find_drivers(recording: Recording, scaler: Scaler, expected: Table, max_lag:
 
     Within one step cause and effect look alike, so lag 0 is open only to controls and to links declared that fast.
     """
-    plant, signals = recording.plant, _Signals(scaler.without_glitches(recording), scaler)
+    plant, signals = recording.plant, _Signals(recording, scaler)
     controls = plant.indices(plant.controls)
     problems = [problem for sensor, problem in signals.problems.items() if sensor not in controls]
     if not problems:
@@ -74,17 +75,22 @@ class _Problem:
 class _Signals:
     def __init__(self, recording: Recording, scaler: Scaler) -> None:
         # Physical lags lie between sampling times, whenever the values were reported.
-        fresh, self.start = ~np.isnan(recording.measured), recording.run_start
-        filled = np.take_along_axis(scaler.standardise(recording.measured), last_known_rows(fresh).clip(0), axis=0)
-        self.values = np.ascontiguousarray(np.nan_to_num(filled).T)
-        self.knots = np.quantile(self.values[:, _spread(np.arange(len(fresh)))], KNOTS, axis=1).astype(np.float32)
+        self.start, (length, count) = recording.run_start, recording.measured.shape
+        self.values, usable = np.empty((count, length), np.float32), np.empty((count, length), bool)
+        for first in range(0, count, SENSORS_AT_ONCE):
+            some = slice(first, first + SENSORS_AT_ONCE)
+            torch.from_numpy(self.values[some]).copy_(torch.from_numpy(scaler.measurements(recording, some)).T)
+        for values, fresh in zip(self.values, usable, strict=True):
+            fresh[:] = ~np.isnan(values)
+            values[:] = np.nan_to_num(values[last_known_rows(fresh[:, None])[:, 0].clip(0)], copy=False)
+        usable[:, self.start] = usable[scaler.spread == 0] = False
+        self.knots = np.quantile(self.values[:, _spread(np.arange(length))], KNOTS, axis=1).astype(np.float32)
         self.surprises = np.zeros_like(self.values)
-        usable = fresh & (np.arange(len(fresh)) > self.start)[:, None] & (scaler.spread > 0)
-        sample = _spread(np.flatnonzero(usable.any(axis=1)))
+        sample = _spread(np.flatnonzero(usable.any(axis=0)))
         self.problems = {}
-        for sensor in np.flatnonzero(usable.sum(axis=0) >= MIN_ROWS).tolist():
-            rows = sample[usable[sample, sensor]]
-            rows = rows if len(rows) > len(sample) // 2 else _spread(np.flatnonzero(usable[:, sensor]))
+        for sensor in np.flatnonzero(np.count_nonzero(usable, axis=1) >= MIN_ROWS).tolist():
+            rows = sample[usable[sensor, sample]]
+            rows = rows if len(rows) > len(sample) // 2 else _spread(np.flatnonzero(usable[sensor]))
             self.problems[sensor] = self._explain_by_own_past(sensor, rows)
 
     def before(self, rows: Rows, lag: int | Rows) -> Rows:

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -27,13 +29,14 @@ def shown(recording, standard, row, origin, sensor):
     return standard[earlier[-1], sensor] if earlier else standard[later[0], sensor] if later else 0
 
 
-@given(st.integers(0, 10**6))
-def test_batches_agree_with_a_plain_loop(seed):
+@given(st.integers(0, 10**6), st.booleans())
+def test_batches_agree_with_a_plain_loop(seed, on_cpu):
     recording = ragged(seed)
     scaler = Scaler.fit(recording)
     standard = scaler.standardise(recording.values)
     windows = Windows(recording, scaler)
-    batch, held = (windows.batch(torch.arange(ROWS), LOOKBACK, hold) for hold in (False, True))
+    with patch.object(torch.Tensor, "is_cpu", on_cpu):
+        batch, held = (windows.batch(torch.arange(ROWS), LOOKBACK, hold) for hold in (False, True))
     for origin in range(ROWS):
         own = [row for row in range(ROWS) if recording.run[row] == recording.run[origin]]
         back = range(origin - LOOKBACK + 1, origin + 1)
@@ -90,3 +93,30 @@ def test_scaling_survives_glitches_and_dead_sensors():
     assert 2 < scaler.spread[0] < 4
     values = Windows(recording, scaler).values
     assert values[-1].tolist() == [values[-2, 0].item(), 0, 0]
+
+
+@given(st.integers(0, 10**6))
+def test_small_blocks_change_nothing(seed):
+    recording = ragged(seed)
+    scaler = Scaler.fit(recording)
+    with patch("stgraph.data.scaler.BLOCK_CELLS", 12):
+        pieced = Windows(recording, Scaler.fit(recording))
+        last = pieced.last
+    whole = Windows(recording, scaler)
+    assert torch.equal(pieced.values, whole.values)
+    assert torch.equal(pieced.age, whole.age)
+    assert_array_equal(last, whole.last)
+    assert_allclose(scaler.standardise(last, whole.targets), whole.values[:, whole.targets])
+
+
+def test_a_long_silence_keeps_counting():
+    recording = recording_from({"a": np.arange(40_000), "b": [1, 2] + [_] * 39_998})
+    assert Windows(recording, Scaler.fit(recording)).batch(torch.tensor([39_999]), 2).age.tolist() == [[0, 39_998]]
+
+
+def test_gathering_never_waits_for_the_device():
+    """The `meta` device holds no numbers, so whatever would read one back from a GPU fails on it."""
+    recording = ragged(0)
+    examples = Windows(recording, Scaler.fit(recording), "meta").examples()
+    assert examples.batch(LOOKBACK).past.shape == (len(examples), LOOKBACK, 4)
+    assert examples.changes.shape == (len(examples), HORIZON, 3)
