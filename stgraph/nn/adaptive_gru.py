@@ -59,7 +59,7 @@ class AdaptiveGRU(nn.Module):
         state = tanh(candidate.first) * (1 - gates.first[:, self.units :].sigmoid())
         terms = [chebyshev(state, graph, self.order)]
         for _ in signal[1:]:
-            reset, keep = gates(terms[-1]).sigmoid().chunk(2, dim=1)
+            reset, keep = gates(terms[-1]).sigmoid_().chunk(2, dim=1)
             fresh = tanh(candidate(chebyshev(reset * state, graph, self.order)))
             state = torch.addcmul(fresh, keep, state - fresh)
             terms.append(chebyshev(state, graph, self.order))

@@ -1,6 +1,7 @@
 """Diffusion convolution (Li et al., 2018) on the prior, both ways, and on a learned graph."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -38,7 +39,7 @@ class Diffusion(nn.Module):
         weight, bias = self.combine.weight, self.combine.bias[:, None, None, None]
         if not eager_cpu(signal):
             terms = [signal]
-            for _, source, graph, _ in _hops(prior, learned, self.hops):
+            for _, source, graph in _hops([*prior.steps, learned], self.hops):
                 terms.append(propagate(terms[source], graph))
             return (weight @ torch.cat(terms).flatten(1)).view(signal.shape) + bias
         by_term = weight.unflatten(1, (-1, len(signal))).transpose(0, 1).flatten(0, 1)
@@ -48,27 +49,22 @@ class Diffusion(nn.Module):
         return torch.cat([_Horner.apply(part, by_term, bias, learned, prior, self.hops) for part in parts], dim=1)
 
 
-def _hops(prior: Transitions, learned: Tensor, hops: int) -> Iterator[tuple[int, int, Tensor, Bands]]:
-    """Each term after the signal itself, the term that it spreads, the graph, and where that is not zero."""
-    for index, graph in enumerate([*prior.steps, learned]):
-        for hop in range(hops):
-            term = 1 + index * hops + hop
-            yield term, term - 1 if hop else 0, graph, [] if graph is learned else prior.bands
+def _hops(graphs: Iterable[Tensor], hops: int) -> Iterator[tuple[int, int, Tensor]]:
+    """Each term after the signal itself, the term that it spreads, and the graph."""
+    for term, (graph, hop) in enumerate(itertools.product(graphs, range(hops)), start=1):
+        yield term, term - 1 if hop else 0, graph
 
 
-def _rows(signal: Tensor, graph: Tensor) -> Tensor:
-    """The view of a signal that `graph` multiplies from the right."""
-    return signal.flatten(0, 2) if graph.ndim == 2 else signal.flatten(0, 1).transpose(0, 1)
+def _rows(signals: Tensor, graph: Tensor) -> Tensor:
+    """The view of a signal, or of a stack of them, that `graph` multiplies from the right."""
+    return signals.flatten(-4, -2) if graph.ndim == 2 else signals.flatten(-4, -3).transpose(-3, -2)
 
 
-def _propagate_into(result: Tensor, signal: Tensor, graph: Tensor, bands: Bands, add: bool) -> None:
-    result, signal = _rows(result, graph), _rows(signal, graph)
-    if graph.ndim == 3:  # a batched product cannot write with gaps
-        (result.add_ if add else result.copy_)(multiply(signal, graph))
-    elif not bands:
-        multiply(signal, graph, result, add)
+def _multiply_bands(rows: Tensor, graph: Tensor, bands: Bands, into: Tensor, add: bool) -> None:
+    if not bands:
+        multiply(rows, graph, into, add)
     for sources, targets in bands:
-        multiply(signal[:, sources], graph[sources, targets], result[:, targets], add)
+        multiply(rows[:, sources], graph[sources, targets], into[:, targets], add)
 
 
 class _Horner(torch.autograd.Function):
@@ -78,27 +74,30 @@ class _Horner(torch.autograd.Function):
     def forward(
         ctx: Any, signal: Tensor, weight: Tensor, bias: Tensor, learned: Tensor, prior: Transitions, hops: int
     ) -> Tensor:
-        ctx.hops = list(_hops(prior, learned.detach(), hops))
-        fixed, kept = (
-            multiply(part, signal.flatten(1)).view(-1, *signal.shape)
-            for part in weight.split((1 + 2 * hops) * len(signal))
-        )
-        terms = [*fixed.unbind(), *kept.unbind()]
-        for term, source, graph, bands in reversed(ctx.hops):
-            _propagate_into(terms[source], terms[term], graph, bands, add=True)
-        ctx.save_for_backward(signal, weight, kept)
-        return terms[0] + bias
+        ctx.hops, ctx.bands = list(_hops(prior.steps.unbind(), hops)), prior.bands
+        weights = weight.split((1 + 2 * hops) * len(signal))
+        fixed, kept = (multiply(part, signal.flatten(1)).view(-1, *signal.shape) for part in weights)
+        terms, kept = fixed.flatten(1, 3).unbind(), _rows(kept, learned).contiguous()
+        for term, source, graph in reversed(ctx.hops):
+            _multiply_bands(terms[term], graph, ctx.bands, terms[source], add=True)
+        for hop in reversed(range(1, hops)):
+            multiply(kept[hop], learned, kept[hop - 1], add=True)
+        result = fixed[0] + bias
+        multiply(kept[0], learned, _rows(result, learned), add=True)
+        ctx.save_for_backward(signal, weight, learned, kept)
+        return result
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        signal, weight, kept = ctx.saved_tensors
-        by_term = gradient.new_empty(len(weight), gradient[0].numel())
-        terms = by_term.view(-1, *signal.shape).unbind()
-        terms[0].copy_(gradient)
-        for term, source, graph, bands in ctx.hops:
-            _propagate_into(terms[term], terms[source], graph.mT, bands, add=False)
-        by_graph = None
-        for term, (_, source, graph, _) in zip(kept, ctx.hops[-len(kept) :], strict=True):
-            by_graph = multiply(_rows(term, graph).mT, _rows(terms[source], graph), by_graph, add=True)
-        by_signal, by_weight = multiply(weight.T, by_term).view(signal.shape), multiply(by_term, signal.flatten(1).T)
-        return by_signal, by_weight, terms[0].sum(dim=(1, 2, 3), keepdim=True), by_graph, None, None
+        signal, weight, learned, kept = ctx.saved_tensors
+        stack = gradient.new_empty(len(weight) // len(signal), *signal.shape)
+        gradient, terms = stack[0].copy_(gradient), stack.flatten(1, 3).unbind()
+        for term, source, graph in ctx.hops:
+            _multiply_bands(terms[source], graph.T, ctx.bands, terms[term], add=False)
+        spread, by_learned = _rows(gradient, learned).contiguous(), None
+        for heard, term in zip(kept.unbind(), _rows(stack[-len(kept) :], learned).unbind(), strict=True):
+            by_learned = multiply(spread.mT, heard, by_learned, add=True)  # transposed, as a graph of windows is
+            spread = multiply(spread, learned.mT, term)
+        stack = stack.view(len(weight), -1)
+        by_signal, by_weight = multiply(weight.T, stack).view(signal.shape), multiply(stack, signal.flatten(1).T)
+        return by_signal, by_weight, gradient.sum(dim=(1, 2, 3), keepdim=True), by_learned.mT, None, None

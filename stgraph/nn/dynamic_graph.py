@@ -9,7 +9,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from stgraph.nn.pointwise import Pointwise
-from stgraph.nn.product import eager_cpu
+from stgraph.nn.product import eager_cpu, product
+from stgraph.nn.tanh import tanh
 
 Kernel = Literal["rbf", "dot"]
 EXCLUDED = 1e4  # taken off a logit, it leaves no weight
@@ -26,15 +27,15 @@ class DynamicGraph(nn.Module):
 
     def forward(self, signal: Float[Tensor, "channel time batch node"]) -> Float[Tensor, "batch node node"]:
         """Rows act on columns, and each column sums to 1."""
-        keys = queries = rearrange(self.project(signal.amax(dim=1)).tanh(), "z b n -> b z n")
+        keys = queries = rearrange(tanh(self.project(signal.amax(dim=1))), "z b n -> b z n")
         if self.kernel == "rbf":
             # -‖zi-zj‖² is 2·zi·zj - ‖zj‖² and a term in zi alone, which normalising removes.
             lengths = keys.square().sum(dim=1, keepdim=True)
             keys, queries = torch.cat([2 * keys, -lengths], dim=1), torch.cat([keys, torch.ones_like(lengths)], dim=1)
-        logits = (queries / self.log_temperature.exp()).mT @ keys
+        logits = product((queries / self.log_temperature.exp()).mT, keys)
         if self.top_k < logits.shape[-1]:
             shortfall = logits.detach() - _kth_largest(logits.detach(), self.top_k)
-            logits = logits.add(shortfall.clamp_(max=0).sign_(), alpha=EXCLUDED)
+            logits.add_(shortfall.clamp_(max=0).sign_(), alpha=EXCLUDED)
         return logits.softmax(dim=-1).mT
 
 

@@ -10,4 +10,6 @@ class Pointwise(nn.Linear):
     """A linear map of the first axis."""
 
     def forward(self, signal: Float[Tensor, "channel *place"]) -> Float[Tensor, "output *place"]:
-        return product(self.weight, signal.flatten(1)).add_(self.bias[:, None]).unflatten(1, signal.shape[1:])
+        if signal.ndim > 2:
+            return self.forward(signal.flatten(1)).unflatten(1, signal.shape[1:])
+        return product(self.weight, signal).add_(self.bias[:, None])

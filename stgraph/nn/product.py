@@ -56,7 +56,15 @@ def _suits_onednn(left: Tensor, right: Tensor) -> bool:
 def _multiply(left: Tensor, right: Tensor, into: Tensor | None, add: bool) -> Tensor:
     if into is None:
         return left @ right
-    return (into.addmm_ if into.ndim == 2 else into.baddbmm_)(left, right, beta=add)
+    if into.ndim == 2:
+        return into.addmm_(left, right, beta=add)
+    if into.is_contiguous():
+        return into.baddbmm_(left, right, beta=add)
+    result = left @ right  # a batched product cannot write with gaps
+    if add:
+        return into.add_(result)
+    into.copy_(result)
+    return result
 
 
 class _Product(torch.autograd.Function):

@@ -19,4 +19,5 @@ class SkipReadout(nn.Module):
     def forward(self, last_steps: list[Float[Tensor, "channel batch node"]]) -> Float[Tensor, "batch horizon target"]:
         stacked = torch.cat(last_steps)
         chosen = stacked.gather(2, self.targets.expand(*stacked.shape[:2], -1))
-        return rearrange(self.out(self.end(self.skip(chosen).relu()).relu()), "h b n -> b h n")
+        hidden = self.end(self.skip(chosen.flatten(1)).relu_()).relu_()
+        return rearrange(self.out(hidden), "h (b n) -> b h n", n=self.targets.shape[0])

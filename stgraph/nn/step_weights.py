@@ -29,7 +29,7 @@ class StepWeights:
     def __call__(self, features: Float[Tensor, "node feature batch"]) -> Float[Tensor, "node output batch"]:
         if self.deferred:
             self.features.append(features.detach())
-        return torch.baddbmm(next(self.drives), self.weights, features)
+        return product(self.weights, features).add_(next(self.drives))
 
 
 class _Tie(torch.autograd.Function):
