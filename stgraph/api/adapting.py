@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from stgraph.api.monitoring import Monitoring
+from stgraph.data.reading import Data
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.evaluation.adaptation import best_successor
@@ -32,13 +34,20 @@ class Adaptation:
 
 
 def adapt(
-    old: "TrainedModel", recording: Recording, trials: int, seed: int, out: str | Path | None, overwrite: bool
+    old: "TrainedModel",
+    data: Data | Recording | Monitoring,
+    trials: int,
+    seed: int,
+    out: str | Path | None,
+    overwrite: bool,
 ) -> Adaptation:
     if trials < 1:
         raise StgraphError(f"ask for at least one trial, not {trials}")
     if out is not None:
         check_folder(Path(out), overwrite)
-    start = max(holdout_start(old.forecaster, recording), _after_drift(old, recording))
+    recording = old.read(data.recording if isinstance(data, Monitoring) else data)
+    start = holdout_start(old.forecaster, recording)
+    start = max(start, _after_drift(data if isinstance(data, Monitoring) else old.monitor(recording)))
     name, method, comparison = best_successor(old.forecaster, recording, start, trials, seed)
     if not comparison.difference.mean < 0:
         return Adaptation(old, False, name, comparison)
@@ -48,11 +57,10 @@ def adapt(
     return Adaptation(new, True, name, comparison)
 
 
-def _after_drift(old: "TrainedModel", recording: Recording) -> int:
+def _after_drift(watched: Monitoring) -> int:
     """A row late enough that a new model fitted before it has seen the plant as it now is."""
-    watched = old.monitor(recording)
     if not watched.drifted:
         return 0
-    flagged = np.flatnonzero((watched.flags["drifted"] == 0) & ~recording.stopped)[-1]
+    flagged = np.flatnonzero((watched.flags["drifted"] == 0) & ~watched.recording.stopped).max(initial=0)
     onset = flagged - DRIFT_SHARE * DRIFT_ROWS
-    return round(onset + LEARNED_SHARE * (len(recording) - onset))
+    return round(onset + LEARNED_SHARE * (len(watched.times) - onset))

@@ -146,7 +146,7 @@ class TrainedModel:
 
     def adapt(
         self,
-        data: Data | Recording,
+        data: Data | Recording | monitoring.Monitoring,
         *,
         trials: int = 4,
         seed: int = 0,
@@ -154,7 +154,7 @@ class TrainedModel:
         overwrite: bool = False,
     ) -> adapting.Adaptation:
         """Search and fine-tune on recent history. A new model is given, and saved, only if it validates better."""
-        return adapting.adapt(self, self.read(data), trials, seed, out, overwrite)
+        return adapting.adapt(self, data, trials, seed, out, overwrite)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         storage.save(self.forecaster, Path(folder), overwrite)

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from stgraph.data.aligned import Aligned
 from stgraph.data.reading import Data, align
-from stgraph.data.recording import Recording
+from stgraph.data.recording import Recording, Table, row_blocks
 from stgraph.data.views import record
 from stgraph.errors import StgraphError
 from stgraph.files import check_free, write_table
@@ -20,6 +21,7 @@ from stgraph.plant.names import printable
 from stgraph.plant.plant import Plant
 
 TABLES = ("alarms", "events", "flags", "dynamics")
+LISTED = 5  # events in the summary
 
 
 class Monitoring(Record):
@@ -27,11 +29,15 @@ class Monitoring(Record):
 
     def __repr__(self) -> str:
         counts, alarms = self.sensors.sum(numeric_only=True), self.alarms["alarm"]
+        events = f"{len(self.events):,} event{'s' * (len(self.events) != 1)}"
+        events += f"; the {LISTED} longest:" * (len(self.events) > LISTED)
         lines = [
             f"{len(self.times):,} rows: {counts['corrected']:,} readings corrected, {counts['missing']:,} missing",
-            f"{alarms.sum():,} rows in alarm ({alarms.mean():.1%}), in {len(self.events):,} event(s)",
+            f"{alarms.sum():,} rows in alarm ({alarms.mean():.1%}), in {events}",
         ]
-        for event in self.events.sort_values("alarms", ascending=False).head(5).sort_index().itertuples():
+        for event in (
+            self.events.sort_values("alarms", ascending=False, kind="stable").head(LISTED).sort_index().itertuples()
+        ):
             lines.append(f"  {event.start} to {event.end}: suspect {', '.join(event.suspects[:3])}")
         if self.classes is not None:
             found = self.classes["label"].value_counts(sort=False)
@@ -42,7 +48,7 @@ class Monitoring(Record):
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the readings to `m.csv`, and the other tables beside it as `m.alarms.csv` and so on."""
-        tables = {name: getattr(self, name) for name in ("readings", *TABLES, "classes")}
+        tables = {"readings": self.pieces()} | {name: getattr(self, name) for name in (*TABLES, "classes")}
         tables["events"] = self.events.assign(suspects=["; ".join(names) for names in self.events["suspects"]])
         for name, place in table_paths(Path(path), overwrite, self.classes is not None).items():
             write_table(tables[name], place)
@@ -83,12 +89,19 @@ def monitor(
 def read_with_raw(plant: Plant, data: Data) -> Recording:
     """As `read`, but `readings` also keeps what lay outside a sensor's `valid` range."""
     aligned = align(plant, data)
-    recording = record(aligned)
+    raw, recording = unscreened(aligned, data), record(aligned, in_place=True)
+    return recording if raw is None else replace(recording, readings=raw)
+
+
+def unscreened(aligned: Aligned, data: Data) -> Table | None:
+    """The readings with those outside a `valid` range left in, if there are any. It reads `data` again for them."""
     if not any(each.reason == "outside valid" for each in aligned.ledger.masked):
-        return recording
-    unlimited = {sensor: detail.model_copy(update={"valid": None}) for sensor, detail in plant.details.items()}
-    everything = align(replace(plant, details=unlimited), data)
+        return None
+    unlimited = {sensor: detail.model_copy(update={"valid": None}) for sensor, detail in aligned.plant.details.items()}
+    everything = align(replace(aligned.plant, details=unlimited), data)
+    raw = everything.readings
     if not everything.times.equals(aligned.times):  # whole rows held nothing valid
-        places = pd.Index(everything.times).drop_duplicates().get_indexer(aligned.times)
-        everything = replace(everything, readings=everything.readings[places])
-    return replace(recording, readings=np.where(np.isnan(recording.readings), everything.readings, recording.readings))
+        raw = raw[pd.Index(everything.times).drop_duplicates().get_indexer(aligned.times)]
+    for rows in row_blocks(raw):
+        np.copyto(raw[rows], aligned.readings[rows], where=np.isfinite(aligned.readings[rows]))
+    return raw

@@ -76,7 +76,7 @@ def serve(
     pause = _seconds(pace, "--pace")
 
     from stgraph.api.model import TrainedModel, load
-    from stgraph.api.monitoring import read_with_raw
+    from stgraph.api.monitoring import unscreened
     from stgraph.control.adviser import Adviser
     from stgraph.data.reading import align
     from stgraph.live.joining import plant_source
@@ -103,7 +103,7 @@ def serve(
         source, earlier = plant_source(forecaster, Path(opcua), history)
     elif data is not None:
         aligned = align(plant, data)
-        source = Replay(aligned, pause, read_with_raw(plant, data).readings if aligned.ledger.masked else None)
+        source = Replay(aligned, pause, unscreened(aligned, data))
     else:
         job = Job(Job.of(str(simulate)).plant, groups)
         source = Simulation(plant, job.simulator(), pause, write)

@@ -44,7 +44,9 @@ def monitor(
     if report:
         watched.report(report, overwrite)
     print(watched, f"Wrote {', '.join(map(str, written))}", sep="\n")
+    if not report:
+        print("For a page with charts, add --report page.html")
     if adapt and not watched.drifted:
         print("The plant has not drifted, so the model stays.")
     elif adapt:
-        print(trained.adapt(data, out=adapt, overwrite=overwrite))
+        print(trained.adapt(data if since else watched, out=adapt, overwrite=overwrite))

@@ -147,12 +147,19 @@ def computed(plant: Plant) -> list[str]:
     return [sensor for sensor, formula in plant.derived.items() if not formula.latest]
 
 
-def near_links(graph: PlantGraph) -> Iterator[tuple[Link, int, int, int]]:
-    """The links whose lag a monitor can wait for, with their source and target as columns and that lag in rows."""
+class NearLink(NamedTuple):
+    link: Link
+    source: int  # columns
+    target: int
+    lag: int  # rows
+
+
+def near_links(graph: PlantGraph) -> Iterator[NearLink]:
+    """The links whose lag a monitor can wait for."""
     plant = graph.plant
     for link in graph.links:
         if (lag := round((link.lag or 0) / plant.step.total_seconds())) < MAX_LAG:
-            yield link, plant.position[link.source], plant.position[link.target], lag
+            yield NearLink(link, plant.position[link.source], plant.position[link.target], lag)
 
 
 def _candidates(sample: Sample, graph: PlantGraph) -> list[list[tuple[int, int]]]:

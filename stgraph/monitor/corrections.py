@@ -27,6 +27,8 @@ class Corrections:
     def apply(self, readings: Table, forecasts: Table, trusted: Flags) -> Table:
         """The row's values. `readings` is NaN where it holds nothing fit for a blend. Call it once a row."""
         values = np.where(trusted, readings, forecasts)
+        if not self.special.any():
+            return values
         self.ages += 1
         for sensor in np.flatnonzero(self.special & ~trusted & np.isfinite(self.smoothed)).tolist():
             values[sensor] = self._correct(sensor, readings[sensor], forecasts[sensor])

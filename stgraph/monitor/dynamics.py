@@ -9,7 +9,7 @@ import pandas as pd
 
 from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Table
-from stgraph.forecasting.one_step import MAX_LAG
+from stgraph.forecasting.one_step import near_links
 from stgraph.monitor.rules import Flags
 
 TIME_CONSTANTS = np.array([0, 0.5, 1, 1.5, 2, 3, 4.5, 7, 10, 15, 22, 33, 50])  # in steps
@@ -17,6 +17,7 @@ KEPT = np.exp(-1 / TIME_CONSTANTS.clip(1e-3))
 DELAYS = 16  # how many are tried, around the declared lag
 MOST_EDGES = 200
 MEMORY = 500  # rows after which the past has faded to a third
+FORGOTTEN = 10 * MEMORY  # older rows together weigh less than 0.005%
 TREND = 30  # changes slower than this many rows are taken off both ends of an edge
 MIN_ROWS, MIN_FIT = 100, 0.2
 
@@ -25,14 +26,20 @@ class Dynamics:
     def __init__(self, graph: PlantGraph) -> None:
         plant = graph.plant
         self.step, self.spread = plant.step.total_seconds(), graph.scaler.spread
-        timely = (link for link in graph.links if link.declared and not {link.source, link.target} & plant.late)
-        near = (link for link in timely if (link.lag or 0) < MAX_LAG * self.step)
-        self.links = sorted(near, key=lambda link: (link.source not in plant.controls, -link.strength))[:MOST_EDGES]
-        self.sources, self.source_of = np.unique(
-            np.array(plant.indices([link.source for link in self.links]), int), return_inverse=True
+        timely = (
+            near
+            for near in near_links(graph)
+            if near.link.declared and not plant.late & {near.link.source, near.link.target}
         )
-        self.targets = np.array(plant.indices([link.target for link in self.links]), int)
-        lags = np.array([round((link.lag or 0) / self.step) for link in self.links], int)[:, None]
+        chosen = sorted(timely, key=lambda near: (near.link.source not in plant.controls, -near.link.strength))[
+            :MOST_EDGES
+        ]
+        self.links = [near.link for near in chosen]
+        sources, self.targets, lags = (
+            np.array([(near.source, near.target, near.lag) for near in chosen], int).reshape(-1, 3).T
+        )
+        self.sources, self.source_of = np.unique(sources, return_inverse=True)
+        lags = lags[:, None]
         stride = 1 + lags // DELAYS
         self.delays = (lags - stride * DELAYS // 2).clip(0) + stride * np.arange(DELAYS)
         self.responses = np.zeros((self.delays.max(initial=0) + 1, len(self.sources), len(KEPT)))  # a ring of rows

@@ -8,7 +8,6 @@ import pandas as pd
 from stgraph.data.recording import Table
 from stgraph.forecasting.deviations import Deviations
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.monitor.dynamics import Dynamics
 from stgraph.monitor.reliability import Reliability
 from stgraph.monitor.rows import Assessment, Row, Status
 from stgraph.monitor.settings import MonitorSettings
@@ -23,18 +22,16 @@ class Monitor:
     """Its memory is bounded. After a restart, step a new one through the last `memory` rows."""
 
     def __init__(self, forecaster: Forecaster, settings: MonitorSettings | None = None) -> None:
-        self.plant, self.norms, self.settings = forecaster.plant, forecaster.norms, settings or MonitorSettings()
+        self.graph, self.norms, self.settings = forecaster.graph, forecaster.norms, settings or MonitorSettings()
         self.reliability = Reliability(forecaster.graph, self.norms, self.settings.correction)
         self.memory = MEMORY + self.reliability.depth
         self.limit = self.norms.limit(self.settings.false_alarms)  # the score above which it alarms
         self.suspects = Suspects(forecaster.graph)
-        self.dynamics = Dynamics(forecaster.graph)
         self.alarms = deque([False] * DRIFT_ROWS, DRIFT_ROWS)
         self._start_run()
 
     def _start_run(self) -> None:
         self.reliability.start_run()
-        self.dynamics.start_run()
         self.deviations = Deviations(self.norms.scales)
         self.event: pd.Timestamp | None = None
         self.ranked: list[str] = []
@@ -46,15 +43,13 @@ class Monitor:
         if row.stopped:
             status = np.full(len(row.raw), Status.STOPPED, np.int8)
             return Assessment(row.time, row.raw, row.raw, status, np.nan, False, False, None, [], False)
-        value, status, residuals = self.reliability.step(row)
-        self.dynamics.learn(self.norms.standardise(value), (status == Status.OK) | (status == Status.PROCESS))
+        value, status, failure, residuals = self.reliability.step(row)
         deviations = self.deviations.step(residuals)
         score = float(deviations.max())
-        alarm = score > self.limit
-        status[(deviations > self.limit) & (status == Status.OK)] = Status.PROCESS
+        if alarm := score > self.limit:
+            status[(deviations > self.limit) & (status == Status.OK)] = Status.PROCESS
         self._follow_event(row.time, alarm, deviations)
         self.alarms.append(alarm and bool((deviations[status == Status.PROCESS] > self.limit).any()))
-        failure = bool(self.reliability.rules.out_of_range(row.raw).any())
         drifted = self.alarms.count(True) > DRIFT_SHARE * DRIFT_ROWS
         return Assessment(row.time, row.raw, value, status, score, alarm, failure, self.event, self.ranked, drifted)
 

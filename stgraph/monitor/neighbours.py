@@ -5,7 +5,7 @@ import numpy as np
 from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Table
 from stgraph.forecasting.norms import Norms
-from stgraph.forecasting.one_step import MAX_LAG
+from stgraph.forecasting.one_step import near_links
 from stgraph.monitor.rules import Flags
 
 MOVED = 3.0  # in usual steps
@@ -17,15 +17,12 @@ UPSET_SENSORS, UPSET_SHARE = 3, 0.2  # with this many moving at once, it is the 
 
 class Neighbours:
     def __init__(self, graph: PlantGraph, norms: Norms) -> None:
-        plant, self.norms = graph.plant, norms
-        self.drivers: list[list[tuple[int, int]]] = [[] for _ in plant.sensors]
-        for link in graph.links:
-            lag = round((link.lag or 0) / plant.step.total_seconds())
+        self.norms = norms
+        self.drivers: list[list[tuple[int, int]]] = [[] for _ in range(graph.nodes)]
+        controls = set(graph.controls)
+        for _, source, target, lag in near_links(graph):
             # A gauge's spike is not yet known for one in its own row, so only a setpoint counts at once.
-            first = max(lag - 1, link.source not in plant.controls)
-            if lag < MAX_LAG:
-                source, drivers = plant.position[link.source], self.drivers[plant.position[link.target]]
-                drivers += [(source, each) for each in range(first, lag + 2)]
+            self.drivers[target] += [(source, each) for each in range(max(lag - 1, source not in controls), lag + 2)]
         self.reach = 2 + max((lag for drivers in self.drivers for _, lag in drivers), default=0)
 
     def agree(self, sensor: int, past: Table, heard: Flags) -> bool:

@@ -1,91 +1,142 @@
 """A monitor's verdicts on a whole recording, as tables."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
 
-from stgraph.data.recording import Recording, Table
+from stgraph.data.recording import Recording, Table, row_blocks
 from stgraph.monitor.classes.classifier import Classifier
+from stgraph.monitor.dynamics import FORGOTTEN, Dynamics
 from stgraph.monitor.monitor import Monitor
-from stgraph.monitor.rows import STATUS_NAMES, rows_of
+from stgraph.monitor.rows import STATUS_NAMES, Assessment, Status, raw_readings, rows_of
 from stgraph.progress import progress
 
-EVENT_COLUMNS = ["start", "end", "alarms", "peak", "suspects"]
+VERDICTS = {"score": float, "alarm": int, "failure": int, "drifted": int, "event": object, "suspects": object}
+PIECE = 1_000_000  # readings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
+    """Beside its recording it keeps a byte for each reading, and the values that differ from what was read."""
+
     monitor: Monitor  # as it stood after the last row
-    times: pd.DatetimeIndex
-    raw: Table
-    value: Table
+    recording: Recording
     status: NDArray[np.int8]
-    alarms: pd.DataFrame  # time, score, alarm, suspect
-    flags: pd.DataFrame  # time, failure, drifted
-    events: pd.DataFrame  # EVENT_COLUMNS; `suspects` is a list, the likeliest first
+    estimates: csr_array
+    verdicts: pd.DataFrame  # `time` and VERDICTS
+    dynamics: pd.DataFrame
     classifier: Classifier | None = None
     classes: pd.DataFrame | None = None  # its answers: time, label and each class's probability
 
     @classmethod
     def of(cls, monitor: Monitor, recording: Recording, start: int = 0) -> Self:
         """The rows from `start`. Those just before it are replayed first, as after a restart."""
-        first, times = max(0, start - monitor.memory), recording.times[start:]
-        raw, value = np.empty((2, len(times), len(recording.plant.sensors)))
-        status, verdicts = np.empty(raw.shape, np.int8), []
-        events: list[dict] = []
-        opened = None
-        with progress("Monitoring", len(recording) - first) as update:
-            for place, row in enumerate(rows_of(recording, first), first - start):
-                seen = monitor.step(row)
-                if place % 500 == 0:
-                    update(place + start - first)
-                if place < 0:
-                    continue
-                raw[place], value[place], status[place] = seen.raw, seen.value, seen.status
-                verdicts.append(
-                    (seen.score, seen.alarm, seen.suspects[0] if seen.alarm else None, seen.failure, seen.drifted)
-                )
-                if seen.alarm:
-                    if seen.event is not opened:
-                        opened = seen.event
-                        events.append({"start": opened, "alarms": 0, "peak": 0.0})
-                    event = events[-1]
-                    event.update(end=seen.time, alarms=event["alarms"] + 1, peak=max(event["peak"], seen.score))
-                    event["suspects"] = seen.suspects
-        table = pd.DataFrame(verdicts, columns=["score", "alarm", "suspect", "failure", "drifted"])
-        table = table.astype({"alarm": int, "suspect": "str", "failure": int, "drifted": int}).assign(time=times)
-        alarms, flags = table[["time", "score", "alarm", "suspect"]], table[["time", "failure", "drifted"]]
-        return cls(monitor, times, raw, value, status, alarms, flags, pd.DataFrame(events, columns=EVENT_COLUMNS))
+        first, dynamics, reported = max(0, start - monitor.memory), Dynamics(monitor.graph), recording[start:]
+        assessments = islice(_assessments(monitor, dynamics, recording, first), start - first, None)
+        status, estimates, verdicts = np.empty(reported.values.shape, np.int8), [], []
+        with progress("Monitoring", len(reported)) as update:
+            for rows in row_blocks(reported.values):
+                seen = list(islice(assessments, len(status[rows])))
+                status[rows] = [each.status for each in seen]
+                estimates.append(_differences(np.array([each.value for each in seen]), raw_readings(reported, rows)))
+                verdicts += [tuple(getattr(each, name) for name in VERDICTS) for each in seen]
+                update(len(verdicts))
+        table = pd.DataFrame(verdicts, columns=list(VERDICTS)).astype(VERDICTS).assign(time=reported.times)
+        return cls(monitor, reported, status, vstack(estimates, format="csr"), table, dynamics.to_frame())
+
+    @property
+    def times(self) -> pd.DatetimeIndex:
+        return self.recording.times
+
+    def tables(self, rows: slice = slice(None), columns: slice = slice(None)) -> tuple[Table, Table]:
+        """`raw` and `value` as (row, sensor)."""
+        raw, estimates = raw_readings(self.recording, rows, columns), self.estimates[rows, columns].tocoo()
+        value = raw.copy()
+        value[estimates.coords] = estimates.data
+        return raw, value
 
     @cached_property
     def readings(self) -> pd.DataFrame:
         """`time`, `sensor`, `raw`, `value` and `status`, a row for each sensor at each time."""
-        sensors = self.monitor.plant.sensors
-        return pd.DataFrame(
-            {
-                "time": self.times.repeat(len(sensors)),
-                "sensor": pd.Categorical.from_codes(np.tile(np.arange(len(sensors)), len(self.times)), sensors),
-                "raw": self.raw.ravel(),
-                "value": self.value.ravel(),
-                "status": pd.Categorical.from_codes(self.status.ravel(), STATUS_NAMES),
-            }
-        )
+        return self._readings(slice(None))
+
+    def pieces(self) -> Iterator[pd.DataFrame]:
+        """`readings`, about a million rows at a time."""
+        size = max(1, PIECE // self.status.shape[1])
+        return (self._readings(slice(start, start + size)) for start in range(0, len(self.status), size))
+
+    def _readings(self, rows: slice) -> pd.DataFrame:
+        sensors, times, (raw, value) = self.recording.plant.sensors, self.times[rows], self.tables(rows)
+        places = np.arange(len(sensors), dtype=np.min_scalar_type(-len(sensors)))
+        columns = {
+            "time": times.repeat(len(sensors)),
+            "sensor": pd.Categorical.from_codes(np.tile(places, len(times)), sensors),
+            "raw": raw.ravel(),
+            "value": value.ravel(),
+            "status": pd.Categorical.from_codes(self.status[rows].flatten(), STATUS_NAMES),
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    @cached_property
+    def alarms(self) -> pd.DataFrame:
+        """`time`, `score`, `alarm` and `suspect`."""
+        suspects = self._alarming["suspects"].map(lambda names: names[0]).astype("str")
+        return self.verdicts[["time", "score", "alarm"]].assign(suspect=suspects.reindex(self.verdicts.index))
 
     @property
+    def flags(self) -> pd.DataFrame:
+        return self.verdicts[["time", "failure", "drifted"]]
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """`start`, `end`, `alarms`, `peak` and `suspects`, which is a list with the likeliest first."""
+        rows = self._alarming.astype({"event": self.times.dtype})
+        events = rows.groupby(rows["event"].ne(rows["event"].shift()).cumsum().to_numpy()).agg(
+            start=("event", "first"),
+            end=("time", "last"),
+            alarms=("alarm", "sum"),
+            peak=("score", "max"),
+            suspects=("suspects", "last"),
+        )
+        return events.reset_index(drop=True)
+
+    @property
+    def _alarming(self) -> pd.DataFrame:
+        return self.verdicts[self.verdicts["alarm"] == 1]
+
+    @cached_property
     def sensors(self) -> pd.DataFrame:
         """How many of each sensor's readings have each status."""
-        counts = {name: (self.status == code).sum(axis=0) for code, name in enumerate(STATUS_NAMES)}
-        return pd.DataFrame({"sensor": self.monitor.plant.sensors} | counts)
-
-    @property
-    def dynamics(self) -> pd.DataFrame:
-        return self.monitor.dynamics.to_frame()
+        blocks = [self.status[rows] for rows in row_blocks(self.recording.values)]
+        counts = {name: sum((each == code).sum(axis=0) for each in blocks) for code, name in enumerate(STATUS_NAMES)}
+        return pd.DataFrame({"sensor": self.recording.plant.sensors} | counts)
 
     @property
     def drifted(self) -> bool:
         """Whether the plant had moved away from the model by its last running row."""
-        return bool(self.flags["drifted"][self.alarms["score"].notna()].tail(1).any())
+        return bool(self.flags["drifted"][~self.recording.stopped].tail(1).any())
+
+
+def _assessments(monitor: Monitor, dynamics: Dynamics, recording: Recording, first: int) -> Iterator[Assessment]:
+    """Of the rows from `first`. `dynamics` learns from those that it will not have forgotten by the end."""
+    running_after = (~recording.stopped[first:])[::-1].cumsum()[::-1]
+    for row, remembered in zip(rows_of(recording, first), (running_after <= FORGOTTEN).tolist(), strict=True):
+        seen = monitor.step(row)
+        if remembered and not row.stopped:
+            if row.starts_run:
+                dynamics.start_run()
+            believed = (seen.status == Status.OK.value) | (seen.status == Status.PROCESS.value)
+            dynamics.learn(monitor.norms.standardise(seen.value), believed)
+        yield seen
+
+
+def _differences(value: Table, raw: Table) -> csr_array:
+    cells = np.nonzero((value != raw) & ~(np.isnan(value) & np.isnan(raw)))
+    return csr_array((value[cells], cells), value.shape)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from stgraph.data.recording import Recording, Table
+from stgraph.data.recording import Recording, Table, row_blocks
 
 
 class Status(IntEnum):
@@ -48,11 +48,17 @@ class Assessment:
     drifted: bool  # the plant has long been unlike the training rows
 
 
+def raw_readings(recording: Recording, rows: slice, columns: slice = slice(None)) -> Table:
+    """A new table of what was read. A late sensor's reading appears at the row where it became known."""
+    plant = recording.plant
+    late = np.zeros(len(plant.sensors), bool)
+    late[plant.indices([*plant.late, *plant.derived])] = True
+    return np.where(late[columns], recording.values[rows, columns], recording.readings[rows, columns])
+
+
 def rows_of(recording: Recording, start: int = 0) -> Iterator[Row]:
-    """A late sensor's reading appears at the row where it became known."""
-    late = np.isin(recording.plant.sensors, [*recording.plant.late, *recording.plant.derived])
-    for row, time in enumerate(recording.times[start:], start):
-        values = recording.values[row]
-        raw = np.where(late, values, recording.readings[row])
-        starts_run, stopped = bool(recording.run_start[row] == row), bool(recording.stopped[row])
-        yield Row(time, raw, values, recording.age[row], starts_run, stopped)
+    opens = (recording.run_start == np.arange(len(recording)))[start:]
+    recording = recording[start:]
+    for rows in row_blocks(recording.values):
+        tables = raw_readings(recording, rows), recording.values[rows], np.ascontiguousarray(recording.age[rows])
+        yield from map(Row, recording.times[rows], *tables, opens[rows].tolist(), recording.stopped[rows].tolist())

@@ -20,6 +20,7 @@ class Rules:
         details = [plant.details[sensor] for sensor in plant.sensors]
         self.low, self.high = np.array([detail.valid or (-np.inf, np.inf) for detail in details]).T
         self.max_rate = np.array([detail.max_rate or np.inf for detail in details])
+        self.has_rates = any(detail.max_rate for detail in details)
         self.frozen_after = np.array([in_steps(each.frozen, plant.step) if each.frozen else np.inf for each in details])
         self.usually_frozen_after = np.where(judged & np.isinf(self.frozen_after), norms.frozen_after, np.inf)
         self.lowest, self.highest = norms.centre + norms.spread * (norms.extremes + np.array([[1e-6], [-1e-6]]))
@@ -38,27 +39,33 @@ class Rules:
     def out_of_range(self, raw: Table) -> Flags:
         return (raw < self.low) | (raw > self.high)
 
-    def broken(self, readings: Table) -> Flags:
-        """Which of this row's new readings moved too fast or not at all. Call it once a row."""
-        new = np.isfinite(readings)
+    def broken(self, readings: Table, new: Flags) -> Flags:
+        """Which of this row's `new` readings moved too fast or not at all. Call it once a row."""
         self.since_previous += 1
-        self.since_trusted += 1
-        # Against both, so that neither the return from a spike nor a new level that lasts is refused.
-        too_fast = (abs(readings - self.previous) > self.max_rate * self.since_previous) & (
-            abs(readings - self.trusted) > self.max_rate * self.since_trusted
-        )
-        repeated = readings == self.previous
-        self.unchanged = np.where(new, repeated * (self.unchanged + self.since_previous), self.unchanged)
-        self.repeating += new * (repeated - self.repeating) / LATELY
-        self.repeating_before_rest = np.where(new & ~repeated, self.repeating, self.repeating_before_rest)
+        broken = self._frozen(readings, new)
+        if self.has_rates:
+            self.since_trusted += 1
+            # Against both, so that neither the return from a spike nor a new level that lasts is refused.
+            too_fast = abs(readings - self.previous) > self.max_rate * self.since_previous
+            broken |= new & too_fast & (abs(readings - self.trusted) > self.max_rate * self.since_trusted)
+            good = new & ~broken
+            self.trusted[good], self.since_trusted[good] = readings[good], 0
+        self.previous, self.since_previous[new] = np.where(new, readings, self.previous), 0
+        return broken
+
+    def _frozen(self, readings: Table, new: Flags) -> Flags:
+        repeated = new & (readings == self.previous)
+        changed = new ^ repeated
+        np.add(self.unchanged, self.since_previous, out=self.unchanged, where=repeated)
+        np.add(self.repeating, (repeated - self.repeating) / LATELY, out=self.repeating, where=new)
+        self.unchanged[changed] = 0
+        np.copyto(self.repeating_before_rest, self.repeating, where=changed)
         # A valve that is shut or wide open rests for good reason, as does a signal too steady for its last digit.
-        midway = (readings > self.lowest) & (readings < self.highest) & (readings != 0)
-        stuck = midway & (self.repeating_before_rest < QUIET) & (self.unchanged >= self.usually_frozen_after)
-        frozen = stuck | new & (self.unchanged >= self.frozen_after)
-        self.previous[new], self.since_previous[new] = readings[new], 0
-        good = new & ~too_fast & ~frozen
-        self.trusted[good], self.since_trusted[good] = readings[good], 0
-        return too_fast | frozen
+        stuck = new & (self.unchanged >= self.usually_frozen_after)
+        if stuck.any():
+            midway = (readings > self.lowest) & (readings < self.highest) & (readings != 0)
+            stuck &= midway & (self.repeating_before_rest < QUIET)
+        return stuck | new & (self.unchanged >= self.frozen_after)
 
     def close_balances(self, readings: Table, surprise: Table) -> Table:
         """For the one absent member of a balance, or the most surprising one of a broken balance, the value that

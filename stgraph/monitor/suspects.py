@@ -28,7 +28,7 @@ class Suspects:
     def follow(self, deviations: Table) -> None:
         """Call it once a row."""
         straying = deviations > np.where(self.straying_for > 0, CALM, ONSET)
-        self.straying_for = straying * (self.straying_for + 1)
+        self.straying_for = np.where(straying, self.straying_for + 1, 0.0)
 
     def start_event(self) -> None:
         self.rows = 0

@@ -6,11 +6,13 @@ also explains all that is odd around it: while a related sensor stays far off, t
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Rows, Table
 from stgraph.forecasting.deviations import PEERS
 from stgraph.forecasting.norms import Norms
+from stgraph.monitor.pasts import Pasts
 from stgraph.monitor.rules import Flags
 
 DOUBT = 3.0  # in deviations of a sensor's error from its peers' estimate
@@ -30,22 +32,30 @@ LOCKOUT = 240  # rows after which a sensor's new offset is accepted
 
 
 class Witnesses:
-    def __init__(self, graph: PlantGraph, norms: Norms, judged: Flags, depth: int) -> None:
+    """`recalled` is the most rows that `recall` will be given."""
+
+    def __init__(self, graph: PlantGraph, norms: Norms, judged: Flags, recalled: int) -> None:
         self.peers, self.judged, count = norms.sturdy_peers, judged, len(judged)
         leaning, term = np.nonzero(self.peers.weights)
-        self.weights = self.peers.weights[leaning, term]
-        self.lags, self.sources = self.peers.lags[leaning, term], self.peers.sources[leaning, term]
-        pairs, self.pair_of_term = np.unique(leaning * count + self.sources, return_inverse=True)
+        weights, lags, sources = (
+            each[leaning, term] for each in (self.peers.weights, self.peers.lags, self.peers.sources)
+        )
+        pairs, pair_of_term = np.unique(leaning * count + sources, return_inverse=True)
         self.witness, self.accused = np.divmod(pairs, count)
-        reliance = np.abs(np.bincount(self.pair_of_term, self.weights, len(pairs)), dtype=float)
-        self.leverage, self.related = reliance**2, reliance > RELATED
+        # For each pair, what the accused's errors add to the witness's estimate.
+        self.effects = csr_array(
+            (weights, (pair_of_term, lags * count + sources)), (len(pairs), self.peers.depth * count)
+        )
+        reliance = abs(self.effects.sum(axis=1))
+        self.leverage = csr_array((reliance**2, (self.witness, self.accused)), (count, count))
+        self.related = reliance > RELATED
         standing = _standing(graph, self.witness, self.accused, reliance) * judged[self.witness]
         self.admissible = (standing > 0) & (np.bincount(self.accused, standing, count) > RELIANCE)[self.accused]
         self.least_variance = norms.sturdy_noise[PEERS] ** 2
         self.variance, self.move_variance = self.least_variance.copy(), np.ones(count)
         self.offset, self.level, self.seen = np.zeros((3, count))
-        self.history = np.zeros((depth, count))  # (lag, sensor): the errors of the rows before
-        self.isolated_for, self.unsettled_for = np.zeros((2, count), int)
+        self.errors = Pasts(1, max(self.peers.depth, recalled), count)
+        self.isolated_for, self.unsettled_for = np.zeros((2, count))
         self.excused = np.zeros(count, bool)  # found wrong in the last row, but too near an upset to be sure
 
     def start_run(self) -> None:
@@ -58,67 +68,77 @@ class Witnesses:
     def estimate(self, past: Table) -> Table:
         return self.peers(past) + self.offset
 
+    def recall(self, sensor: int, errors: Table) -> None:
+        """Put right its errors in the last rows, the newest first."""
+        self.errors.tables[0, : len(errors), sensor] = errors
+
     def judge(self, past: Table, usable: Flags) -> Flags:
         """The sensors that are wrong. `past` (lag, sensor) holds what was read, and estimates where nothing usable was.
 
         The case is heard afresh at every row, so a sensor that was blamed in error is soon released.
         """
         usable = usable & self.judged
-        errors, moves = usable * (past[0] - self.estimate(past)), past[0] - self.level
+        errors, moves = np.where(usable, past[0] - self.estimate(past), 0.0), past[0] - self.level
         variance = np.maximum(self.variance, self.least_variance)
-        guessed = variance * (self.judged & ~usable)
-        variance += np.bincount(self.witness, self.leverage * guessed[self.accused], len(errors))
-        isolated, expired = self.isolated, self.isolated_for >= LOCKOUT
-        bar = np.where(isolated, LOYALTY, 1)
-        expired[self.witness[expired[self.accused]]] = True  # its new offset throws out their estimates too
-        waiting, wrong = usable & (self.seen >= SETTLING) & ~expired, np.zeros(len(errors), bool)
-        self.history[1:] = self.history[:-1]
+        variance += self.leverage @ np.where(self.judged ^ usable, variance, 0.0)
+        noise, expired = np.sqrt(variance), self.isolated_for >= LOCKOUT
+        if expiring := expired.any():
+            expired[self.witness[expired[self.accused]]] = True  # its new offset throws out their estimates too
+        wrong = self._hear(errors, moves, variance, usable, usable & (self.seen >= SETTLING) & ~expired)
+        far_off = usable & (abs(errors) > UNEXPLAINED * noise)
+        self.unsettled_for = np.where(far_off, UNSETTLED, self.unsettled_for - 1)
+        self.unsettled_for[wrong] = 0
+        self.excused = wrong & self._near_upset() if wrong.any() else wrong
+        if expiring:
+            self.offset += expired * errors
+        self._learn(errors, moves, noise, usable & ~wrong & ~expired)
+        self.isolated_for = np.where(wrong, self.isolated_for + 1, 0.0)
+        return wrong
+
+    def _hear(self, errors: Table, moves: Table, variance: Table, usable: Flags, waiting: Flags) -> Flags:
+        """Of those `waiting`, the wrong ones, the strongest case first. Their witnesses' `errors` are put right."""
+        (history,), isolated, wrong = self.errors.advance(), self.isolated, np.zeros(len(errors), bool)
+        bar = np.where(isolated, LOYALTY, 1.0)
+        least_error = bar * np.maximum(DOUBT * np.sqrt(variance), MIN_ERROR)
         for _ in range(MOST_ISOLATED):
-            self.history[0, ~wrong] = errors[~wrong]
-            doubted = waiting & (abs(errors) > bar * np.maximum(DOUBT * np.sqrt(variance), MIN_ERROR))
+            np.copyto(history[0], errors, where=~wrong)
+            doubted = waiting & (abs(errors) > least_error)
             if not doubted.any():
                 break
-            shift, relief = self._if_replaced(errors, variance)
-            relief *= (usable & ~wrong)[self.witness]
-            case = _misfit(errors, variance) + np.bincount(self.accused, relief, len(errors))
+            pairs = doubted[self.accused].nonzero()[0]
+            witnesses, accused = self.witness[pairs], self.accused[pairs]
+            shift = (self.effects @ history[: self.peers.depth].ravel())[pairs]  # were the accused replaced
+            seen, usual = errors[witnesses], variance[witnesses]
+            relief = (_misfit(seen, usual) - _misfit(seen + shift, usual)) * (usable & ~wrong)[witnesses]
+            case = _misfit(errors, variance) + np.bincount(accused, relief, len(errors))
             case += OWN_MOVE * errors * (2 * moves - errors) / self.move_variance
             sensor = int(np.where(doubted, case + INCUMBENCY * isolated, -np.inf).argmax())
             if case[sensor] < CASE * bar[sensor]:
                 break
-            waiting[sensor], against = False, self.accused == sensor
-            if relief[against & self.admissible].sum() > TESTIMONY * (not isolated[sensor]):
+            waiting[sensor], against = False, accused == sensor
+            if relief[against & self.admissible[pairs]].sum() > TESTIMONY * (not isolated[sensor]):
                 wrong[sensor] = True
-                errors[self.witness[against]] += (usable[self.witness] * shift)[against]
+                errors[witnesses[against]] += (usable[witnesses] * shift)[against]
             else:  # it moved for a reason of its own, and those that lean on it are not to blame either
-                waiting[self.witness[against & (relief > 0)]] = False
-        self.excused = wrong & self._near_upset(usable & (errors**2 > UNEXPLAINED**2 * variance), wrong)
-        self.offset += expired * errors
-        self._learn(errors, moves, np.sqrt(variance), usable & ~wrong & ~expired)
-        self.isolated_for = wrong * (self.isolated_for + 1)
+                waiting[witnesses[against & (relief > 0)]] = False
         return wrong
 
-    def _near_upset(self, far_off: Flags, wrong: Flags) -> Flags:
+    def _near_upset(self) -> Flags:
         """The sensors related to one that is far off, or just was, with no bad gauge to account for it."""
-        self.unsettled_for = ~wrong * np.where(far_off, UNSETTLED, (self.unsettled_for - 1).clip(0))
-        near = np.zeros(len(wrong), bool)
+        near, unsettled = np.zeros(len(self.judged), bool), self.unsettled_for > 0
         for one, other in ((self.witness, self.accused), (self.accused, self.witness)):
-            near[one[self.related & (self.unsettled_for[other] > 0)]] = True
+            near[one[self.related & unsettled[other]]] = True
         return near
 
-    def _if_replaced(self, errors: Table, variance: Table) -> tuple[Table, Table]:
-        """For each pair: the shift of the witness's error and the fall of its misfit, were the accused replaced."""
-        shift = np.bincount(self.pair_of_term, self.weights * self.history[self.lags, self.sources], len(self.witness))
-        before, after = (_misfit(errors[self.witness] + each, variance[self.witness]) for each in (0, shift))
-        return np.asarray(shift, float), before - after
-
     def _learn(self, errors: Table, moves: Table, noise: Table, trusted: Flags) -> None:
-        self.seen += trusted
-        bounded = errors.clip(-BOUND * noise, BOUND * noise)
-        self.offset += trusted * np.where(self.seen < SETTLING, errors, bounded) / self.seen.clip(1, MEMORY)
-        self.variance += trusted * (bounded**2 - self.variance) / MEMORY
-        self.level += trusted * moves / self.seen.clip(1, TREND)
+        counted, bound = trusted.astype(float), BOUND * noise
+        self.seen += counted
+        seen, bounded = np.maximum(self.seen, 1), np.minimum(np.maximum(errors, -bound), bound)
+        self.offset += counted * np.where(seen < SETTLING, errors, bounded) / np.minimum(seen, MEMORY)
+        self.variance += counted * (bounded**2 - self.variance) / MEMORY
+        self.level += counted * moves / np.minimum(seen, TREND)
         self.move_variance += (
-            trusted * (moves**2 + MIN_ERROR**2 / 4 - self.move_variance) / (1 + self.seen).clip(max=MEMORY)
+            counted * (moves**2 + MIN_ERROR**2 / 4 - self.move_variance) / np.minimum(seen + 1, MEMORY)
         )
 
 

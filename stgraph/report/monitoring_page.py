@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
+from stgraph.data.recording import row_blocks
 from stgraph.monitor.record import Record
 from stgraph.monitor.rows import Status
 from stgraph.report.class_charts import confusion_chart, probability_chart
@@ -24,7 +25,7 @@ def write_report(record: Record, path: Path) -> None:
     doubts = sensors["corrected"] + sensors["missing"]
     worst = sensors.loc[doubts[doubts > 0].sort_values(ascending=False, kind="stable").index]
     events = record.events.nlargest(MOST_EVENTS, "alarms") if len(record.events) else record.events
-    plant = record.monitor.plant
+    plant = record.recording.plant
     suspects = list(dict.fromkeys(names[0] for names in events["suspects"]))[:MOST_PLOTS]
     repaired = worst.sort_values("corrected", ascending=False, kind="stable")["sensor"].tolist()[:MOST_PLOTS]
     write_page(
@@ -84,8 +85,9 @@ def timeline(record: Record) -> Figure:
     scores.set(title="Score", yscale="log")
     scores.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=ScalarFormatter())
     scores.yaxis.set_minor_formatter(NullFormatter())
+    blocks = [record.status[rows] for rows in row_blocks(record.recording.values)]
     for status, colour in ((Status.MISSING, BLUE), (Status.CORRECTED, ORANGE)):
-        count = (record.status == status).sum(axis=1).astype(float)
+        count = np.concatenate([(block == status.value).sum(axis=1) for block in blocks]).astype(float)
         doubts.plot(*_outline(record, count), color=colour, lw=0.8, label=status.name.lower())
     doubts.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     doubts.set(title="Readings replaced in each row", ylim=(0, max(1, doubts.get_ylim()[1])))
@@ -96,10 +98,11 @@ def timeline(record: Record) -> Figure:
 @styled()
 def readings(record: Record, sensors: list[str]) -> Figure:
     """Each sensor's values, with the raw readings that were corrected and the estimates that filled gaps."""
-    plant, clock = record.monitor.plant, _clock(record)
+    plant, clock = record.recording.plant, _clock(record)
     figure, plots = panels(len(sensors), height=1.7)
     for axes, sensor in zip(plots, sensors, strict=True):
-        raw, value, status = (table[:, plant.position[sensor]] for table in (record.raw, record.value, record.status))
+        column = slice(plant.position[sensor], plant.position[sensor] + 1)
+        raw, value, status = (table[:, 0] for table in (*record.tables(columns=column), record.status[:, column]))
         axes.plot(*_outline(record, value), color=INK, lw=0.8, label="value")
         for code, points, colour, label in (
             (Status.CORRECTED, raw, ORANGE, "raw reading, corrected"),
@@ -133,7 +136,7 @@ def _broken_at_gaps(
     record: Record, clock: np.ndarray, values: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """With a blank between the points on either side of a gap in the record. `rows` says where each is from."""
-    plant = record.monitor.plant
+    plant = record.recording.plant
     gaps = record.times.to_series().diff().gt((plant.max_gap + 1) * plant.step).to_numpy()
     after = np.flatnonzero(np.diff(gaps.cumsum()[rows])) + 1
     return np.insert(clock, after, clock[after - 1]), np.insert(values, after, np.nan)

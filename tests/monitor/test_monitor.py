@@ -39,7 +39,7 @@ def test_a_replay_rebuilds_the_state_and_memory_stays_flat():
     restarted = model.monitor(recording, since=recording.times[2200])
     assert unbroken.memory < 2200
     assert np.array_equal(restarted.status, [each.status for each in seen[2200:]])
-    np.testing.assert_allclose(restarted.value, [each.value for each in seen[2200:]], atol=0.01)
+    np.testing.assert_allclose(restarted.tables()[1], [each.value for each in seen[2200:]], atol=0.01)
     np.testing.assert_allclose(restarted.alarms["score"], [each.score for each in seen[2200:]], atol=0.05)
     assert sizes[1] < sizes[0] + 500
 
@@ -91,4 +91,4 @@ def test_awkward_plants_can_be_monitored():
     for plant in (tank(), alone):
         watched = stgraph.train(plant, data, "last").monitor(data.assign(valve=4.0))
         assert np.isfinite(watched.alarms["score"]).all()
-        np.testing.assert_array_equal(watched.value, watched.raw)
+        np.testing.assert_array_equal(*watched.tables())
