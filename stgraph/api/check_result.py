@@ -27,7 +27,7 @@ class CheckResult(Checkup):
         from stgraph.report.figures import save_figure
 
         table, periods, picture = free_paths(out, overwrite)
-        write_table(self.table, table)
+        write_table(self.table_in_pieces(), table)
         write_table(self.periods, periods)
         save_figure(self.coverage(), picture)
 

@@ -1,8 +1,8 @@
 """What was read, masked and dropped for each sensor and period, and what is left to learn from."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,27 +10,41 @@ from numpy.typing import NDArray
 
 from stgraph.data import cleaning
 from stgraph.data.aligned import Aligned
-from stgraph.data.recording import Recording
+from stgraph.data.aligned_table import AlignedTable
+from stgraph.data.recording import BLOCK_CELLS, Table, each_column, row_blocks
 from stgraph.data.relations import Relation, find_relations
 from stgraph.data.traits import Traits
 from stgraph.data.views import record
+from stgraph.threads import map_ahead
 
 PERIODS = {"h": pd.Timedelta(days=1), "D": pd.Timedelta(days=45), "M": pd.Timedelta(days=3 * 366)}
 WILD = 1000  # in widths of the central 98% of the readings
+SAMPLE = 50_000  # readings, evenly spread, from which that width is judged
+PIECE_CELLS = 10_000_000
 
 
-@dataclass(frozen=True, eq=False)
 class Checkup:
-    aligned: Aligned
-
-    @cached_property
-    def recording(self) -> Recording:
-        return record(self.aligned)
+    def __init__(self, aligned: Aligned) -> None:
+        """Uses up `aligned`."""
+        self.ledger, self.recording = aligned.ledger, record(aligned, in_place=True)
+        self._table = AlignedTable(self.recording, aligned)
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """`time`, then each sensor's measurements; NaN where there is none."""
-        return self.recording.to_frame()
+        return self._table.frame(slice(None))
+
+    def table_in_pieces(self) -> Iterator[pd.DataFrame]:
+        return map(self._table.frame, row_blocks(self.recording.measured, PIECE_CELLS))
+
+    @cached_property
+    def present(self) -> NDArray[np.bool_]:
+        """Which cells hold a measurement."""
+        measured = self.recording.measured
+        present = np.empty(measured.shape, bool)
+        for rows in row_blocks(measured):
+            np.isfinite(measured[rows], out=present[rows])
+        return present
 
     @cached_property
     def parts(self) -> dict[str, slice]:
@@ -55,11 +69,9 @@ class Checkup:
     @cached_property
     def periods(self) -> pd.DataFrame:
         """`period, sensor, rows, measured`, then a column for each reason for which readings were masked."""
-        recording, sensors = self.recording, self.recording.plant.sensors
-        period = self._period(recording.times)
-        by_period = pd.DataFrame(np.isfinite(recording.measured), columns=sensors).groupby(period)
-        table = by_period.sum().stack().rename_axis(["period", "sensor"]).to_frame("measured")
-        table.insert(0, "rows", by_period.size().to_numpy().repeat(len(sensors)))
+        table = self._count(self.present.__getitem__).to_frame("measured")
+        rows = self._periods.value_counts().sort_index()
+        table.insert(0, "rows", rows.to_numpy().repeat(self.present.shape[1]))
         if masked := list(self._masked()):
             counts = pd.concat(masked).pivot_table("count", ["period", "sensor"], "reason", "sum", sort=False)
             table = table.join(counts, how="outer").fillna(0).astype(int)
@@ -69,18 +81,14 @@ class Checkup:
     @cached_property
     def sensors(self) -> pd.DataFrame:
         """By sensor: role, samples read, rows measured, their range, and the masked readings by reason."""
-        plant, measured = self.recording.plant, self.table.iloc[:, 1:]
-        roles = dict.fromkeys(plant.targets, "target") | dict.fromkeys(plant.controls, "control")
+        plant = self.recording.plant
         table = pd.DataFrame(
-            {
-                "role": [roles.get(sensor, "input") for sensor in plant.sensors],
-                "read": [self.aligned.ledger.read.get(sensor, 0) for sensor in plant.sensors],
-                "measured": measured.count(),
-                "low": measured.min(),
-                "mean": measured.mean(),
-                "high": measured.max(),
-            },
-            index=pd.Index(plant.sensors, name="sensor"),
+            [
+                (plant.roles.get(name, "input"), self.ledger.read.get(name, 0), *figures)
+                for name, figures, _ in self._looks
+            ],
+            pd.Index(plant.sensors, name="sensor"),
+            ["role", "read", "measured", "low", "mean", "high"],
         )
         return table.join(self.periods.drop(columns=["period", "rows", "measured"]).groupby("sensor").sum())
 
@@ -88,7 +96,7 @@ class Checkup:
     def computed(self) -> list[Relation]:
         """The columns that seem to be computed from others."""
         plant = self.recording.plant
-        return find_relations(self.recording.readings[:, plant.indices(plant.tags)], plant.tags)
+        return find_relations(self.recording.readings, plant.tags, plant.indices(plant.tags))
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -102,17 +110,28 @@ class Checkup:
             )
         if empty := [name for name, count in self.windows.items() if not count]:
             found.append(f"no window for {' or '.join(empty)}; add data, shorten the horizon or give targets a `fill`")
-        for sensor in plant.sensors:
-            found += [f"{sensor} {doubt}" for doubt in self._doubts(sensor)]
+        found += [f"{sensor} {doubt}" for sensor, _, doubts in self._looks for doubt in doubts]
         for relation in self.computed:
             members = {relation.column, *relation.weights}
             if members & set(plant.targets) and members & set(plant.controls):
                 found.append(f"{relation.column} is {relation}, so a control's future gives a target away")
         return found
 
-    def _doubts(self, sensor: str) -> Iterator[str]:
+    @cached_property
+    def _looks(self) -> list[tuple[str, tuple[int, float, float, float], list[str]]]:
+        """Each sensor, with the count, least, mean and greatest of its measurements, and the doubts about them."""
+
+        def look(named: tuple[str, Table]) -> tuple[str, tuple[int, float, float, float], list[str]]:
+            sensor, column = named
+            values = column[np.isfinite(column)]
+            figures = (values.min(), values.mean(), values.max()) if len(values) else (np.nan,) * 3
+            return sensor, (len(values), *figures), list(self._doubts(sensor, Traits(column)))
+
+        columns = each_column(self.recording.measured)
+        return list(map_ahead(look, zip(self.recording.plant.sensors, columns, strict=True)))
+
+    def _doubts(self, sensor: str, traits: Traits) -> Iterator[str]:
         plant = self.recording.plant
-        traits, detail = Traits(self.recording.measured[:, plant.position[sensor]]), plant.details[sensor]
         if traits.sentinels:
             yield f"reads {traits.sentinels[0]:g}, which looks like a code for no reading; list it under `missing`"
         if traits.dead:
@@ -122,26 +141,45 @@ class Checkup:
             yield "has no reading in the training rows, so nothing is learned from it"
         if traits.rows[-1] < self.parts["test"].start:
             yield f"has no reading after {self.recording.times[traits.rows[-1]]}"
-        low, high = np.quantile(traits.values, [0.01, 0.99])
-        furthest = traits.values[abs(traits.values - (low + high) / 2).argmax()]
+        low, high = np.quantile(traits.values[:: len(traits.values) // SAMPLE + 1], [0.01, 0.99])
+        furthest = max(traits.values.min(), traits.values.max(), key=lambda value: abs(value - (low + high) / 2))
         if high > low and abs(furthest - (low + high) / 2) > WILD * (high - low):
             yield f"reaches {furthest:g}, though it mostly lies from {low:g} to {high:g}; give it a `valid` range"
-        if sensor in plant.targets and traits.held and not detail.held:
+        if sensor in plant.targets and traits.held and not plant.details[sensor].held:
             yield "repeats between regular changes, like an assay; with `held: true` only new values are scored"
 
     def _masked(self) -> Iterator[pd.DataFrame]:
         recording = self.recording
-        entries = [(each.sensor, each.reason, each.times, each.counts) for each in self.aligned.ledger.masked]
+        entries = [(each.sensor, each.reason, each.times, each.counts) for each in self.ledger.masked]
         entries += [(sensor, rule, recording.times[rows], [1] * len(rows)) for sensor, rule, rows in self.rejected]
-        lost = np.isfinite(recording.readings) & np.isnan(recording.measured)
-        for column in np.flatnonzero(lost.any(axis=0)):
-            for reason, chosen in (("stopped", recording.stopped), ("held repeat", ~recording.stopped)):
-                times = recording.times[lost[:, column] & chosen]
-                entries.append((recording.plant.sensors[column], reason, times, [1] * len(times)))
         for sensor, reason, times, counts in entries:
             if len(times):
                 totals = pd.Series(counts, name="count").groupby(self._period(times)).sum()
                 yield totals.rename_axis("period").reset_index().assign(sensor=sensor, reason=reason)
+        for reason, chosen in (("stopped", recording.stopped), ("held repeat", ~recording.stopped)):
+            if recording.readings is not recording.measured and (lost := self._lost(chosen)).any():
+                yield lost[lost > 0].reset_index(name="count").assign(reason=reason)
+
+    def _lost(self, chosen: NDArray[np.bool_]) -> pd.Series:
+        """How many readings in the chosen rows are no measurements."""
+
+        def lost(rows: slice) -> NDArray[np.bool_]:
+            rows_chosen = rows.start + np.flatnonzero(chosen[rows])
+            return np.isfinite(self.recording.readings[rows_chosen]) & ~self.present[rows_chosen]
+
+        return self._count(lost)
+
+    def _count(self, cells: Callable[[slice], NDArray[np.bool_]]) -> pd.Series:
+        """By period and sensor, how many of `cells(rows)` are true."""
+        changes = np.flatnonzero(np.diff(self._periods.asi8)) + 1
+        starts = np.union1d(changes, [rows.start for rows in row_blocks(self.present, 10 * BLOCK_CELLS)])
+        counts = [cells(slice(*span)).sum(axis=0) for span in pairwise([*starts, len(self.recording)])]
+        table = pd.DataFrame(np.array(counts), self._periods[starts], self.recording.plant.sensors)
+        return table.groupby(level=0).sum().stack().rename_axis(["period", "sensor"])
+
+    @cached_property
+    def _periods(self) -> pd.PeriodIndex:
+        return self._period(self.recording.times)
 
     def _period(self, times: pd.DatetimeIndex) -> pd.PeriodIndex:
         span = self.recording.clock[-1]

@@ -4,21 +4,47 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from natsort import natsorted
 
+from stgraph.data.recording import Table, each_column
 from stgraph.data.relations import Relation, find_relations
 from stgraph.data.survey import Survey
 from stgraph.data.traits import Traits
 from stgraph.errors import StgraphError, nearest
 from stgraph.plant.names import NameIndex, fold
+from stgraph.threads import map_ahead
 
 WINDOW, HORIZON, MOST_TARGETS = 24, 6, 5
 SETPOINT_WORDS = {"sp", "set", "setpoint", "setpt", "sv", "cmd", "command", "demand", "soll", "sollwert"}
 OUTPUT_WORDS = {"y", "quality", "lab", "assay"}
 RUNNING_WORDS = {"flow", "speed", "running", "run", "feed", "load"}
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """What the guesses need of a tag's `Traits`, which are too large to keep for every tag."""
+
+    sentinels: list[float]
+    spacing: int
+    dead: str | None
+    counts_up: bool
+    held: bool
+    set_by_hand: bool
+    in_every_part: bool  # of a benchmark's split
+    varied: bool
+    digest: int
+
+    @classmethod
+    def of(cls, column: Table) -> Self:
+        traits = Traits(column)
+        rows, values = traits.rows, traits.values
+        parts = np.searchsorted(rows, [0, 0.7 * len(column), 0.8 * len(column), len(column)])
+        varied = any(len(np.unique(some)) > 10 for some in (values[:100], values))
+        habits = traits.spacing, traits.dead, traits.counts_up, traits.held, traits.set_by_hand
+        return cls(traits.sentinels, *habits, np.diff(parts).all(), varied, hash((rows.tobytes(), values.tobytes())))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +53,9 @@ class Draft:
     wanted: list[str]  # the targets that were asked for, as names or patterns
 
     @cached_property
-    def traits(self) -> dict[str, Traits]:
-        return {str(tag): Traits(column.to_numpy(float, copy=True)) for tag, column in self.survey.table.items()}
+    def traits(self) -> dict[str, _Findings]:
+        table = self.survey.table
+        return dict(zip(table, map_ahead(_Findings.of, each_column(table.to_numpy())), strict=True))
 
     @cached_property
     def asked_for(self) -> list[str]:
@@ -45,7 +72,7 @@ class Draft:
         first_with: dict[int, str] = {}
         for tag in dict.fromkeys([*self.asked_for, *self.traits]):
             traits = self.traits[tag]
-            original = first_with.setdefault(hash((traits.rows.tobytes(), traits.values.tobytes())), tag)
+            original = first_with.setdefault(traits.digest, tag)
             reason = traits.dead or (f"is the same as {original}" if original != tag else None)
             if tag not in self.asked_for and (reason := reason or ("is a counter" if traits.counts_up else None)):
                 reasons[tag] = reason
@@ -88,13 +115,12 @@ class Draft:
         """Exports tend to end with their outputs, so without a hint in the names, the last columns."""
         if self.asked_for:
             return self.asked_for
-        rows = len(self.survey.table)
         candidates = self.sensors
         for suits in (
-            lambda tag: len(np.unique(np.searchsorted([0.7, 0.8], self.traits[tag].rows / rows))) == 3,
+            lambda tag: self.traits[tag].in_every_part,
             lambda tag: tag not in self._setpoints and tag not in self.survey.states,
             lambda tag: bool(_words(tag) & OUTPUT_WORDS),
-            lambda tag: len(np.unique(self.traits[tag].values)) > 10,
+            lambda tag: self.traits[tag].varied,
         ):
             candidates = list(filter(suits, candidates)) or candidates
         echoes = self._echoes(candidates[-4 * MOST_TARGETS :])
@@ -118,7 +144,8 @@ class Draft:
 
     @cached_property
     def relations(self) -> list[Relation]:
-        return find_relations(self.survey.table[self.sensors].to_numpy(float), self.sensors)
+        table = self.survey.table
+        return find_relations(table.to_numpy(), self.sensors, table.columns.get_indexer(self.sensors).tolist())
 
     @cached_property
     def spans(self) -> tuple[int, int]:
@@ -143,10 +170,10 @@ class Draft:
     def stoppage(self) -> tuple[str, float] | None:
         """A tag that seems to show when the plant stands still, and the level below which it does."""
         for tag in self.sensors:
-            traits = self.traits[tag]
-            if _words(tag) & RUNNING_WORDS and traits.spacing == 1 and len(traits.values):
-                level = float(f"{np.median(traits.values) / 4:.1g}")
-                if level > 0 and 0 < np.mean(traits.values < level) < 0.3:
+            if _words(tag) & RUNNING_WORDS and self.traits[tag].spacing == 1 and not self.traits[tag].dead:
+                values = Traits(self.survey.table[tag].to_numpy(copy=True)).values
+                level = float(f"{np.median(values) / 4:.1g}")
+                if level > 0 and 0 < np.mean(values < level) < 0.3:
                     return tag, level
         return None
 

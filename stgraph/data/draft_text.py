@@ -22,6 +22,8 @@ def _clock(draft: Draft, name: str) -> Iterator[str]:
     step = format_duration(survey.step)
     if survey.irregular:
         yield f"step: event  # rows come at uneven times, usually {step} apart; each is one step"
+    elif survey.lengthened:
+        yield f"step: {step}  # rows are averaged, since at their own pace they would be too many"
     elif survey.clock:
         yield f"step: {step}  # the usual time between rows; a longer step averages them"
     else:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from stgraph.data.aligned import Aligned
 from stgraph.data.alignment.rows import Columns, event_times, usual_step
-from stgraph.data.alignment.runs import run_columns, run_starts
+from stgraph.data.alignment.runs import run_starts, run_tags
 from stgraph.data.alignment.table import fill_table
 from stgraph.data.recording import Recording
 from stgraph.data.sources.discovery import Data, Source
@@ -13,7 +13,7 @@ from stgraph.data.sources.stamps import microseconds
 from stgraph.data.sources.store import NO_CLOCK_STEP, Store
 from stgraph.data.views import record
 from stgraph.errors import StgraphError, nearest, some
-from stgraph.plant.binding import bind
+from stgraph.plant.binding import LONGEST_STEP, bind
 from stgraph.plant.description import PlantFile
 from stgraph.plant.plant import Plant
 
@@ -32,15 +32,13 @@ def align(plant: PlantFile | Plant, data: Data) -> Aligned:
     reports = {sensor.reported for sensor in file.sensors.values() if sensor.reported}
 
     def resolve(store: Store) -> tuple[Plant, Columns]:
-        # The usual step between events is not known yet; a long one keeps every span within its limit.
-        bound = plant if isinstance(plant, Plant) else bind(plant, store.names, timedelta(days=3650))
+        bound = plant if isinstance(plant, Plant) else bind(plant, store.names, LONGEST_STEP)
         return bound, _columns(bound, store)
 
     with Store(data, file.data, reports) as store:
         if store.all_named:  # so a wrong name is reported at once, and other columns are never converted
             bound, columns = resolve(store)
-            marks = [name for column in run_columns(store) for name in store.spellings(column)]
-            store.read(set(marks).union(*columns.values()).__contains__, step)
+            store.read(set(run_tags(store)).union(*columns.values()).__contains__, step)
         else:
             store.read(step=step)
             bound, columns = resolve(store)
@@ -52,7 +50,7 @@ def align(plant: PlantFile | Plant, data: Data) -> Aligned:
             # Next month's file may hold only days up to the twelfth.
             bound = replace(bound, file=file.changed({"data": {"dates_in_training": store.date_order}}))
         aligned = fill_table(bound, store, columns, events, starts, learn_states=not frozen)
-        taken = set().union(*columns.values())
+        taken = set(run_tags(store)).union(*columns.values())
         aligned.ledger.ignored += [name for name in store.names if name not in taken]
     _report_losses(aligned, columns)
     return aligned

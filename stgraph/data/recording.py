@@ -15,7 +15,8 @@ from stgraph.plant.plant import Plant
 
 Table = NDArray[np.float64]
 Rows = NDArray[np.int64]
-BLOCK_CELLS = 250_000
+BLOCK_CELLS = 100_000
+NEIGHBOURS = 16
 TABLES = ("values", "age", "measured", "readings")
 
 
@@ -147,10 +148,20 @@ class Recording:
         return frame
 
 
-def row_blocks(table: Table | Patched) -> Iterator[slice]:
-    """Slices that cover the rows, each few enough that working on them needs no fresh memory."""
-    size = max(1, BLOCK_CELLS // max(1, table.shape[1]))
+def row_blocks(table: np.ndarray | Patched, cells: int = BLOCK_CELLS) -> Iterator[slice]:
+    """Slices that cover the rows, each of about so many cells. By default, they stay in the cache."""
+    size = max(1, cells // max(1, table.shape[1]))
     return (slice(start, start + size) for start in range(0, max(1, len(table)), size))
+
+
+def each_column(table: Table | Patched) -> Iterator[Table]:
+    """A copy of each column. Neighbours are fetched together, since they share cache lines."""
+    fetched = np.empty((NEIGHBOURS, len(table)))
+    for start in range(0, table.shape[1], NEIGHBOURS):
+        columns = fetched[: table.shape[1] - start]
+        for rows in row_blocks(fetched.T):
+            columns[:, rows] = table[rows, start : start + NEIGHBOURS].T
+        yield from map(np.copy, columns)
 
 
 def _any_reading(table: Table | Patched, columns: list[int]) -> NDArray[np.bool_]:

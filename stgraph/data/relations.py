@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from stgraph.data.patched import Patched
 from stgraph.data.recording import Table
 
 SAMPLE_ROWS = 2_000
@@ -36,10 +37,15 @@ class Relation:
         return f"{'a product or ratio' if self.product else 'a weighted sum'} of {', '.join(names)}"
 
 
-def find_relations(table: Table, names: list[str]) -> list[Relation]:
-    """Relations that hold to within rounding. Terms are sought in changes, since slow signals all look alike."""
+def find_relations(
+    table: Table | Patched, names: list[str], columns: list[int] | slice = slice(None)
+) -> list[Relation]:
+    """Relations that hold to within rounding among `columns`, which are called `names`.
+
+    Terms are sought in changes, since slow signals all look alike.
+    """
     rows = np.arange(0, len(table) - 1, len(table) // SAMPLE_ROWS + 1)
-    before, after = table[rows, :MAX_COLUMNS], table[rows + 1, :MAX_COLUMNS]
+    before, after = (table[each][:, columns][:, :MAX_COLUMNS] for each in (rows, rows + 1))
     grain = np.array([resolution(column) for column in before.T])
     found: dict[int, Relation] = {}
     with np.errstate(all="ignore"):

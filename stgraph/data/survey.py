@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from stgraph.data.alignment.clock import rounded, spacing
-from stgraph.data.alignment.rows import event_times, usual_step
-from stgraph.data.alignment.runs import run_columns, run_starts
+from stgraph.data.alignment.rows import MAX_CELLS, event_times, usual_step
+from stgraph.data.alignment.runs import run_starts, run_tags
 from stgraph.data.alignment.screening import screen
 from stgraph.data.alignment.table import fill_table
-from stgraph.data.ledger import Ledger
 from stgraph.data.recording import Rows
 from stgraph.data.sources.discovery import Data
 from stgraph.data.sources.stamps import Times, microseconds
@@ -25,7 +24,6 @@ from stgraph.plant.sensor import Sensor
 from stgraph.plant.sources import DataSettings
 
 WINDOW = 24  # steps of silence that end a run
-MAX_CELLS = 50_000_000  # beyond which `table` takes a longer step
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +31,7 @@ class Survey:
     table: pd.DataFrame  # a column per tag that can be a sensor, indexed by time; NaN where there is no reading
     run: Rows
     step: timedelta  # the usual time between rows; a minute where there is no clock
+    lengthened: bool  # `step` is longer than that, since the table would be too large
     clock: bool
     irregular: bool  # `step: event` suits it, and `table` has a row per event
     on_change: list[str]  # tags that seem to be logged only when they change; held in `table`
@@ -40,7 +39,6 @@ class Survey:
     units: dict[str, str]
     text: list[str]  # columns of free text or further times, which cannot be sensors
     settings: dict[str, Any]  # what the plant file's `data:` should say
-    ledger: Ledger
 
 
 @dataclass(frozen=True)
@@ -56,8 +54,9 @@ class _Habit:
     @classmethod
     def of(cls, times: Times, values: np.ndarray) -> "_Habit":
         usual, gaps = spacing(times), np.diff(times)
-        regular = bool(usual) and (np.abs(gaps - usual) <= 0.3 * usual).mean() >= 0.6
-        usual = int(gaps[np.abs(gaps - usual) <= 0.3 * usual].mean()) if regular else usual
+        on_time = np.abs(gaps - usual) <= 0.3 * usual
+        regular = bool(usual and on_time.mean() >= 0.6)
+        usual = int(gaps[on_time].mean()) if regular else usual
         changes = len(values) < 2 or (np.diff(values) != 0).mean() > 0.98
         return cls(len(times), usual, regular, changes, len(np.unique(values[:1000])) <= min(len(values), 1000) / 2)
 
@@ -72,7 +71,8 @@ def survey(data: Data, settings: DataSettings | None = None) -> Survey:
         columns = {name: [name] for name in habits}
         stamps = event_times(store, columns)
         step, irregular, on_change = _logging(habits, len(stamps))
-        step *= 1 + len(np.unique(stamps // step)) * len(habits) // MAX_CELLS
+        lengthened = 1 + int(np.count_nonzero(np.diff(stamps // step))) * len(habits) // MAX_CELLS
+        step *= lengthened
         events, usual = (stamps, usual_step(stamps)) if irregular else (None, timedelta(microseconds=step))
         found = settings.model_dump(mode="json", exclude_unset=True)
         found |= {"dates": store.date_order} if store.date_order and not settings.dates else {}
@@ -82,8 +82,6 @@ def survey(data: Data, settings: DataSettings | None = None) -> Survey:
             "window": WINDOW,
             "horizon": 1,
             "data": found,
-        }
-        content |= {
             "stages": {"all": list(habits)},
             "targets": list(habits)[:1],
             "sensors": {name: {"on_change": True} for name in on_change},
@@ -97,14 +95,14 @@ def survey(data: Data, settings: DataSettings | None = None) -> Survey:
             if name and (unit := table.layout.units[place].strip("[]() ")) not in ("", "-")
         }
         clock = all(table.clock for table in store.tables) or settings.interval is not None
-    table = pd.DataFrame(aligned.readings, aligned.times, plant.sensors, copy=False)[list(habits)]
+    table = pd.DataFrame(aligned.readings[:, : len(habits)], aligned.times, plant.tags, copy=False)
     states = {name: detail.states for name, detail in aligned.plant.details.items() if detail.states}
-    return Survey(table, aligned.run, usual, clock, irregular, on_change, states, units, text, found, aligned.ledger)
+    return Survey(table, aligned.run, usual, lengthened > 1, clock, irregular, on_change, states, units, text, found)
 
 
 def _habits(store: Store) -> tuple[dict[str, _Habit], list[str]]:
     """The tags that can be sensors, and the names of the others."""
-    habits, text = {}, [name for column in run_columns(store) for name in store.spellings(column)]
+    habits, text = {}, run_tags(store)
     for name in store.names:
         if name in (*text, ELAPSED) or not store.pieces([name]):
             continue

@@ -19,7 +19,8 @@ class Traits:
     @cached_property
     def sentinels(self) -> list[float]:
         """The usual codes for "no reading", where they lie far from all real ones."""
-        coded = np.isin(self.column, SENTINELS)
+        low, high = np.fmin.reduce(self.column, initial=0), np.fmax.reduce(self.column, initial=0)
+        coded = np.isin(self.column, [code for code in SENTINELS if low <= code <= high])
         if not coded.any():
             return []
         rest = self.column[~coded & np.isfinite(self.column)]
@@ -49,19 +50,22 @@ class Traits:
     @cached_property
     def spacing(self) -> int:
         """The usual number of rows from one reading to the next."""
-        return int(np.median(np.diff(self.rows))) if len(self.rows) > 1 else 1
+        gaps = np.diff(self.rows)
+        return int(np.median(gaps)) if np.count_nonzero(gaps > 1) >= len(gaps) / 2 > 0 else 1
 
     @property
     def dead(self) -> str | None:
         if not len(self.values):
             return "has no reading"
-        return None if len(self.jumps) else f"is always {self.values[0]:g}"
+        return None if np.ptp(self.values) else f"is always {self.values[0]:g}"
 
     @property
     def counts_up(self) -> bool:
         """It rises, but for rare resets that each undo many rises."""
-        rises, falls = self.jumps[self.jumps > 0], -self.jumps[self.jumps < 0]
-        return len(rises) >= 20 and len(falls) <= len(rises) / 10 and bool((falls > 5 * np.median(rises)).all())
+        rising = self.jumps > 0
+        if (rises := np.count_nonzero(rising)) < 20 or len(rising) - rises > rises / 10:
+            return False
+        return bool((-self.jumps[~rising] > 5 * np.median(self.jumps[rising])).all())
 
     @cached_property
     def steps(self) -> bool:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from stgraph.plant.description import PlantFile
 
 MAX_STEPS = 5_000
+LONGEST_STEP = timedelta(days=3650)  # stands in for that of `step: event` until it is known, and makes no span too long
 
 
 def bind(file: "PlantFile", columns: Iterable[str], step: timedelta | None = None) -> Plant:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from stgraph.plant.description import PlantFile
 
 ELAPSED = "seconds_since_last_row"  # the sensor that `step: event` adds
+RUN = "stgraph_run"  # the column that marks an aligned table, and names its runs
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,11 @@ class Plant:
     def position(self) -> dict[str, int]:
         return {sensor: index for index, sensor in enumerate(self.sensors)}
 
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """`target` or `control`, for the sensors that are one."""
+        return dict.fromkeys(self.targets, "target") | dict.fromkeys(self.controls, "control")
+
     def indices(self, sensors: list[str]) -> list[int]:
         return [self.position[sensor] for sensor in sensors]
 
@@ -111,10 +117,9 @@ class Plant:
         """Sensors with their stage and role, and the links between them."""
         import networkx as nx
 
-        roles = dict.fromkeys(self.targets, "target") | dict.fromkeys(self.controls, "control")
         graph = nx.DiGraph(name=self.name)
         for stage, members in self.stages.items():
-            graph.add_nodes_from((name, {"stage": stage, "role": roles.get(name, "context")}) for name in members)
+            graph.add_nodes_from((name, {"stage": stage, "role": self.roles.get(name, "context")}) for name in members)
         for link in self.links:
             graph.add_edge(link.source, link.target, lag_seconds=link.lag, sign=link.sign, declared=link.declared)
         return graph

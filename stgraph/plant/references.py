@@ -1,18 +1,15 @@
 """The mistakes in a plant file that show without any data."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from stgraph.plant.binding import bind
+from stgraph.plant.binding import LONGEST_STEP, bind
 from stgraph.plant.document import Location
 from stgraph.plant.names import fold, may_overlap
 from stgraph.plant.stages import unknown_name
 
 if TYPE_CHECKING:
     from stgraph.plant.description import PlantFile
-
-LONGEST_STEP = timedelta(days=3650)  # stands in for `step: event`, so that no span is refused as too many steps
 
 
 def check_references(file: "PlantFile") -> None:

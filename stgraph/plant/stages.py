@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from stgraph.errors import StgraphError, nearest
 from stgraph.plant.document import Location
 from stgraph.plant.names import NameIndex, fold
-from stgraph.plant.plant import ELAPSED
+from stgraph.plant.plant import ELAPSED, RUN
 
 if TYPE_CHECKING:
     from stgraph.plant.description import PlantFile
@@ -67,7 +67,7 @@ def _candidates(file: "PlantFile", columns: Iterable[str]) -> list[str]:
     """What stages choose from: the columns, with aliases under their sensor's name, and the derived sensors."""
     columns = list(columns)
     index = NameIndex(columns)
-    hidden, added = {ELAPSED}, []
+    hidden, added = {ELAPSED, RUN}, []
     for name, sensor in file.sensors.items():
         own = index.match(name) if sensor.aliases or sensor.derived else []
         renamed = [column for alias in sensor.aliases for column in index.match(alias) if column not in own]

@@ -28,7 +28,7 @@ def checkup_text(checkup: Checkup) -> str:
 
 
 def _reading(checkup: Checkup) -> Iterator[str]:
-    ledger = checkup.aligned.ledger
+    ledger = checkup.ledger
     yield f"Read {ledger.rows.total():,} rows from {some(ledger.rows)}."
     yield from (f"Dropped {count:,} rows of {file}: {reason}." for (file, reason), count in ledger.dropped.items())
     yield from ledger.notes
@@ -48,7 +48,7 @@ def _rows(checkup: Checkup) -> Iterator[str]:
 
 
 def _sensors(checkup: Checkup) -> Iterator[str]:
-    present = np.isfinite(checkup.recording.measured)
+    present = checkup.present
     shares = np.array([part.mean(axis=0) for part in np.array_split(present, min(BAR_WIDTH, len(present)))])
     # Only a stretch with every reading is full, and only one with none is empty.
     levels = np.where(shares == 1, len(BAR) - 1, np.ceil(shares * (len(BAR) - 2))).astype(int)
@@ -61,7 +61,7 @@ def _sensors(checkup: Checkup) -> Iterator[str]:
 
 
 def _periods(checkup: Checkup) -> Iterator[str]:
-    if np.isfinite(checkup.recording.measured).all() and checkup.periods.shape[1] == 4:
+    if checkup.present.all() and checkup.periods.shape[1] == 4:
         return iter(())
     rows = [["period", "steps", "measured", "masked"]]
     for period, table in checkup.periods.groupby("period", sort=False):

@@ -7,7 +7,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from stgraph.data.checkup import Checkup
-from stgraph.data.recording import Rows
+from stgraph.data.recording import Rows, row_blocks
 from stgraph.report.figures import BLUE, FAINT, ORANGE, panels, shorten, spread_out, styled
 
 COLUMNS, LAYERS, MOST_LABELS = 900, 6, 150
@@ -19,13 +19,16 @@ KINDS = {"measured": BLUE, "held, filled or late": "#a9cbea", "stopped": FAINT, 
 def coverage_figure(checkup: Checkup) -> Figure:
     """A line for each sensor, on the true clock, so that a gap between runs shows as wide as it is."""
     recording, plant = checkup.recording, checkup.recording.plant
-    kind = np.full(recording.values.shape, MISSING, np.int8)
-    kind[recording.mask], kind[np.isfinite(recording.measured)] = CARRIED, MEASURED
+    kind = np.empty(recording.values.shape, np.int8)
+    for block in row_blocks(kind):
+        kind[block] = np.where(
+            checkup.present[block], MEASURED, np.where(np.isnan(recording.values[block]), MISSING, CARRIED)
+        )
     for sensor, _, rows in checkup.rejected:
         kind[rows, plant.position[sensor]] = MASKED
-    for each in checkup.aligned.ledger.masked:
-        hit, column = recording.times.isin(each.times), plant.position[each.sensor]
-        kind[hit & (kind[:, column] == MISSING), column] = MASKED
+    for each in checkup.ledger.masked:
+        rows, column = recording.times.get_indexer(each.times), plant.position[each.sensor]
+        kind[rows[(rows >= 0) & (kind[rows, column] == MISSING)], column] = MASKED
     kind[recording.stopped] = STOPPED
 
     # A gap is drawn no wider than all the rows together, or one stray year would squeeze them into a line.
@@ -53,9 +56,10 @@ def coverage_figure(checkup: Checkup) -> Figure:
 
 def _stacked(kind: NDArray[np.int8], pixel: Rows, columns: int) -> NDArray[np.int8]:
     """Each sensor's line is a stack of the kinds that fall in a pixel, so that a rare one still shows at its edge."""
-    drawn, starts, counts = np.unique(pixel, return_index=True, return_counts=True)
-    ranks = np.linspace(1, 0, LAYERS)[None, :, None] * (counts - 1)
+    drawn, starts = np.unique(pixel, return_index=True)
     image = np.full((kind.shape[1], LAYERS, columns), MISSING, np.int8)
-    below = (np.add.reduceat(kind <= n, starts, dtype=np.int32).T[:, None] for n in range(len(KINDS) - 1))
-    image[..., drawn] = sum((count <= ranks.round()).astype(np.int8) for count in below)
+    for column, rows in zip(drawn, np.split(kind, starts[1:]), strict=True):
+        ranks = (np.linspace(1, 0, LAYERS) * (len(rows) - 1)).round()
+        below = ((rows <= n).sum(axis=0, dtype=np.int32)[:, None] for n in range(len(KINDS) - 1))
+        image[..., column] = sum(count <= ranks for count in below)
     return image.reshape(-1, columns)

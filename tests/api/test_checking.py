@@ -4,6 +4,7 @@ import pytest
 
 import stgraph
 from stgraph.cli import main
+from tests.exports import minutes, plant_of
 from tests.plants import TANK, tank, tank_history
 
 
@@ -62,7 +63,7 @@ def test_any_tag_survives_the_draft(tmp_path):
     assert sorted(result.sensors.index) == sorted(tags)
     assert result.recording.plant.targets == ["a: b"]
     assert "$a_1$" in (tmp_path / "table.coverage.svg").read_text()
-    assert ",'=1+1," in (tmp_path / "table.periods.csv").read_text()
+    assert "'=1+1" in set(pd.read_csv(tmp_path / "table.periods.csv").sensor)
 
 
 def test_a_check_accounts_for_every_masked_reading():
@@ -131,3 +132,27 @@ def test_a_draft_does_not_forecast_the_previous_assay():
     previous = history.outlet_temp.shift()
     for echo in (previous, previous.ewm(alpha=0.3, adjust=False).mean()):
         assert stgraph.init(history.assign(previous=echo)).targets == ["outlet_temp"]
+
+
+@pytest.mark.parametrize("form", ["table.csv", "table.parquet", "DataFrame"])
+@pytest.mark.parametrize(
+    ("sensors", "data"),
+    [
+        ({}, {"offset": "-7min"}),
+        ({}, {"runs": "drum", "zone": "Europe/Berlin"}),
+        ({"lab": {"reported": "signed"}}, {"offset": "10min", "zone": "UTC+8"}),
+        ({"valve": {"on_change": True, "aggregate": "mean"}}, {}),
+    ],
+)
+def test_the_aligned_table_reads_back_the_same(tmp_path, form, sensors, data):
+    rng, times = np.random.default_rng(0), minutes(200, "2024-03-13 10:01")
+    export = pd.DataFrame({"time": times, "flow": rng.integers(0, 99, 200), "drum": np.repeat(list("ABCD"), 50)})
+    export["valve"], export["lab"] = export.flow[::7], export.flow[4::20]
+    export["signed"] = (export.time + pd.to_timedelta(rng.integers(5, 40, 200), "min"))[4::20]
+    plant = plant_of(["flow", "l*", "valve"], "5min", "flow", sensors, **data)
+    result = stgraph.check(plant, export, out=None if form == "DataFrame" else tmp_path / form)
+    again = stgraph.check(plant, result.table if form == "DataFrame" else tmp_path / form)
+    assert list(again.recording.times) == list(result.recording.times)
+    assert not again.ledger.ignored
+    for name in ("run", "values", "age", "measured"):
+        np.testing.assert_allclose(getattr(again.recording, name), getattr(result.recording, name), err_msg=name)

@@ -47,7 +47,6 @@ def test_real_historians(shared):
     furnace = survey(shared / "exports/furnace-database.csv")
     assert furnace.table[["SKIN_TEMP_AVG", "CO"]].count().tolist() == [25_373, 22_740]
     assert furnace.table["CO"].mean() == pytest.approx(22.848, abs=5e-4)
-    assert furnace.ledger.rows.total() == 25_405
     wincc = survey(shared / "exports/wincc-long.csv").table
     assert sorted(set(wincc.index.strftime("%F"))) == ["2025-11-10", "2025-11-11"]
     assert wincc["CauQ1_RCEa"].iloc[0] == -4.340278e-04

@@ -15,7 +15,7 @@ from stgraph.errors import StgraphError
 def run_starts(store: Store, step: int) -> dict[int, str]:
     """The time at which each run that the data marks begins, and its name: a file's, or a value of the run column."""
     starts = _separate_files(store, step)
-    for column in run_columns(store):
+    for column in _run_columns(store):
         if not store.pieces(names := store.spellings(column)):
             raise StgraphError(
                 f"the data has no column {column!r}; `runs` is files, gaps or a column that names the run"
@@ -29,7 +29,12 @@ def run_starts(store: Store, step: int) -> dict[int, str]:
     return dict(sorted(starts.items()))
 
 
-def run_columns(store: Store) -> set[str]:
+def run_tags(store: Store) -> list[str]:
+    """The tags that name runs."""
+    return [name for column in _run_columns(store) for name in store.spellings(column)]
+
+
+def _run_columns(store: Store) -> set[str]:
     return {table.settings.runs for table in store.tables if table.settings.runs} - {"files", "gaps"}
 
 

@@ -96,7 +96,8 @@ class _Filler:
             used = read & (rows >= 0)
             gather(rows[used], values[used], how, out)
             self.sampled |= ~np.isnan(out)
-        if sensor.on_change and how != "sum" and read.any():
+        whole_steps = all(piece.table.aligned for piece in self.store.pieces(names))
+        if sensor.on_change and how != "sum" and read.any() and not whole_steps:
             lost = [cells for reason, cells in screened.masked.items() if reason != "repeated time"]
             said, ends = np.logical_or.reduce([read, *lost]), self.axis.times
             step = microseconds(self.plant.step)

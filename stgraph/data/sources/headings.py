@@ -19,3 +19,8 @@ _HEADINGS = {
 
 def is_heading(role: str, name: str) -> bool:
     return bool(re.fullmatch(_HEADINGS[role], re.sub(r"[(\[].*|[\W_]", "", fold(name))))
+
+
+def report_heading(sensor: str) -> str:
+    """Of the column in an aligned table that says when each of the sensor's values became known."""
+    return f"{sensor} reported"

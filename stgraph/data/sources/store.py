@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stgraph.data.ledger import Ledger
 from stgraph.data.sources.cells import Codes
 from stgraph.data.sources.discovery import Data
+from stgraph.data.sources.headings import report_heading
 from stgraph.data.sources.scanning import Piece, Places, Scanner
 from stgraph.data.sources.spool import Spool, Stored
 from stgraph.data.sources.stamps import NO_TIME, Times
@@ -163,11 +164,11 @@ class Store:
 
     def report_times(self, names: list[str], column: str) -> Times:
         """When each sample of `tag(names)` became known."""
-        pieces = self.pieces(names)
+        pieces, times = self.pieces(names), []
         for piece in pieces:
-            if fold(column) not in piece.reports:
+            if (key := fold(report_heading(names[-1]) if piece.table.aligned else column)) not in piece.reports:
                 raise StgraphError(
                     f"{piece.table.name} has no column {column!r}, which says when {names[0]!r} was reported"
                 )
-        times = [self._times(piece.table.reports[fold(column)], [piece.reports[fold(column)]]) for piece in pieces]
+            times.append(self._times(piece.table.reports[key], [piece.reports[key]]))
         return np.concatenate(times)[self.timeline(pieces).order]

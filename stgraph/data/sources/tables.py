@@ -20,6 +20,7 @@ from stgraph.data.sources.roles import Roles, find_decimal, find_roles
 from stgraph.data.sources.stamps import NO_TIME, Times
 from stgraph.errors import StgraphError
 from stgraph.plant.names import fold
+from stgraph.plant.plant import RUN
 from stgraph.plant.sources import DataSettings, Format
 
 
@@ -50,6 +51,11 @@ class Table:
     zone: tzinfo | None = None
     clock: bool = True  # its rows have times, if only since the start or of the day
     dated: bool = True
+
+    @property
+    def aligned(self) -> bool:
+        """Whether it is marked as a table of `check`, whose rows are whole steps already."""
+        return self.settings.runs == RUN
 
     @cached_property
     def bad_flags(self) -> NDArray[np.bool_]:
@@ -87,7 +93,10 @@ def find_tables(data: Data, settings: DataSettings, reports: set[str], ledger: L
 
 
 def _tables(path: Path | None, grid: Grid, settings: Format, reports: set[str]) -> list[Table]:
-    if _is_aligned_table(grid, settings):
+    if grid.head and RUN in (header := grid.head[0]):
+        settings = Format(zone=settings.zone, tag="none", quality="none", runs=RUN)
+        reports = set(map(fold, header[header.index(RUN) + 1 :]))
+    elif _is_aligned_table(grid, settings):
         settings = Format(zone=settings.zone)
     if not (layout := find_layout(grid, settings)):
         return []
