@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.models.neural_baseline import NeuralBaseline, value_and_clock
 from stgraph.nn.adaptive_gru import AdaptiveGRU, chebyshev
+from stgraph.nn.graph_recurrence import spread
 from stgraph.nn.static_graph import embedded_graph
 
 
@@ -33,11 +34,11 @@ class AGCRN(NeuralBaseline):
         self.readout = nn.Linear(settings.units, graph.horizon)
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
-        heard = embedded_graph(self.embedding, self.embedding).T.contiguous()
+        supports = chebyshev(embedded_graph(self.embedding, self.embedding).T.contiguous(), self.settings.order)
         signal = rearrange(value_and_clock(batch), "f b t n -> n f (t b)").contiguous()
-        terms = list(chebyshev(signal, heard, self.settings.order).chunk(self.graph.window, dim=2))
+        terms = list(spread(signal, supports).chunk(self.graph.window, dim=2))
         for layer in self.layers:
-            terms = layer(terms, self.embedding, heard)
+            terms = layer(terms, self.embedding, supports)
         state = terms[-1][self.graph.targets, : self.settings.units]
         return rearrange(self.readout(state.mT), "n b h -> b h n")
 

@@ -4,20 +4,16 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from stgraph.nn.graph_recurrence import recur
 from stgraph.nn.product import product
-from stgraph.nn.step_weights import StepWeights
-from stgraph.nn.tanh import tanh
 
 
-def chebyshev(
-    signal: Float[Tensor, "node channel column"], graph: Float[Tensor, "node node"], order: int
-) -> Float[Tensor, "node term column"]:
-    """The signal under the graph's first `order` Chebyshev polynomials, one after the other. Columns act on rows."""
-    terms = [signal]
-    while len(terms) < order:
-        spread = product(graph, terms[-1].flatten(1)).view_as(signal)
-        terms.append(2 * spread - terms[-2] if len(terms) > 1 else spread)
-    return torch.cat(terms, dim=1)
+def chebyshev(graph: Float[Tensor, "node node"], order: int) -> list[Float[Tensor, "node node"]]:
+    """The graph's first `order` Chebyshev polynomials, less the identity."""
+    supports = [torch.eye(len(graph), device=graph.device), graph]
+    while len(supports) < order:
+        supports.append(2 * graph @ supports[-1] - supports[-2])
+    return supports[1:]
 
 
 class WeightPool(nn.Module):
@@ -32,18 +28,18 @@ class WeightPool(nn.Module):
 
     def forward(
         self, embedding: Float[Tensor, "node rank"], inputs: Float[Tensor, "node input time batch"]
-    ) -> StepWeights:
+    ) -> tuple[Float[Tensor, "node output time batch"], Float[Tensor, "node output state"]]:
+        """What the inputs add at each step, and the weights on the state."""
         on_input, on_state = (
             product(embedding, pool.flatten(1)).unflatten(1, pool.shape[1:]) for pool in (self.on_input, self.on_state)
         )
         drive = product(on_input, inputs.flatten(2)).add_((embedding @ self.bias)[..., None])
-        return StepWeights(on_state, drive.unflatten(2, inputs.shape[2:]))
+        return drive.unflatten(2, inputs.shape[2:]), on_state
 
 
 class AdaptiveGRU(nn.Module):
     def __init__(self, inputs: int, units: int, rank: int, order: int) -> None:
         super().__init__()
-        self.units, self.order = units, order
         self.gates = WeightPool(rank, order * inputs, order * units, 2 * units)
         self.candidate = WeightPool(rank, order * inputs, order * units, units)
 
@@ -51,16 +47,8 @@ class AdaptiveGRU(nn.Module):
         self,
         signal: list[Float[Tensor, "node input batch"]],
         embedding: Float[Tensor, "node rank"],
-        graph: Float[Tensor, "node node"],
+        supports: list[Float[Tensor, "node node"]],
     ) -> list[Float[Tensor, "node output batch"]]:
-        """The `chebyshev` terms of the state after each step, from those of the input: the next layer reuses them."""
+        """The `spread` state after each step, from the spread input: the next layer reuses it."""
         inputs = torch.stack(signal, dim=2)
-        gates, candidate = self.gates(embedding, inputs), self.candidate(embedding, inputs)
-        state = tanh(candidate.first) * (1 - gates.first[:, self.units :].sigmoid())
-        terms = [chebyshev(state, graph, self.order)]
-        for _ in signal[1:]:
-            reset, keep = gates(terms[-1]).sigmoid_().chunk(2, dim=1)
-            fresh = tanh(candidate(chebyshev(reset * state, graph, self.order)))
-            state = torch.addcmul(fresh, keep, state - fresh)
-            terms.append(chebyshev(state, graph, self.order))
-        return terms
+        return recur(*self.gates(embedding, inputs), *self.candidate(embedding, inputs), supports)

@@ -49,8 +49,8 @@ class _InPlace(torch.autograd.Function):
         taps, weight, value, gate = ctx.saved_tensors
         by_both = torch.empty_like(taps)
         by_value, by_gate = by_both.chunk(2)
-        torch.ops.aten.tanh_backward(torch.mul(gradient, gate, out=by_value), value, grad_input=by_value)
-        torch.ops.aten.sigmoid_backward(torch.mul(gradient, value, out=by_gate), gate, grad_input=by_gate)
+        torch.ops.aten.tanh_backward.grad_input(torch.mul(gradient, gate, out=by_value), value, grad_input=by_value)
+        torch.ops.aten.sigmoid_backward.grad_input(torch.mul(gradient, value, out=by_gate), gate, grad_input=by_gate)
         by_both = by_both.flatten(1)
         by_earlier, by_later = multiply(weight.T, by_both).view(taps.shape).chunk(2)
         by_signal = gradient.new_zeros(ctx.shape)

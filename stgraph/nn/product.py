@@ -28,7 +28,9 @@ def product(
     left: Float[Tensor, "*stack row inner"], right: Float[Tensor, "*stack inner column"]
 ) -> Float[Tensor, "*stack row column"]:
     """`left @ right` for two matrices, or two stacks of as many matrices."""
-    return _Product.apply(left, right) if eager_cpu(left) and _suits_onednn(left, right) else left @ right
+    if not (eager_cpu(left) and _suits_onednn(left, right)):
+        return left @ right
+    return _Product.apply(left, right) if torch.is_grad_enabled() else multiply(left, right)
 
 
 def along_nodes(
