@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 console = Console(stderr=True)
 log = logging.getLogger("stgraph")
@@ -14,6 +13,8 @@ log = logging.getLogger("stgraph")
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     """Show a bar while the block runs. Yields `update(completed, note="")`."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),

@@ -29,12 +29,13 @@ def check(
 ) -> "CheckResult":
     """Read data as training would, and account for what was read, masked and dropped."""
     job = Job.of(plant, overrides)
+    history = job.data(data)
     from stgraph.api.check_result import CheckResult, free_paths
     from stgraph.data.reading import align
 
     if out is not None:
         spare_inputs(free_paths(out, overwrite), [plant, *_paths(data)])
-    result = CheckResult(align(job.plant, job.data(data)))
+    result = CheckResult(align(job.plant, history))
     if out is not None:
         result.save(out, overwrite)
     return result

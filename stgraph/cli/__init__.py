@@ -1,6 +1,8 @@
 """Argument parsing only. Commands import what they need when they run, so that help and errors come at once."""
 
+import atexit
 import ctypes
+import gc
 import platform
 import sys
 
@@ -41,6 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
     from stgraph.progress import show_notes
 
     show_notes()
+    atexit.register(gc.freeze)  # or Python would spend a fifth of a short command on collecting its modules
     _reuse_freed_memory()
     try:
         app(arguments, prog_name="stgraph")

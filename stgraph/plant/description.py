@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PrivateAttr, Valid
 
 from stgraph import catalog
 from stgraph.errors import StgraphError, nearest
+from stgraph.files import is_table
 from stgraph.plant.balance import Balance
 from stgraph.plant.document import Document, Location, read_document
 from stgraph.plant.edge import Edge
@@ -109,6 +110,10 @@ def load_plant(plant: str | Path) -> PlantFile:
     """Read a plant file, given its path or a built-in name."""
     path = Path(plant)
     if path.is_file():
+        if is_table(path) and path.suffix != ".txt":  # which Notepad adds to any name
+            raise StgraphError(
+                f"{path} is data, not a plant file; draft one with `stgraph init`, and give this as --data"
+            )
         file = PlantFile.parse(*read_document(path))
         check_references(file)
         return file

@@ -43,7 +43,9 @@ class FieldError(ValueError):
 class Section(BaseModel):
     """A mapping in the plant file. A key left empty counts as absent; an unknown key is a mistake."""
 
-    model_config = ConfigDict(frozen=True, serialize_by_alias=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, serialize_by_alias=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -1,12 +1,13 @@
 """Matching the plant file's names and patterns to columns."""
 
-import re
+import fnmatch
+import glob
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
-from natsort import natsorted
 
-
+@lru_cache(maxsize=2**15)
 def fold(name: str) -> str:
     """A name without the differences that nobody means: letter case, Unicode form, stray spaces, a guarding quote."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("'").split())
@@ -19,12 +20,12 @@ def printable(text: str) -> str:
 
 def may_overlap(name: str, other: str) -> bool:
     """Whether some column could match both of two names or patterns."""
-    if "*" not in name or "*" not in other:
-        plain, pattern = sorted((name, other), key=lambda text: "*" in text)
-        return bool(NameIndex([plain]).match(pattern))
-    (head, *_, tail), (other_head, *_, other_tail) = fold(name).split("*"), fold(other).split("*")
-    heads_agree = head.startswith(other_head) or other_head.startswith(head)
-    return heads_agree and (tail.endswith(other_tail) or other_tail.endswith(tail))
+    parts, others = fold(name).split("*"), fold(other).split("*")
+    heads_agree = parts[0].startswith(others[0]) or others[0].startswith(parts[0])
+    if not (heads_agree and (parts[-1].endswith(others[-1]) or others[-1].endswith(parts[-1]))):
+        return False
+    plain, pattern = (name, other) if "*" in other else (other, name)
+    return "*" in plain or bool(NameIndex([plain]).match(pattern))
 
 
 class NameIndex:
@@ -45,7 +46,10 @@ class NameIndex:
             return [pattern] if pattern in same else same
         if "*" not in pattern:
             return []
-        first, *middle, last = map(re.escape, fold(pattern).split("*"))
-        # Atomic groups keep a pattern with many stars from backtracking.
-        regex = re.compile(first + "".join(f"(?>.*?{part})" for part in middle) + f".*{last}")
-        return natsorted(name for folded, names in self.by_fold.items() if regex.fullmatch(folded) for name in names)
+        fitting = fnmatch.filter(self.by_fold, "*".join(map(glob.escape, fold(pattern).split("*"))))
+        names = [name for folded in fitting for name in self.by_fold[folded]]
+        if len(names) < 2:
+            return names
+        from natsort import natsorted  # slow to set up, and mistakes in a plant file do not wait for it
+
+        return natsorted(names)

@@ -156,3 +156,9 @@ def test_the_aligned_table_reads_back_the_same(tmp_path, form, sensors, data):
     assert not again.ledger.ignored
     for name in ("run", "values", "age", "measured"):
         np.testing.assert_allclose(getattr(again.recording, name), getattr(result.recording, name), err_msg=name)
+
+
+def test_an_export_is_not_taken_for_a_plant_file(tmp_path):
+    tank_history(9).to_csv(tmp_path / "export.csv")
+    with pytest.raises(stgraph.StgraphError, match="is data, not a plant file"):
+        stgraph.check(tmp_path / "export.csv")
