@@ -1,6 +1,6 @@
 """A trained model as users hold it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.plans import Plan, read_plan
 from stgraph.monitor.settings import MonitorSettings
 from stgraph.plant.plant import Plant
+from stgraph.progress import progress
 from stgraph.settings import build
 
 if TYPE_CHECKING:
@@ -57,9 +58,25 @@ class TrainedModel:
 
         `planned` replays `forecast`, with the recorded controls as its plan.
         """
+        return forecasts.backtest(self.forecaster, *self._since(data, since), controls, level).to_frame()
+
+    def backtest_in_pieces(
+        self,
+        data: Data | Recording,
+        since: str | pd.Timestamp | None = None,
+        controls: str = "recorded",
+        level: float = forecasts.LEVEL,
+    ) -> Iterator[pd.DataFrame]:
+        """`backtest`, about a million rows at a time, for a table that is too large to hold."""
+        recording, start = self._since(data, since)
+        with progress("backtest", len(recording) - start) as update:
+            for piece in forecasts.backtest_pieces(self.forecaster, recording, start, controls, level):
+                update(piece.origins[-1] - start)
+                yield piece.to_frame()
+
+    def _since(self, data: Data | Recording, since: str | pd.Timestamp | None) -> tuple[Recording, int]:
         recording = self.read(data)
-        start = 0 if since is None else recording.row_at(since)
-        return forecasts.backtest(self.forecaster, recording, start, controls, level).to_frame()
+        return recording, 0 if since is None else recording.row_at(since)
 
     def forecast(
         self, data: Data | Recording, plan: Plan | Mapping[str, Plan] | None = None, level: float = forecasts.LEVEL

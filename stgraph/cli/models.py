@@ -1,6 +1,7 @@
 """Commands that train a model or forecast with one."""
 
 from pathlib import Path
+from shlex import quote
 from typing import Annotated, Literal
 
 from typer import Option
@@ -30,7 +31,7 @@ def train(
         print(stgraph.retrain(old, plant, data, model, **shared))
     else:
         stgraph.train(plant, data, model or "auto", **shared)
-    print(f"Saved {out}")
+    print(f"Saved {out}; forecast with: stgraph forecast {quote(str(out))} --data DATA")
 
 
 def backtest(
@@ -47,14 +48,14 @@ def backtest(
     """Forecast from every origin, beside what was measured."""
     spare_inputs([out], data)
     check_table(out, overwrite)
-    write_table(stgraph.load(model).backtest(data, since, controls, level), out)
+    write_table(stgraph.load(model).backtest_in_pieces(data, since, controls, level), out)
     print(f"Wrote {out}")
 
 
 def forecast(
     model: options.ModelArgument,
     data: options.Data,
-    out: options.OutFile,
+    out: Annotated[Path | None, Option(help="The file to write every step to: .csv or .parquet.")] = None,
     plan: Annotated[list[Path] | None, Option(help="Future controls; repeat it to compare plans.")] = None,
     plot: Annotated[Path | None, Option(help="Also draw the forecasts: .svg, .png or .pdf.")] = None,
     level: options.Level = 0.9,
@@ -62,7 +63,8 @@ def forecast(
 ) -> None:
     """Forecast from the last row. Controls are held unless a plan moves them."""
     spare_inputs([out, plot], [*data, *(plan or ())])
-    check_table(out, overwrite)
+    if out:
+        check_table(out, overwrite)
     if plot:
         check_free(plot, overwrite)
     plans = None if not plan else plan[0] if len(plan) == 1 else {str(path): path for path in plan}
@@ -70,8 +72,13 @@ def forecast(
     history = trained.read(data)
     if plot:
         trained.plot(history, plans, level, out=plot, overwrite=overwrite)
-    write_table(trained.forecast(history, plans, level), out)
-    print(f"Wrote {out}")
+    from stgraph.report.forecast_text import summary
+
+    table = trained.forecast(history, plans, level)
+    print(summary(table, level))
+    if out:
+        write_table(table, out)
+        print(f"Wrote {out}")
 
 
 def graph(

@@ -8,8 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stgraph.data.recording import Recording, Rows, last_known_rows
-from stgraph.data.scaler import blocks
+from stgraph.data.recording import Recording, Rows, last_known_rows, row_blocks
 
 Cells = tuple[Rows, Rows]
 
@@ -37,7 +36,7 @@ class Gaps:
 
         A gap that began before the block is filled from the row above the block, so fill each before the next.
         """
-        for block in blocks(self.known):
+        for block in row_blocks(self.known):
             rows, columns = np.divmod(np.flatnonzero(~self.known[block]), self.known.shape[1])
             if len(rows):
                 newest = last_known_rows(self.known[block])[rows, columns] + block.start

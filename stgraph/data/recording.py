@@ -117,7 +117,7 @@ class Recording:
 
     @cached_property
     def _has_target(self) -> NDArray[np.bool_]:
-        return _any_reading(self.values, self.plant.indices(self.plant.targets))
+        return any_reading(self.values, self.plant.indices(self.plant.targets))
 
     @cached_property
     def _measured_before(self) -> dict[int, Rows]:
@@ -125,7 +125,7 @@ class Recording:
         columns: dict[int, list[int]] = {}
         for target, horizon in self.plant.horizons.items():
             columns.setdefault(horizon, []).append(self.plant.position[target])
-        return {horizon: np.append(0, _any_reading(self.measured, each).cumsum()) for horizon, each in columns.items()}
+        return {horizon: np.append(0, any_reading(self.measured, each).cumsum()) for horizon, each in columns.items()}
 
     def row_at(self, time: str | pd.Timestamp) -> int:
         """The first row at or after `time`, which is read in the recording's zone unless it names one."""
@@ -164,7 +164,7 @@ def each_column(table: Table | Patched) -> Iterator[Table]:
         yield from map(np.copy, columns)
 
 
-def _any_reading(table: Table | Patched, columns: list[int]) -> NDArray[np.bool_]:
+def any_reading(table: Table | Patched, columns: list[int]) -> NDArray[np.bool_]:
     return np.concatenate([np.isfinite(table[rows, columns]).any(axis=1) for rows in row_blocks(table)])
 
 

@@ -1,6 +1,5 @@
 """Plant units to the standard units that models see."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -9,15 +8,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stgraph.data import cleaning
-from stgraph.data.recording import Recording, Table, last_known_rows
+from stgraph.data.patched import Patched
+from stgraph.data.recording import Recording, Table, each_column, last_known_rows, row_blocks
 
 SAMPLE_ROWS = 20_000
 OUTLIER_REACH = 10  # in widths of the central 99% of the readings
 LIMIT = 100  # in deviations; keeps a wild reading from overflowing a model
 GLITCH_READINGS = 4  # more in a row than this are a new level
 MIN_DAYS = 4
-BLOCK_CELLS = 100_000  # large tables are worked through in blocks that stay in the cache
-COLUMNS_AT_ONCE = 16
 
 Standard = NDArray[np.float32]
 Columns = list[int] | slice
@@ -35,7 +33,7 @@ class Scaler:
     @classmethod
     def fit(cls, training: Recording) -> Self:
         limits = cleaning.fit_limits(training)
-        moments = np.array([_moments(column) for column in _columns(training.values)])
+        moments = np.array([_moments(column) for column in each_column(training.values)])
         for column, values in cleaning.cleaned_columns(training, limits):
             moments[column] = _moments(values)
         centre, spread = np.nan_to_num(moments).T
@@ -64,23 +62,11 @@ class Scaler:
         """What models learn to forecast: `measured` in standard units, without glitches."""
         return _mask_glitches(self._standard_table(recording.measured, columns))
 
-    def _standard_table(self, values: Table, columns: Columns) -> Standard:
+    def _standard_table(self, values: Table | Patched, columns: Columns) -> Standard:
         table = np.empty((len(values), len(self.centre[columns])), np.float32)
-        for rows in blocks(table):
+        for rows in row_blocks(table):
             table[rows] = self.standardise(values[rows, columns], columns)
         return table
-
-
-def blocks(table: np.ndarray) -> Iterator[slice]:
-    size = max(1, BLOCK_CELLS // max(1, table.shape[1]))
-    return (slice(start, start + size) for start in range(0, len(table), size))
-
-
-def _columns(table: Table) -> Iterator[Table]:
-    """Each column in one piece of memory. Neighbours are copied together, since they share cache lines."""
-    for start in range(0, table.shape[1], COLUMNS_AT_ONCE):
-        part = table[:, start : start + COLUMNS_AT_ONCE]
-        yield from np.hstack([part[rows].T.copy() for rows in blocks(part)])
 
 
 def _mask_glitches(table: Standard) -> Standard:
@@ -89,7 +75,7 @@ def _mask_glitches(table: Standard) -> Standard:
     for column in np.flatnonzero(reach >= LIMIT):
         rows = np.flatnonzero(np.isfinite(table[:, column]))
         far = abs(table[rows, column]) >= LIMIT
-        in_a_row = np.arange(len(rows)) - last_known_rows(~far[:, None])[:, 0]
+        in_a_row = np.arange(len(rows)) - last_known_rows(~far)
         table[rows[far & (in_a_row <= GLITCH_READINGS)], column] = np.nan
     return table
 

@@ -1,6 +1,6 @@
 """Gathering batches from a Recording by index."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cached_property
@@ -20,6 +20,7 @@ from stgraph.data.scaler import Scaler
 from stgraph.plant.plant import Plant
 
 CELLS_PER_BATCH = 500_000  # small enough that a network's activations stay near the cache
+FEWEST, MOST = 32, 256  # windows in a batch; with fewer, the cost of each call outweighs that
 
 
 def steps_ahead(plant: Plant) -> Rows:
@@ -55,7 +56,7 @@ class Windows:
         self.targets, self.controls = plant.indices(plant.targets), plant.indices(plant.controls)
         values = scaler.inputs(recording)
         self._gaps = gaps = Gaps.of(~np.isnan(values), recording)
-        age = recording.age.astype(_narrowest(recording.age.max(initial=plant.window)))
+        age = recording.age.astype(_narrowest(recording.age.max(initial=plant.window)), order="C")
         for cells, newest, seen in gaps:
             values[cells] = np.where(seen, values[newest], 0)
             older = np.where(seen, age[newest] + (cells[0] - newest[0]), plant.window)
@@ -166,6 +167,18 @@ class Examples:
         return self.windows.batch(self.origins, lookback, hold_controls)
 
     def batches(self, lookback: int, hold_controls: bool = False) -> Iterator[GraphBatch]:
-        size = min(256, max(1, CELLS_PER_BATCH // (lookback * self.windows.values.shape[1])))
+        size = min(MOST, max(FEWEST, CELLS_PER_BATCH // (lookback * self.windows.values.shape[1])))
         for origins in self.origins.split(size):
             yield self.windows.batch(origins, lookback, hold_controls)
+
+    def collect(self, describe: Callable[[GraphBatch], Sequence[Tensor]], lookback: int) -> list[Tensor]:
+        """What `describe` gives for each batch, joined. Unlike `torch.cat`, this never holds it twice."""
+        wholes: list[Tensor] = []
+        done = 0
+        for batch in self.batches(lookback):
+            parts = describe(batch)
+            wholes = wholes or [part.new_empty(len(self), *part.shape[1:]) for part in parts]
+            for whole, part in zip(wholes, parts, strict=True):
+                whole[done : done + len(batch)] = part
+            done += len(batch)
+        return wholes

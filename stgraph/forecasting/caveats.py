@@ -21,8 +21,8 @@ def widened(radius: Table, level: float, response: Response, windows: Windows, p
 def widened_where_silent(radius: Table, level: float, windows: Windows) -> Table:
     """A target that has long been silent, or always, may be anywhere in its usual range."""
     history, plant = windows.recording, windows.recording.plant
-    recent = history.mask[max(history.run_start[-1], len(history) - plant.max_gap - plant.window) :, windows.targets]
-    if (silent := ~recent.any(axis=0)).any():
+    recent = history.values[max(history.run_start[-1], len(history) - plant.max_gap - plant.window) :, windows.targets]
+    if (silent := np.isnan(recent).all(axis=0)).any():
         log.warning("no recent reading, so forecast only roughly: %s", ", ".join(np.array(plant.targets)[silent]))
     return np.maximum(radius, silent * NormalDist().inv_cdf(0.5 + level / 2) * windows.scaler.spread[windows.targets])
 

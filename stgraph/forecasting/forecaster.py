@@ -96,10 +96,13 @@ class Forecaster:
 
         A control is held where its plan is NaN.
         """
-        windows = self.windows(history)
+        return self.predict_last(self.windows(history), plans)
+
+    def predict_last(self, windows: Windows, plans: Table) -> Table:
+        """`predict`, for a history that is already in windows."""
         # Under `steer` the members never see the plan, so one window serves for all plans.
         copies = 1 if self.response and self.response.closed_loop else len(plans)
-        origins = _tensor(np.full(copies, len(history) - 1), windows)
+        origins = _tensor(np.full(copies, len(windows.recording) - 1), windows)
         held = windows.batch(origins, self.lookback, hold_controls=True)
         planned = _tensor(self.graph.scaler.standardise(plans, self.graph.controls), windows)
         return windows.last[-1] + self.what_if(replace(held, controls=planned.where(planned.isfinite(), held.controls)))

@@ -1,18 +1,21 @@
 """Forecasts with their intervals, from every origin or from the last row."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from stgraph.data.recording import Recording, Rows, Table
-from stgraph.data.windows import Windows, actuals, steps_ahead
+from stgraph.data.recording import Recording, Rows, Table, any_reading
+from stgraph.data.windows import actuals, steps_ahead
 from stgraph.errors import StgraphError
 from stgraph.forecasting.caveats import widened, widened_where_silent
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.forecasting.intervals import WARM_UP, check_level, radii
+from stgraph.forecasting.intervals import WARM_UP, IntervalTracker
 
 LEVEL = 0.9
+PIECE = 1_000_000  # forecasts that are held at a time
+ARRAYS = ("origins", "forecast", "actual", "last", "radius")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,75 +30,115 @@ class Forecasts:
     radius: Table
 
     def __getitem__(self, chosen: slice) -> "Forecasts":
-        parts = ("origins", "forecast", "actual", "last", "radius")
-        return replace(self, **{name: getattr(self, name)[chosen] for name in parts})
+        return replace(self, **{name: getattr(self, name)[chosen] for name in ARRAYS})
 
     def to_frame(self) -> pd.DataFrame:
-        plant, times = self.recording.plant, self.recording.times
+        plant, times, count = self.recording.plant, self.recording.times, len(self.origins)
         steps = steps_ahead(plant)
-        asked, target = steps >= 0, np.nonzero(steps >= 0)[1]
-        origin, step = self.origins.repeat(len(target)), np.tile(steps[asked], len(self.origins))
-        forecast, actual, radius = (values[:, asked].ravel() for values in (self.forecast, self.actual, self.radius))
-        recorded = np.minimum(origin + step, self.recording.run_end[origin])
-        return pd.DataFrame(
-            {
-                "origin": times[origin],
-                "time": times[recorded] + (origin + step - recorded) * pd.Timedelta(plant.step),
-                "step": step,
-                "sensor": pd.Index(plant.targets)[np.tile(target, len(self.origins))],
-                "forecast": forecast,
-                "actual": actual,
-                "lower": forecast - radius,
-                "upper": forecast + radius,
-            }
+        asked, origins = np.flatnonzero(steps >= 0), self.origins[:, None]
+        step, sensor = steps.ravel()[asked], pd.Categorical.from_codes(asked % len(plant.targets), plant.targets)
+        forecast, actual, radius = (
+            (values if len(asked) == steps.size else values.reshape(count, steps.size).take(asked, axis=1)).ravel()
+            for values in (self.forecast, self.actual, self.radius)
         )
+        rows = origins + np.arange(plant.horizon + 1)
+        recorded = np.minimum(rows, self.recording.run_end[origins])
+        ahead = times[recorded.ravel()] + (rows - recorded).ravel() * pd.Timedelta(plant.step)
+        columns = {
+            "origin": times[self.origins].repeat(len(asked)),
+            "time": ahead.array.reshape(rows.shape).take(step, axis=1).ravel(),
+            "step": np.tile(step.astype(np.int32), count),
+            "sensor": pd.Categorical.from_codes(np.tile(sensor.codes, count), dtype=sensor.dtype),
+            "forecast": forecast,
+            "actual": actual,
+            "lower": forecast - radius,
+            "upper": forecast + radius,
+        }
+        return pd.DataFrame(columns, copy=False)
 
 
 def backtest(
     forecaster: Forecaster, recording: Recording, start: int = 0, controls: str = "recorded", level: float = LEVEL
 ) -> Forecasts:
     """Forecasts from every origin from row `start` on."""
-    origins = recording.origins(start)
+    count, done = len(recording.origins(start)), 0
+    for piece in backtest_pieces(forecaster, recording, start, controls, level):
+        parts = [getattr(piece, name) for name in ARRAYS]
+        if not done:
+            wholes = [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
+        for whole, part in zip(wholes, parts, strict=True):
+            whole[done : done + len(part)] = part
+        done += len(piece.origins)
+    return Forecasts(recording, *wholes)
+
+
+def backtest_pieces(
+    forecaster: Forecaster, recording: Recording, start: int = 0, controls: str = "recorded", level: float = LEVEL
+) -> Iterator[Forecasts]:
+    """`backtest` in time order, some origins at a time. Where it is cut depends only on the plant and the rows."""
+    origins, plant = recording.origins(start), recording.plant
     if not len(origins):
         raise StgraphError(
-            f"no origin to forecast from: one needs a known target and {recording.plant.horizon} more rows after it, "
+            f"no origin to forecast from: one needs a known target and {plant.horizon} more rows after it, "
             f"and the data ends at {recording.times[-1]}"
         )
-    return _replay(forecaster, forecaster.windows(recording), origins, controls, level)
+    replay = _Replay(forecaster, recording, origins[0], controls, level)
+    size = max(1, PIECE // (plant.horizon * len(plant.targets)))
+    return (replay.on_to(origins[done : done + size]) for done in range(0, len(origins), size))
 
 
 def forecast(
     forecaster: Forecaster, history: Recording, plans: Table | None = None, level: float = LEVEL
 ) -> list[Forecasts]:
     """One forecast from the last row for each plan (plan, horizon, control); without plans, controls are held."""
-    windows, origin = forecaster.windows(history), np.array([len(history) - 1])
-    if not history.mask[history.run_start[-1] :, windows.targets].any():
+    if not any_reading(history.values[history.run_start[-1] :], forecaster.graph.targets).any():
         raise StgraphError(
             f"no target has a reading since {history.times[history.run_start[-1]]}; nothing to start from"
         )
-    response = forecaster.response
+    response, origin = forecaster.response, len(history) - 1
     steered = response is not None and response.closed_loop
-    latest = _replay(forecaster, windows, origin, "held" if plans is None and not steered else "planned", level)
+    replay = _Replay(forecaster, history, origin, "held" if plans is None and not steered else "planned", level)
+    latest, windows = replay.on_to(np.array([origin])), replay.windows
     if plans is None:
         plans = np.full((1, history.plant.horizon, len(windows.controls)), np.nan)
     radius = widened_where_silent(latest.radius, level, windows).repeat(len(plans), axis=0)
     if response and steered:
         radius = widened(radius, level, response, windows, plans)
-    predicted = zip(forecaster.predict(history, plans), radius, strict=True)
+    predicted = zip(forecaster.predict_last(windows, plans), radius, strict=True)
     return [replace(latest, forecast=values[None], radius=reach[None]) for values, reach in predicted]
 
 
-def _replay(forecaster: Forecaster, windows: Windows, wanted: Rows, controls: str, level: float) -> Forecasts:
-    if controls not in forecaster.quantiles:
-        raise StgraphError(f"controls are 'recorded', 'held' or 'planned', not {controls!r}")
-    check_level(level)
-    recording = windows.recording
-    # Errors on rows that the model learned from are too small to say how wide an interval should be.
-    unseen = np.ones(len(recording), bool)
-    unseen[forecaster.seen(recording)] = False
-    earlier = np.flatnonzero((unseen & recording.mask[:, windows.targets].any(axis=1))[: wanted[0]])[-WARM_UP:]
-    origins = np.concatenate([earlier, wanted])
-    predicted = forecaster.predict_at(windows, origins, controls == "held", controls == "planned")
-    actual = actuals(recording, origins)
-    radius = radii(forecaster.quantiles[controls], level, recording, origins, predicted, unseen)
-    return Forecasts(recording, origins, predicted, actual, windows.last[origins, None], radius)[len(earlier) :]
+class _Replay:
+    """Goes through a recording in time order, with intervals that have adapted by the time it reaches row `first`."""
+
+    def __init__(self, forecaster: Forecaster, recording: Recording, first: int, controls: str, level: float) -> None:
+        if controls not in forecaster.quantiles:
+            raise StgraphError(f"controls are 'recorded', 'held' or 'planned', not {controls!r}")
+        self.forecaster, self.recording, self.controls = forecaster, recording, controls
+        self.tracker = IntervalTracker(recording.plant, forecaster.quantiles[controls], level)
+        # Errors on rows that the model learned from are too small to say how wide an interval should be.
+        self.unseen = np.ones(len(recording), bool)
+        self.unseen[forecaster.seen(recording)] = False
+        known = any_reading(recording.values[:first], forecaster.graph.targets)
+        earlier = np.flatnonzero(self.unseen[:first] & known)[-WARM_UP:]
+        self.row = earlier[0] if len(earlier) else first
+        # No window reaches into an earlier run, but the count that tells a glitch from a new level does.
+        self.skipped = recording.run_start[max(0, recording.run_start[self.row] - WARM_UP)]
+        self.windows = forecaster.windows(recording[self.skipped :])
+        if len(earlier):
+            self.on_to(earlier)
+
+    def on_to(self, origins: Rows) -> Forecasts:
+        recording, windows, places = self.recording, self.windows, origins - self.skipped
+        predicted = self.forecaster.predict_at(windows, places, self.controls == "held", self.controls == "planned")
+        rows, radius, place = slice(self.row, origins[-1] + 1), np.empty_like(predicted), 0
+        known = recording.values[rows, windows.targets], recording.age[rows, windows.targets], recording.run[rows]
+        for row, news in enumerate(zip(*known, strict=True), self.row):
+            self.tracker.advance(*news)
+            if row == origins[place]:
+                radius[place] = self.tracker.radius
+                if self.unseen[row]:
+                    self.tracker.issue(predicted[place])
+                place += 1
+        self.row = rows.stop
+        return Forecasts(recording, origins, predicted, actuals(recording, origins), windows.last[places, None], radius)

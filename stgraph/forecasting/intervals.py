@@ -1,12 +1,11 @@
 """Conformal intervals by sensor and step, which widen and narrow as errors become known."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stgraph.data.recording import Recording, Rows, Table
+from stgraph.data.recording import Table
 from stgraph.data.windows import steps_ahead
 from stgraph.errors import StgraphError
 from stgraph.plant.plant import Plant
@@ -45,35 +44,32 @@ class IntervalTracker:
         check_level(level)
         self.level, self.steps = level, steps_ahead(plant)
         self.start = np.apply_along_axis(lambda column: np.interp(level, LEVELS, column), 0, quantiles)
-        lead = (self.steps >= 0) / self.steps.clip(1)
-        self.lead, self.outputs = lead / lead.sum(axis=0), tuple(np.indices(self.steps.shape))
-        self.log_factor = np.zeros_like(self.start)
+        self.asked, self.outputs = self.steps >= 0, np.arange(self.steps.size).reshape(self.steps.shape)
+        lead = self.asked / self.steps.clip(1)
+        self.lead, self.log_factor, self.radius = lead / lead.sum(axis=0), np.zeros_like(self.start), self.start
         depth = plant.horizon + (LONGEST_WAIT if plant.late else 1)
         self.issued = np.full((2, depth, *self.start.shape), np.nan)  # a ring of forecasts, and one of their radii
-        self.row, self.run, self.run_start = -1, None, 0
+        self.row, self.run, self.run_start = -1, -1, 0
         self.newest = np.full(len(plant.targets), -1)
 
-    def advance(self, values: Table, age: NDArray[np.integer], run: Any = 0) -> Table:
-        """Take the next row's targets as they are known, and give the radii for a forecast made there."""
+    def advance(self, values: Table, age: NDArray[np.integer], run: int) -> None:
+        """Take the next row's targets as they are known. `radius` is then for a forecast made there."""
         self.row += 1
         if run != self.run:
             self.run, self.run_start = run, self.row
         depth, sampled = self.issued.shape[1], self.row - age
         self.issued[:, self.row % depth] = np.nan
         arrived = np.isfinite(values) & (sampled > self.newest)
-        self.newest = np.where(arrived, sampled, self.newest)
+        np.copyto(self.newest, sampled, where=arrived)
 
         made_at = sampled - self.steps
-        forecast, radius = self.issued[:, made_at % depth, self.outputs[0], self.outputs[1]]
-        due = arrived & (self.steps >= 0) & (made_at >= max(self.run_start, self.row - depth + 1)) & (radius > 0)
-        surprise = np.where(due, (abs(forecast - values) > radius) - (1 - self.level), 0)
-        self.log_factor += OWN_RATE * surprise + SHARED_RATE * (self.lead * surprise).sum(axis=0)
-        self.log_factor.clip(-MAX_LOG_FACTOR, MAX_LOG_FACTOR, out=self.log_factor)
-        return self.radius
-
-    @property
-    def radius(self) -> Table:
-        return self.start * np.exp(self.log_factor)
+        forecast, radius = self.issued.reshape(2, -1).take(made_at % depth * self.steps.size + self.outputs, axis=1)
+        due = arrived & self.asked & (made_at >= max(self.run_start, self.row - depth + 1)) & (radius > 0)
+        if due.any():
+            surprise = due * ((abs(forecast - values) > radius) - (1 - self.level))
+            moved = self.log_factor + (OWN_RATE * surprise + SHARED_RATE * (self.lead * surprise).sum(axis=0))
+            self.log_factor = np.minimum(np.maximum(moved, -MAX_LOG_FACTOR), MAX_LOG_FACTOR)
+            self.radius = self.start * np.exp(self.log_factor)
 
     def issue(self, forecast: Table) -> None:
         """Remember the present row's forecast, to learn from when its measurements arrive."""
@@ -84,22 +80,3 @@ class IntervalTracker:
         forecasts, horizon = self.issued[0], len(self.steps)
         for back in range(horizon):
             forecasts[(self.row - back) % len(forecasts), back:] += effect[: horizon - back]
-
-
-def radii(
-    quantiles: Table, level: float, recording: Recording, origins: Rows, forecasts: Table, counts: NDArray[np.bool_]
-) -> Table:
-    """Half-widths (origin, horizon, target), adapting to the forecasts made at the rows where `counts` holds."""
-    tracker, targets = (
-        IntervalTracker(recording.plant, quantiles, level),
-        recording.plant.indices(recording.plant.targets),
-    )
-    result, place = np.empty_like(forecasts), 0
-    for row in range(origins[0], origins[-1] + 1):
-        radius = tracker.advance(recording.values[row, targets], recording.age[row, targets], recording.run[row])
-        if row == origins[place]:
-            result[place] = radius
-            if counts[row]:
-                tracker.issue(forecasts[place])
-            place += 1
-    return result

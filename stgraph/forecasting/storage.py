@@ -58,6 +58,10 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
 
 
 def load(folder: Path, device: str = "auto") -> Forecaster:
+    if not (folder / FORM.description).exists() and (inside := sorted(folder.glob(f"models/*/{FORM.description}"))):
+        raise StgraphError(f"{folder} holds a benchmark; give one of its models, such as {inside[0].parent}")
+    if folder.suffix in (".yaml", ".yml") and folder.is_file():
+        raise StgraphError(f"{folder} is a plant file, not a saved model; make one from it with `stgraph train`")
     return FORM.read(folder, partial(_rebuild, device=pick_device(device)))
 
 

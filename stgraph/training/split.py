@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import torch
 
 from stgraph.data.batch import PlantGraph
-from stgraph.data.recording import Recording
+from stgraph.data.recording import Recording, any_reading, row_blocks
 from stgraph.data.scaler import Scaler
 from stgraph.data.windows import Windows
 from stgraph.errors import StgraphError
@@ -22,7 +23,7 @@ MIN_TRAINING_WINDOWS = 8
 def last_eighth(recording: Recording) -> int:
     """Where validation starts. If the targets are blank at either end, as in a shutdown, only their rows count."""
     boundary = len(recording) * 7 // 8
-    rows = np.flatnonzero(np.isfinite(recording.measured[:, recording.plant.indices(recording.plant.targets)]).any(1))
+    rows = np.flatnonzero(any_reading(recording.measured, recording.plant.indices(recording.plant.targets)))
     lopsided = not len(rows) / 32 <= (rows >= boundary).sum() <= len(rows) / 2
     return int(rows[len(rows) * 7 // 8]) if lopsided else boundary
 
@@ -70,7 +71,7 @@ class Split:
         )
 
     def _check_sensors(self) -> None:
-        plant, empty = self.recording.plant, self.training_rows.mask.sum(axis=0) == 0
+        plant, empty = self.recording.plant, np.isnan(np.fmax.reduce(self.training_rows.values))
         for target in plant.targets:
             if empty[plant.position[target]]:
                 raise StgraphError(f"the target {target!r} has no reading in the training rows; drop it from `targets`")
@@ -101,9 +102,8 @@ class Split:
     def fingerprint(self) -> str:
         """Changes when anything that a fit depends on does."""
         recording = self.recording
-        digest = hashlib.blake2b(
-            repr((recording.plant.file.content(), recording.plant.sensors, self.boundary)).encode()
-        )
-        for array in (recording.times.asi8, recording.run, recording.values, recording.measured):
+        digest = hashlib.sha256(repr((recording.plant.file.content(), recording.plant.sensors, self.boundary)).encode())
+        tables = (table[rows] for table in (recording.values, recording.measured) for rows in row_blocks(table))
+        for array in chain([recording.times.asi8, recording.run], tables):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

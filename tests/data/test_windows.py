@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from stgraph.data.recording import row_blocks
 from stgraph.data.scaler import Scaler
 from stgraph.data.windows import Windows, actuals
 from tests.recordings import _, recording_from
@@ -99,7 +100,7 @@ def test_scaling_survives_glitches_and_dead_sensors():
 def test_small_blocks_change_nothing(seed):
     recording = ragged(seed)
     scaler = Scaler.fit(recording)
-    with patch("stgraph.data.scaler.BLOCK_CELLS", 12):
+    with patch.object(row_blocks, "__defaults__", (12,)):
         pieced = Windows(recording, Scaler.fit(recording))
         last = pieced.last
     whole = Windows(recording, scaler)

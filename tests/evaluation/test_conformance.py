@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import stgraph
-from stgraph.data.windows import actuals
 from stgraph.evaluation import specimen
 from stgraph.evaluation.conformance import CHECKS, ConformanceError
+from stgraph.forecasting.forecasts import backtest
 from stgraph.models.registry import MODELS
 
 
@@ -37,10 +39,11 @@ def test_a_broken_rule_is_caught(model, broken, words):
 
 
 def test_intervals_that_look_ahead_are_caught(monkeypatch):
-    def from_all_errors(quantiles, level, recording, origins, forecasts, counts):
-        return np.broadcast_to(np.nanmax(abs(forecasts - actuals(recording, origins)), axis=0), forecasts.shape)
+    def from_all_errors(*arguments):
+        honest = backtest(*arguments)
+        return replace(honest, radius=honest.radius + np.nanmax(abs(honest.forecast - honest.actual), axis=0))
 
-    monkeypatch.setattr("stgraph.forecasting.forecasts.radii", from_all_errors)
+    monkeypatch.setattr("stgraph.evaluation.conformance.backtest", from_all_errors)
     with pytest.raises(ConformanceError, match="an interval depends on later data"):
         stgraph.check_model("last")
 

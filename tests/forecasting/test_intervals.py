@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import stgraph
@@ -39,3 +40,15 @@ def test_the_latest_forecast_equals_the_backtest_at_that_origin():
     replayed = model.backtest(history, controls="held").query("origin == @history.time[1000]")
     columns = ["forecast", "lower", "upper"]
     np.testing.assert_allclose(model.forecast(history[:1001])[columns], replayed[columns], rtol=1e-5)
+
+
+def test_a_backtest_is_the_same_in_pieces_and_without_the_runs_that_it_does_not_need(monkeypatch):
+    history = tank_history(4000).drop(index=range(900, 1000)).drop(index=range(2400, 2500))
+    model = stgraph.train(tank(sensors={"outlet_temp": {"delay": "5min", "horizon": 2}}), history[:800], "ridge")
+    since = history.time[3700]
+    whole = model.backtest(history, since)
+    pd.testing.assert_frame_equal(model.backtest(history.loc[2500:], since), whole)
+    monkeypatch.setattr("stgraph.forecasting.forecasts.PIECE", 500)
+    pieces = list(model.backtest_in_pieces(history, since))
+    assert len(pieces) > 5
+    pd.testing.assert_frame_equal(pd.concat(pieces, ignore_index=True), whole)
