@@ -12,12 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch
-from stgraph.data.scaler import LIMIT
+from stgraph.data.scaler import GLITCH_READINGS, LIMIT
 from stgraph.errors import StgraphError, require_extra
 from stgraph.files import atomic
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.live.onnx_trees import tree_ensemble
-from stgraph.models.boosting import LightGBM
+from stgraph.live.onnx_trees import plant_trees, stand_in_for_trees
 from stgraph.progress import log, progress
 
 TOLERANCE = 1e-4  # of each target's spread
@@ -25,7 +24,10 @@ UNEXPORTABLE = {"dst-sgnn": "it takes eigenvectors in every forecast, and ONNX h
 
 
 class PlantUnits(nn.Module):
-    """What `Windows` and `Forecaster.predict` do for one window, in tensors alone. NaN is a missing reading."""
+    """What `Windows` and `Forecaster.predict` do for one window. NaN is a missing reading.
+
+    They work in NumPy, on lists of the gaps; ONNX can hold only tensor operations whose shapes never change.
+    """
 
     def __init__(self, forecaster: Forecaster) -> None:
         super().__init__()
@@ -49,6 +51,7 @@ class PlantUnits(nn.Module):
     ) -> Tensor:
         graph, rows = self.graph, len(history)
         mask = (self.valid[0] <= history) & (history <= self.valid[1])
+        mask = mask & ~_glitches(mask, self.standardise(history).abs() >= LIMIT)
         filled = _carried(_carried(history.where(mask, torch.nan)).flip(0)).flip(0)
         filled = self.centre.where(filled.isnan(), filled)
         past = self.standardise(filled)
@@ -67,6 +70,13 @@ class PlantUnits(nn.Module):
         return filled[-1, graph.targets] + change[0].double() * self.spread[graph.targets]
 
 
+def _glitches(known: Tensor, far: Tensor) -> Tensor:
+    """The first few of each unbroken series of far readings."""
+    so_far = (known & far).float().cumsum(dim=0)
+    before_series = _carried(so_far.where(known & ~far, torch.nan))
+    return far & (so_far - before_series.where(~before_series.isnan(), 0) <= GLITCH_READINGS)
+
+
 def _carried(values: Tensor) -> Tensor:
     """Each NaN replaced by the reading before it, in strides that double."""
     for power in range((len(values) - 1).bit_length()):
@@ -81,11 +91,11 @@ def export(forecaster: Forecaster, path: Path) -> None:
     import onnxruntime
 
     _check_exportable(forecaster)
-    example = _example(forecaster)
+    module, example = PlantUnits(_on_cpu(forecaster)).eval(), _example(forecaster)
     with torch.no_grad():
-        expected = PlantUnits(_on_cpu(forecaster))(**example).numpy()
+        expected = module(**example).numpy()
     with progress("Exporting"), atomic(path) as draft:
-        program = _trace(forecaster, example)
+        program = _trace(module, example)
         plant = forecaster.plant
         notes = {"sensors": plant.sensors, "controls": plant.controls, "targets": plant.targets}
         notes_as_text = notes | {"horizons": plant.horizons, "step_seconds": plant.step.total_seconds()}
@@ -131,11 +141,8 @@ def _on_cpu(forecaster: Forecaster) -> Forecaster:
     return replace(forecaster, members=members, response=response)
 
 
-def _trace(forecaster: Forecaster, example: dict[str, Tensor]) -> torch.onnx.ONNXProgram:
-    module = PlantUnits(_on_cpu(forecaster)).eval()
-    for model in module.modules():
-        if isinstance(model, LightGBM):
-            model.walk_trees = lambda target, table, own=model: tree_ensemble(own.boosters[target], table)  # type: ignore[method-assign,misc]
+def _trace(module: PlantUnits, example: dict[str, Tensor]) -> torch.onnx.ONNXProgram:
+    boosters = stand_in_for_trees(module)
     for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     try:
@@ -144,6 +151,7 @@ def _trace(forecaster: Forecaster, example: dict[str, Tensor]) -> torch.onnx.ONN
             program = torch.onnx.export(traced, input_names=list(example), output_names=["forecast"], verbose=False)
     except RuntimeError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise StgraphError(f"{forecaster.name} cannot be exported: {cause}") from error
+        raise StgraphError(f"{module.forecaster.name} cannot be exported: {cause}") from error
     assert program is not None
+    plant_trees(program, boosters)
     return program

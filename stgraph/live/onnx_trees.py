@@ -2,16 +2,52 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from lightgbm import Booster
-from torch import Tensor
+from torch import Tensor, nn
+
+from stgraph.models.boosting import LightGBM
+
+OPERATOR = "TreeEnsembleRegressor"
 
 
-def tree_ensemble(booster: Booster, table: Tensor) -> Tensor:
-    """What `booster.predict(table)` becomes in an exported graph."""
+def stand_in_for_trees(module: nn.Module) -> list[Booster]:
+    """Make its boosters trace as operators that hold only their place in the list given.
+
+    The trees come later, by `plant_trees`: torch would print every threshold as Python code, many times over.
+    """
+    boosters: list[Booster] = []
+    for model in module.modules():
+        if isinstance(model, LightGBM):
+            model.walk_trees = partial(_stand_in, len(boosters))  # type: ignore[method-assign]
+            boosters += model.boosters
+    return boosters
+
+
+def _stand_in(first: int, target: int, table: Tensor) -> Tensor:
+    operator, attributes = f"ai.onnx.ml::{OPERATOR}", {"booster": first + target}
+    return torch.onnx.ops.symbolic(
+        operator, [table], attributes, dtype=torch.float32, shape=(len(table), 1), version=3
+    )[:, 0]
+
+
+def plant_trees(program: torch.onnx.ONNXProgram, boosters: list[Booster]) -> None:
+    from onnxscript import ir
+
+    for node in program.model.graph:
+        if node.op_type == OPERATOR:
+            booster = boosters[node.attributes.pop("booster").as_int()]
+            node.attributes.update(
+                {each.name: each for each in ir.convenience.convert_attributes(_attributes(booster))}
+            )
+
+
+def _attributes(booster: Booster) -> dict[str, Any]:
+    """With these, the operator does what `booster.predict` does."""
     columns: dict[str, Any] = defaultdict(list)
     for number, tree in enumerate(booster.dump_model()["tree_info"]):
         nodes = list(_nodes(tree["tree_structure"]))
@@ -32,9 +68,7 @@ def tree_ensemble(booster: Booster, table: Tensor) -> Tensor:
                 row |= {"target_weights": float(node["leaf_value"])}
             for name, value in row.items():
                 columns[name].append(value)
-    operator, attributes = "ai.onnx.ml::TreeEnsembleRegressor", {**columns, "n_targets": 1}
-    shape = (len(table), 1)
-    return torch.onnx.ops.symbolic(operator, [table], attributes, dtype=torch.float32, shape=shape, version=3)[:, 0]
+    return {**columns, "n_targets": 1}
 
 
 def _nodes(node: dict) -> Iterator[dict]:

@@ -31,6 +31,7 @@ def test_onnxruntime_gives_the_same_forecast_in_plant_units(name, tmp_path):
         main(["export", str(tmp_path / "model"), "--out", str(tmp_path / "m.onnx")])
     spoiled = HISTORY.copy()
     spoiled.loc[[0, 1, 3, 296, 299], "level"], spoiled.loc[298, "inlet_temp"] = np.nan, -9999
+    spoiled.loc[[290, 297], "outlet_temp"] = -99999
     plan = [np.nan, 45, np.nan, np.nan, 58, np.nan]
     for history in (HISTORY, spoiled[:300], spoiled[:5]):
         expected = model.forecast(
