@@ -30,13 +30,13 @@ def chain_graph(nodes, controls=0, window=12, horizon=12):
     return PlantGraph(plant, plant.links, Scaler(np.zeros(nodes), np.ones(nodes), daily=True))
 
 
-def random_batch(graph, size, dtype=torch.float32):
-    random = torch.Generator().manual_seed(size)
-    past = torch.randn(size, graph.window, graph.nodes, generator=random, dtype=dtype)
+def random_batch(graph, size, dtype=torch.float32, lookback=None):
+    random, lookback = torch.Generator().manual_seed(size), lookback or graph.window
+    past = torch.randn(size, lookback, graph.nodes, generator=random, dtype=dtype)
     controls = torch.randn(size, graph.horizon, len(graph.controls), generator=random, dtype=dtype)
-    clock = torch.rand(size, graph.window + graph.horizon, generator=random, dtype=dtype)
+    clock = torch.rand(size, lookback + graph.horizon, generator=random, dtype=dtype)
     return GraphBatch(
-        past, past.isfinite(), torch.zeros_like(past[:, 0]), controls, *clock.split([graph.window, graph.horizon], 1)
+        past, past.isfinite(), torch.zeros_like(past[:, 0]), controls, *clock.split([lookback, graph.horizon], 1)
     )
 
 

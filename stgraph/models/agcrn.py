@@ -39,7 +39,7 @@ class AGCRN(NeuralBaseline):
         terms = list(spread(signal, supports).chunk(self.graph.window, dim=2))
         for layer in self.layers:
             terms = layer(terms, self.embedding, supports)
-        state = terms[-1][self.graph.targets, : self.settings.units]
+        state = terms[-1][self.target_nodes, : self.settings.units]
         return rearrange(self.readout(state.mT), "n b h -> b h n")
 
     def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:

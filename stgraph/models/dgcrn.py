@@ -47,7 +47,7 @@ class DGCRN(NeuralBaseline):
             inputs = torch.cat([values[-1], clock[:, None].expand_as(values[-1])])
             state, _ = self.decoder(inputs, state, self.embeddings, self.transitions.steps)
             values.append(self.readout(state))
-        return rearrange(torch.cat(values[1:]), "h b n -> b h n")[..., self.graph.targets]
+        return rearrange(torch.cat(values[1:]), "h b n -> b h n")[..., self.target_nodes]
 
     def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
         _, dynamic = self.encode(replace(batch, past=self.revin(batch.past)[0]))

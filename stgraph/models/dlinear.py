@@ -25,7 +25,7 @@ class DLinear(NeuralBaseline):
             self.uses_controls = False
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
-        trend, remainder = decompose(batch.past.mT[:, self.graph.targets], self.settings.trend_span)
+        trend, remainder = decompose(batch.past.mT[:, self.target_nodes], self.settings.trend_span)
         return (self.trend(trend) + self.remainder(remainder)).mT
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:

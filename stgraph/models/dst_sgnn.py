@@ -14,6 +14,7 @@ from stgraph.models.neural_baseline import NeuralBaseline
 from stgraph.nn.decomposition import decompose
 from stgraph.nn.dense import dense
 from stgraph.nn.dropout import Rate
+from stgraph.nn.indices import indices
 from stgraph.nn.stiefel import StiefelConvolution
 
 MIN_PATCHES = 3  # a short window has its patches shrunk to give this many
@@ -34,7 +35,7 @@ class Branch(nn.Module):
 
     def __init__(self, settings: DSTSGNNSettings, graph: PlantGraph) -> None:
         super().__init__()
-        self.targets, self.rows = graph.targets, min(settings.patch, math.ceil(graph.window / MIN_PATCHES))
+        self.targets, self.rows = indices(graph.targets), min(settings.patch, math.ceil(graph.window / MIN_PATCHES))
         self.patches = math.ceil(graph.window / self.rows)
         nodes = graph.nodes * self.patches
         rank = min(settings.rank, nodes)

@@ -20,4 +20,4 @@ class ITransformer(NeuralBaseline):
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         tokens = self.embed(torch.cat([batch.past.mT, batch.past_clock[:, None]], dim=1))
-        return self.readout(self.layers(tokens)[:, self.graph.targets]).mT
+        return self.readout(self.layers(tokens)[:, self.target_nodes]).mT

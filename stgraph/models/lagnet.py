@@ -9,12 +9,12 @@ from typing import Annotated
 
 import torch
 from jaxtyping import Float
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
-from stgraph.models.lagnet_linear import LinearPath
+from stgraph.models.lagnet_linear import LinearPath, LinearSettings
 from stgraph.models.lagnet_network import Network, NetworkSettings
 from stgraph.models.model import Model
 from stgraph.models.upstream import Upstream
@@ -25,21 +25,16 @@ LAG_UNIT = 5.0  # steps per unit of the learned shift, so that a lag can travel 
 
 class LagNet(Model):
     @dataclass(frozen=True)
-    class Settings(NetworkSettings):
+    class Settings(LinearSettings, NetworkSettings):
         delays: bool = True  # false reads every source as it is now
         min_lookback: Annotated[int, Field(ge=2)] = 64
         routes: PositiveInt = 8  # into each target, besides the controls
-        linear_sensors: PositiveInt = 10
-        linear_routes: NonNegativeInt = 3
-        half_life: PositiveFloat = 1.0  # of a row's weight in the linear path, as a share of the record
 
     def __init__(self, settings: Settings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
         self.upstream = Upstream(graph, settings.routes, settings.min_lookback, settings.delays)
         self.lookback = self.upstream.lookback
-        self.linear = LinearPath(
-            graph, self.upstream, settings.linear_sensors, settings.linear_routes, settings.half_life
-        )
+        self.linear = LinearPath(settings, graph, self.upstream)
         self.network = Network(settings, graph, self.upstream)
         self.shift = nn.Parameter(torch.zeros_like(self.upstream.lags), requires_grad=settings.delays)
         self.network_share: Tensor = nn.Buffer(torch.full((len(graph.targets),), 0.5))
@@ -59,6 +54,11 @@ class LagNet(Model):
             return self.last(batch) + self.network(batch, self.upstream(batch, self.lags))
         linear, network = self.paths(batch)
         return self.last(batch) + linear + self.network_share * (network - linear)
+
+    def training_forecast(self, batch: GraphBatch) -> tuple[Float[Tensor, "batch horizon target"], float]:
+        """Always in full precision: its features are small differences between means."""
+        with torch.autocast("cuda" if batch.past.is_cuda else "cpu", enabled=False):
+            return self(batch), 0.0
 
     def delays(self) -> dict[tuple[int, int], float]:
         return dict(zip(self.upstream.ends, self.lags.tolist(), strict=True))

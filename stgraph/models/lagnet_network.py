@@ -13,6 +13,7 @@ from stgraph.data.windows import Examples
 from stgraph.models.upstream import Arrivals, Upstream
 from stgraph.nn.bins import MEDIAN_SPANS, GeometricBins, from_last, median_offsets
 from stgraph.nn.dropout import Rate
+from stgraph.nn.indices import indices
 from stgraph.nn.standardise import Standardise
 
 INERTIAS = (0.0, 0.5, 0.85)  # the share of a first-order lag's state that outlasts a step
@@ -34,7 +35,7 @@ class Network(nn.Module):
 
     def __init__(self, settings: NetworkSettings, graph: PlantGraph, upstream: Upstream) -> None:
         super().__init__()
-        self.settings, self.graph = settings, graph
+        self.settings, self.targets = settings, indices(graph.targets)
         targets, horizon, width, anchors = len(graph.targets), graph.horizon, settings.width, len(MEDIAN_SPANS) + 1
         self.bins = GeometricBins(upstream.lookback, 1.6, 2)
         self.history_scale = Standardise(graph.nodes, self.bins.count)
@@ -68,7 +69,7 @@ class Network(nn.Module):
         self.change_size = examples.change_size.clamp(min=1e-4)
 
     def forward(self, batch: GraphBatch, arrivals: Arrivals) -> Float[Tensor, "batch horizon target"]:
-        targets, history = self.graph.targets, from_last(self.bins(batch.past))
+        targets, history = self.targets, from_last(self.bins(batch.past))
         scaled, levels = _soften(self.history_scale(history)), arrivals[..., 1:]
         if self.training:
             drift = self.level_noise * torch.randn_like(batch.age)
@@ -94,7 +95,7 @@ class Network(nn.Module):
         self, batch: GraphBatch, outline: Float[Tensor, "batch target offset"]
     ) -> Float[Tensor, "batch target width"]:
         """In units of its present restlessness a history looks alike on every target, so they share these weights."""
-        targets, usual = self.graph.targets, self.change_size.mean(dim=0)[:, None]
+        targets, usual = self.targets, self.change_size.mean(dim=0)[:, None]
         restless = batch.past[:, -RECENT:, targets].diff(dim=1).abs().mean(dim=1)[..., None] + usual / 8
         age = batch.age[:, targets, None]
         return self.shape(torch.cat([_soften(outline / restless), (restless / usual).log(), (1 + age).log()], dim=-1))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
+from stgraph.nn.indices import indices
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Model(nn.Module):
         super().__init__()
         self.settings, self.graph = settings, graph
         self.lookback = graph.window
+        self.target_nodes, self.control_nodes = indices(graph.targets), indices(graph.controls)
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         raise NotImplementedError
@@ -58,7 +60,7 @@ class Model(nn.Module):
         return sum(tensor.numel() for tensor in self.state_dict().values())
 
     def last(self, batch: GraphBatch) -> Float[Tensor, "batch 1 target"]:
-        return batch.past[:, -1:, self.graph.targets]
+        return batch.past[:, -1:, self.target_nodes]
 
     @torch.no_grad()
     def predict(self, examples: Examples, hold_controls: bool = False) -> Float[Tensor, "origin horizon target"]:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.models.neural_baseline import NeuralBaseline
 from stgraph.nn.dense import dense
+from stgraph.nn.indices import indices
 
 
 class NARX(NeuralBaseline):
@@ -23,7 +24,7 @@ class NARX(NeuralBaseline):
     def __init__(self, settings: Settings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
         self.taps = min(settings.delays, graph.window)
-        self.order = [*graph.targets, *sorted(set(range(graph.nodes)) - set(graph.targets))]
+        self.order = indices([*graph.targets, *sorted(set(range(graph.nodes)) - set(graph.targets))])
         self.step = dense(self.taps * graph.nodes, [settings.units], len(graph.targets), activation=nn.Tanh)
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:

@@ -15,6 +15,7 @@ from stgraph.nn.diffusion import Diffusion
 from stgraph.nn.dropout import Dropout, Rate
 from stgraph.nn.dynamic_graph import DynamicGraph, Kernel
 from stgraph.nn.gated_convolution import GatedConvolution
+from stgraph.nn.indices import indices
 from stgraph.nn.mixer import ChannelMLP, Mixer, NodeAttention, NodeMLP
 from stgraph.nn.patch_embedding import PatchEmbedding
 from stgraph.nn.plan_decoder import Encoder, PlanDecoder
@@ -87,7 +88,8 @@ class ProMix(Model):
         super().__init__(settings, graph)
         blocks, channels, departures = settings.blocks, settings.channels, settings.departures
         self.levels = "levels" in departures
-        self.planned_broadcast = [graph.controls.index(node) for node in graph.broadcast if node in graph.controls]
+        planned = [graph.controls.index(node) for node in graph.broadcast if node in graph.controls]
+        self.broadcast, self.planned_broadcast = indices(graph.broadcast), indices(planned)
         self.revin = RevIN(graph.nodes, graph.targets, centre_on_last="last_value" in departures)
         self.transitions = Transitions(graph.prior)
         self.static = StaticGraph.from_prior(graph.prior, settings.rank)
@@ -105,7 +107,7 @@ class ProMix(Model):
         self.decoder, self.linear_path = None, None
         self.uses_controls = settings.plan_encoder != "none"
         if settings.plan_encoder != "none":
-            features = views * (1 + len(self.planned_broadcast)) + 1
+            features = views * (1 + len(planned)) + 1
             self.decoder = PlanDecoder(graph, features, channels, settings.expansion, settings.plan_encoder)
             if "linear_path" in departures and graph.controls:
                 self.linear_path = PlanProjection(graph)
@@ -124,7 +126,7 @@ class ProMix(Model):
     ) -> tuple[list[Float[Tensor, "channel batch node"]], list[dict[str, Tensor]]]:
         """Each block's skip connection and graphs."""
         own = rearrange(self.views(past, batch.past), "view b t n -> view t b n")
-        broadcast = rearrange(own[..., self.graph.broadcast], "view t b n -> (view n) t b")
+        broadcast = rearrange(own[..., self.broadcast], "view t b n -> (view n) t b")
         shared = repeat(torch.cat([broadcast, batch.past_clock.T[None]]), "f t b -> f t b n", n=self.graph.nodes)
         signal, static, skips, graphs = self.embed(torch.cat([own, shared])), self.static(), [], []
         if self.identity is not None:
@@ -140,7 +142,7 @@ class ProMix(Model):
     ) -> tuple[Float[Tensor, "view batch horizon control"], Float[Tensor, "batch horizon shared"]]:
         """The controls' own features, and those that every node sees."""
         # Not divided by the window's deviation: after a flat window, that would make any step enormous.
-        moves = batch.controls - scale.centre[..., self.graph.controls]
+        moves = batch.controls - scale.centre[..., self.control_nodes]
         own = self.views(moves, batch.controls)
         return own, torch.cat([*own[..., self.planned_broadcast], batch.future_clock[..., None]], dim=-1)
 

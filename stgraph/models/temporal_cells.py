@@ -50,7 +50,7 @@ class TemporalCell(NeuralBaseline):
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         state = self.encode(rearrange(value_and_clock(batch), "f b t n -> b t n f"))
-        return self.readout(state[:, self.graph.targets]).mT
+        return self.readout(state[:, self.target_nodes]).mT
 
 
 class GConvGRU(TemporalCell):

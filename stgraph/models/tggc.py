@@ -84,7 +84,7 @@ class TGGC(NeuralBaseline):
             explained = backcast(features[-1])
             series, rebuilt = shortcut(series) - explained, rebuilt + explained.mT
             features.append(block(series, laplacian))
-        return self.readout(torch.cat(features, dim=-1)[:, self.graph.targets]).mT, rebuilt
+        return self.readout(torch.cat(features, dim=-1)[:, self.target_nodes]).mT, rebuilt
 
     def extrapolate(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         return self.forecast_and_backcast(batch.past)[0]

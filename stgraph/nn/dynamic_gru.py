@@ -77,4 +77,4 @@ class DynamicGRU(nn.Module):
         ]
         reset, keep = self.gates(mix_hops(both, graphs, self.hops)).sigmoid().chunk(2)
         fresh = tanh(self.candidate(mix_hops(torch.cat([inputs, reset * state]), graphs, self.hops)))
-        return torch.lerp(fresh, state, keep), dynamic
+        return torch.addcmul(fresh, keep, state - fresh), dynamic

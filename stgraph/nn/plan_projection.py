@@ -5,6 +5,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
+from stgraph.nn.indices import indices
 
 
 class PlanProjection(nn.Module):
@@ -15,7 +16,7 @@ class PlanProjection(nn.Module):
 
     def __init__(self, graph: PlantGraph) -> None:
         super().__init__()
-        self.controls = graph.controls
+        self.controls = indices(graph.controls)
         self.weight = nn.Parameter(
             1e-3 * torch.randn(graph.horizon * len(graph.controls), graph.horizon * len(graph.targets))
         )

@@ -6,6 +6,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from stgraph.nn.indices import indices
+
 # In training deviations. A setpoint is flat over most windows, and dividing by its own deviation would blow up noise.
 MIN_DEVIATION = 0.05
 
@@ -21,7 +23,7 @@ class RevIN(nn.Module):
 
     def __init__(self, nodes: int, targets: list[int], centre_on_last: bool = False) -> None:
         super().__init__()
-        self.targets, self.centre_on_last = targets, centre_on_last
+        self.targets, self.centre_on_last = indices(targets), centre_on_last
         self.gain, self.shift = nn.Parameter(torch.ones(nodes)), nn.Parameter(torch.zeros(nodes))
 
     def forward(self, past: Float[Tensor, "batch time node"]) -> tuple[Float[Tensor, "batch time node"], WindowScale]:

@@ -5,6 +5,7 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from stgraph.nn.indices import indices
 from stgraph.nn.pointwise import Pointwise
 
 
@@ -13,7 +14,7 @@ class SkipReadout(nn.Module):
 
     def __init__(self, stacked: int, skip: int, end: int, horizon: int, targets: list[int]) -> None:
         super().__init__()
-        self.targets = nn.Buffer(torch.tensor(targets), persistent=False)
+        self.targets = indices(targets)
         self.skip, self.end, self.out = Pointwise(stacked, skip), Pointwise(skip, end), Pointwise(end, horizon)
 
     def forward(self, last_steps: list[Float[Tensor, "channel batch node"]]) -> Float[Tensor, "batch horizon target"]:

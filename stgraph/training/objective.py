@@ -1,5 +1,6 @@
 """What the trainer minimises when it teaches a model to forecast, and how it judges the result."""
 
+import torch
 from torch import Tensor, nn
 
 from stgraph.data.windows import Examples
@@ -14,11 +15,14 @@ class Objective(nn.Module):
 
     def __init__(self, model: Model, lessons: Lessons) -> None:
         super().__init__()
-        self.model, self.lessons = model, lessons
+        self.model, self.lessons, self.forecast = model, lessons, model.training_forecast
+        if lessons.settings.compile:
+            with_cuda_graphs = "reduce-overhead" if model.target_nodes.is_cuda else None
+            self.forecast = torch.compile(self.forecast, mode=with_cuda_graphs, dynamic=False)
 
     def forward(self, chosen: Tensor) -> Tensor:
         batch, labels, weights = self.lessons.batch(chosen, self.model.lookback)
-        forecast, penalty = self.model.training_forecast(batch)
+        forecast, penalty = self.forecast(batch)
         settings = self.lessons.settings
         return forecast_loss(forecast, labels, weights, settings.loss, settings.trend_weight) + penalty
 

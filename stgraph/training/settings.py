@@ -26,6 +26,8 @@ class TrainerSettings:
     patience: PositiveInt = 8  # validations without a gain
     final_share: NonNegativeFloat = 0.2  # steps of the final fit, as a share of the steps that validation chose
     device: str = "auto"
+    precision: Literal["float32", "bfloat16"] = "float32"  # of the products in a training step
+    compile: bool = False
 
     regimes: Literal["none", "weights", "heads"] = "none"
     keep_sensors: NonNegativeInt | None = None  # besides the targets and controls

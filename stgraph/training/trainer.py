@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from stgraph.errors import StgraphError
 from stgraph.models.model import Model
 from stgraph.progress import progress
+from stgraph.training.allocator import reusing_memory
 from stgraph.training.checkpoint import Checkpoint, Tensors
 from stgraph.training.devices import from_leader, in_step, team
 from stgraph.training.settings import TrainerSettings
@@ -49,6 +50,7 @@ class Trainer:
         groups: list[dict] = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
         self.averaged, self.current = _learned(self.average), _learned(model)
+        self.device = self.current[0].device
 
     def descend(self, objective: nn.Module, examples: int, validation: Validation | None) -> Descent:
         """`objective` gives the loss of chosen examples. Without `validation`, take all steps and keep the end."""
@@ -56,7 +58,7 @@ class Trainer:
         if not descent.steps:
             self._validate(validation, descent)
         saved = time.monotonic()
-        with progress(self.label, settings.max_steps) as update:
+        with reusing_memory(), progress(self.label, settings.max_steps) as update:
             while descent.steps < settings.max_steps and not self._stalled(descent):
                 started = time.monotonic()
                 for chosen in self._round(descent.steps, examples):
@@ -87,10 +89,8 @@ class Trainer:
         for step in range(first, min(first + self.settings.validate_every, self.settings.max_steps)):
             epoch, place = divmod(step, examples // size)
             if epoch != shuffled:
-                shuffled, order = (
-                    epoch,
-                    torch.from_numpy(np.random.default_rng([self.seed, epoch]).permutation(examples)),
-                )
+                permutation = np.random.default_rng([self.seed, epoch]).permutation(examples)
+                shuffled, order = epoch, torch.from_numpy(permutation).to(self.device)
             yield order[place * size + rank : (place + 1) * size : processes]
 
     def _step(self, objective: nn.Module, chosen: Tensor, step: int) -> None:
@@ -99,14 +99,16 @@ class Trainer:
         for group in self.optimiser.param_groups:
             group["lr"] = settings.learning_rate * min(1, (step + 1) / WARMUP_STEPS) * cosine
         self.optimiser.zero_grad()
-        objective(chosen).backward()
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=settings.precision == "bfloat16"):
+            loss = objective(chosen)
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(self.current, settings.max_grad_norm, foreach=True)
         self.optimiser.step()
         with torch.no_grad():
             torch._foreach_lerp_(self.averaged, self.current, 1 - min(settings.averaging, (1 + step) / (10 + step)))
 
     def _validate(self, validation: Validation | None, descent: Descent) -> None:
-        if not all(tensor.isfinite().all() for tensor in self.averaged):
+        if not torch.nn.utils.get_total_norm(self.averaged, math.inf).isfinite():
             raise self._diverged()
         if validation:
             loss = from_leader(lambda: validation(self.average))

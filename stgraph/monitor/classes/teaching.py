@@ -52,14 +52,15 @@ class Teacher:
         """Each channel by itself, then the aggregator on what the frozen channels say."""
         for number, (channel, states) in enumerate(zip(network.channels, resolutions, strict=True), 1):
             replace(self, seed=self.seed + number).channel(f"channel {number}", channel, states)
-        device, classes = network.whitening.matrix.device, torch.from_numpy(self.lessons.classes)
+        device = network.whitening.matrix.device
+        classes = torch.from_numpy(self.lessons.classes).to(device)
         said = self.lessons.samples.map(network.states).to(device)
         held_out = self.validation.samples.map(network.states).to(device) if self.validation else said
         shorter = replace(self.settings, max_steps=max(1, round(AGGREGATOR_SHARE * self.settings.max_steps)))
         replace(self, settings=shorter)._descend(
             "aggregator",
             network.aggregator,
-            lambda chosen: cross_entropy(network.aggregator(said[chosen]), classes[chosen].to(device)),
+            lambda chosen: cross_entropy(network.aggregator(said[chosen]), classes[chosen]),
             lambda aggregator: aggregator(held_out).cpu(),
         )
         network.offset[0] = self.offset(lambda samples: samples.map(network).numpy())
@@ -76,7 +77,7 @@ class Teacher:
             return (scores.softmax(dim=-1) @ membership + 1e-12).log()
 
         def loss(chosen: Tensor) -> Tensor:
-            scores = channel(lessons.windows(chosen))
+            scores = channel(lessons.windows(chosen.cpu()))
             of_class = cross_entropy(class_scores(scores), classes[chosen])
             return of_class + STATE_WEIGHT * cross_entropy(scores, targets[chosen]) if states else of_class
 
