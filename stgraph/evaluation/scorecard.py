@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from stgraph.data.recording import Table
 from stgraph.evaluation.significance import origin_losses
 from stgraph.evaluation.stress import after_spikes
+from stgraph.evaluation.tally import Tally
 from stgraph.evaluation.trials import Outcome
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import Forecasts
-from stgraph.training.metrics import mean, ratio, relative_mae, scores
-
-EXCERPT_ORIGINS = 180
+from stgraph.training.metrics import mean, ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,60 +26,39 @@ class Scorecard:
 
 
 def score(folds: list[Outcome]) -> Scorecard:
-    recorded, held = (_joined([fold.forecasts[mode] for fold in folds]) for mode in ("recorded", "held"))
-    error, held_error, last_error = (
-        abs(f - recorded.actual) for f in (recorded.forecast, held.forecast, recorded.last)
-    )
-    covered, held_covered = (
-        np.where(np.isnan(size), np.nan, size <= radius)
-        for size, radius in ((error, recorded.radius), (held_error, held.radius))
-    )
-    members = [member for fold in folds for member in fold.forecaster.members]
-    figures = _accuracy(recorded) | {
-        "relative_mae_held": relative_mae(held.forecast, held.actual, held.last),
+    tally, excerpt = Tally.pooled([part for fold in folds for part in fold.tallies]), folds[-1].excerpt
+    errors, members = tally.by_origin, [member for fold in folds for member in fold.forecaster.members]
+    losses = {name: origin_losses(errors[name], errors["last"]) for name in ("recorded", "held", "last")}
+    figures = tally.accuracy() | {
+        "relative_mae": float(losses["recorded"].mean()),
+        "relative_mae_held": float(losses["held"].mean()),
         "parameters": _learned_numbers(folds[-1].forecaster),
         "train_seconds": sum(member.seconds for member in members),
         "backtest_seconds": sum(fold.backtest_seconds for fold in folds),
-        "coverage": float(mean(covered)),
-        "coverage_held": float(mean(held_covered)),
+        "coverage": tally.average("covered"),
+        "coverage_held": tally.average("covered_held"),
         "hit_budget": any(member.hit_budget for member in members),
     }
-    mae, held_mae, last_mae = (mean(size, (0, 1)) for size in (error, held_error, last_error))
-    by_sensor = {
-        "sensor": recorded.recording.plant.targets,
-        "mae": mae,
-        "last_mae": last_mae,
-        "relative_mae": ratio(mae, last_mae),
-        "relative_mae_held": ratio(held_mae, last_mae),
-        "coverage": mean(covered, (0, 1)),
+    ratios = {
+        "mae": ("recorded", "count"),
+        "last_mae": ("last", "count"),
+        "relative_mae": ("recorded", "last"),
+        "relative_mae_held": ("held", "last"),
+        "coverage": ("covered", "count"),
     }
-    sizes = {"recorded": error, "held": held_error, "last": last_error}
+    by_sensor = {column: ratio(*map(tally.by_target, names)) for column, names in ratios.items()}
     curves = [fold.stress for fold in folds if fold.stress is not None]
     if curves:
-        figures["relative_mae_after_spikes"], figures["forecasts_after_spikes"] = after_spikes(recorded)
+        figures["relative_mae_after_spikes"], figures["forecasts_after_spikes"] = after_spikes(excerpt.recording, tally)
     return Scorecard(
         forecasters=[fold.forecaster for fold in folds],
         scores=figures,
-        losses={name: origin_losses(size, last_error) for name, size in sizes.items()},
-        by_sensor=pd.DataFrame(by_sensor),
-        by_step=mean(ratio(mean(error, 0), mean(last_error, 0)), 1),
-        excerpt=_joined([recorded[-EXCERPT_ORIGINS:]]),
+        losses=losses,
+        by_sensor=pd.DataFrame({"sensor": excerpt.recording.plant.targets} | by_sensor),
+        by_step=mean(ratio(tally.by_step["recorded"], tally.by_step["last"]), 1),
+        excerpt=excerpt,
         stress=pd.concat(curves) if curves else None,
     )
-
-
-def _joined(parts: list[Forecasts]) -> Forecasts:
-    """A copy, which keeps no larger array alive."""
-    names = ("origins", "forecast", "actual", "last", "radius")
-    return Forecasts(parts[-1].recording, *(np.concatenate([getattr(part, name) for part in parts]) for name in names))
-
-
-def _accuracy(forecasts: Forecasts) -> dict[str, float]:
-    """Where no target moves, or all are zero, some ratios are 0/0. An exact forecast then scores as exact."""
-    figures = scores(forecasts.forecast, forecasts.actual, forecasts.last)
-    if figures["mae"] == 0:
-        return figures | {"mape": 0.0, "wape": 0.0, "r2": 1.0}
-    return figures
 
 
 def _learned_numbers(forecaster: Forecaster) -> int:

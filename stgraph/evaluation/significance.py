@@ -7,7 +7,6 @@ import numpy as np
 from scipy import fft, stats
 
 from stgraph.data.recording import Table
-from stgraph.training.metrics import mean, ratio
 
 ALPHA = 0.05
 MIN_COSINES = 3
@@ -29,11 +28,12 @@ class Difference:
 
 
 def origin_losses(error: Table, reference: Table) -> Table:
-    """A loss per origin from absolute errors (origin, horizon, target). The losses' mean is the relative MAE."""
-    total = np.nansum(reference, axis=(0, 1))
+    """A loss per origin from summed absolute errors (origin, target). The losses' mean is the relative MAE."""
+    total = reference.sum(axis=0)
     if not total.any():
         return np.ones(len(error))
-    return len(error) * mean(ratio(np.nansum(error, axis=1), total), axis=1)
+    weights = np.divide(len(error) / np.count_nonzero(total), total, out=np.zeros_like(total), where=total > 0)
+    return error @ weights
 
 
 def diebold_mariano(differences: Table, horizon: int, comparisons: float = 1) -> Difference:

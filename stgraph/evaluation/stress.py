@@ -5,14 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from stgraph.data.cleaning import MAD_TO_DEVIATION
-from stgraph.data.recording import Table
+from stgraph.data.recording import Recording, Table
+from stgraph.data.windows import Windows, actuals
+from stgraph.evaluation.significance import origin_losses
+from stgraph.evaluation.tally import Tally
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.forecasting.forecasts import Forecasts
 from stgraph.training.metrics import mean, relative_mae
 
 ORIGINS = 500
+MOST_READINGS, SETTLING_ROWS = 10_000_000, 1000  # of a larger record the end is harmed, and its first rows not scored
 SPIKE_SIZE = 6  # in the sensor's deviations
 HAMPEL_ROWS, HAMPEL_DEVIATIONS = 21, 3
 ROWS_AFTER_SPIKE = 3
@@ -42,44 +46,53 @@ FAULTS: dict[str, tuple[Fault, tuple[float, ...]]] = {
 }
 
 
-def stress_curves(forecaster: Forecaster, clean: Forecasts, seed: int = 0) -> pd.DataFrame:
-    """`fault,level,relative_mae,rmse`, relative to the clean last value. Every model meets the same faults.
+def stress_curves(forecaster: Forecaster, recording: Recording, start: int, seed: int = 0) -> pd.DataFrame:
+    """`fault,level,relative_mae,rmse` from row `start` on, relative to the clean last value.
 
-    Controls are spared: they stand for plans, which no instrument has to measure.
+    Every model meets the same faults. Controls are spared: they stand for plans, which no instrument has to measure.
     """
-    clean = clean[:: -(-len(clean.origins) // ORIGINS)]
-    recording, origins, spread = clean.recording, clean.origins, forecaster.graph.scaler.spread
-    rows = []
+    plant, origins = recording.plant, recording.origins(start)
+    if (skipped := origins[-1] - max(MOST_READINGS // len(plant.sensors), 2 * SETTLING_ROWS)) > 0:
+        recording, origins = recording[skipped:], origins[origins >= skipped + SETTLING_ROWS] - skipped
+    origins = origins[:: -(-len(origins) // ORIGINS)]
+    clean, actual = forecaster.windows(recording), actuals(recording, origins)
+    last = clean.last[origins, None]
+
+    def errors(windows: Windows) -> tuple[float, float]:
+        forecast = forecaster.predict_at(windows, origins)
+        return relative_mae(forecast, actual, last), float(np.sqrt(mean((forecast - actual) ** 2)))
+
+    rows, unharmed = [], errors(clean)
     for name, (fault, levels) in FAULTS.items():
-        for level in (0.0, *levels):
-            forecast = clean.forecast
-            if level:
-                harm = fault(np.random.default_rng(seed), recording.values.shape, level, recording.plant.window)
-                harm[:, forecaster.graph.controls] = 0
-                harmed = replace(recording, values=recording.values + harm * spread)
-                forecast = forecaster.predict_at(forecaster.windows(harmed), origins)
-            rmse = np.sqrt(mean((forecast - clean.actual) ** 2))
-            rows.append((name, level, relative_mae(forecast, clean.actual, clean.last), rmse))
+        rows.append((name, 0.0, *unharmed))
+        for level in levels:
+            harm = fault(np.random.default_rng(seed), recording.values.shape, level, plant.window)
+            harm[:, forecaster.graph.controls] = 0
+            harmed = replace(recording, values=recording.values + harm * forecaster.graph.scaler.spread)
+            rows.append((name, level, *errors(forecaster.windows(harmed))))
     return pd.DataFrame(rows, columns=["fault", "level", "relative_mae", "rmse"])
 
 
-def after_spikes(forecasts: Forecasts) -> tuple[float, int]:
+def after_spikes(recording: Recording, tally: Tally) -> tuple[float, int]:
     """The relative MAE of forecasts made just after a real spike in their target, and how many those are."""
-    recording = forecasts.recording
-    readings = recording.values[:, recording.plant.indices(recording.plant.targets)]
-    spikes = np.column_stack([hampel_spikes(column) for column in readings.T])
-    recent = spikes[np.maximum(forecasts.origins[:, None] - np.arange(ROWS_AFTER_SPIKE), 0)].any(axis=1)
-    actual = np.where(recent[:, None], forecasts.actual, np.nan)
-    count = int(np.isfinite(actual).any(axis=1).sum())
-    return relative_mae(forecasts.forecast, actual, forecasts.last) if count else np.nan, count
+    rows = np.maximum(tally.origins[:, None] - np.arange(ROWS_AFTER_SPIKE), 0)
+    targets = recording.plant.indices(recording.plant.targets)
+    recent = np.column_stack([hampel_spikes(recording.values[:, n], rows.min())[rows].any(axis=1) for n in targets])
+    count = np.count_nonzero(tally.by_origin["count"][recent])
+    losses = origin_losses(tally.by_origin["recorded"] * recent, tally.by_origin["last"] * recent)
+    return float(losses.mean()) if count else np.nan, int(count)
 
 
-def hampel_spikes(column: Table) -> np.ndarray:
-    """Readings far from the median around them. This looks ahead: it may sort errors, but never clean inputs."""
-    spikes, readings = np.zeros(len(column), bool), column[~np.isnan(column)]
-    if len(readings) >= HAMPEL_ROWS:
-        around = np.lib.stride_tricks.sliding_window_view(np.pad(readings, HAMPEL_ROWS // 2, "reflect"), HAMPEL_ROWS)
-        distance = abs(around - np.median(around, axis=1, keepdims=True))
-        scale = MAD_TO_DEVIATION * np.median(distance, axis=1)
-        spikes[~np.isnan(column)] = (distance[:, HAMPEL_ROWS // 2] > HAMPEL_DEVIATIONS * scale) & (scale > 0)
+def hampel_spikes(column: Table, start: int = 0) -> np.ndarray:
+    """Readings from row `start` on that are far from the median around them.
+
+    This looks ahead: it may sort errors, but never clean inputs.
+    """
+    spikes, known, middle = np.zeros(len(column), bool), np.flatnonzero(~np.isnan(column)), HAMPEL_ROWS // 2
+    if len(known) >= HAMPEL_ROWS:
+        first = known.searchsorted(start)
+        around = sliding_window_view(np.pad(column[known], middle, "reflect"), HAMPEL_ROWS)[first:]
+        distance = abs(around - np.sort(around)[:, [middle]])
+        scale = MAD_TO_DEVIATION * np.sort(distance)[:, middle]
+        spikes[known[first:]] = (distance[:, middle] > HAMPEL_DEVIATIONS * scale) & (scale > 0)
     return spikes

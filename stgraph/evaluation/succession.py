@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stgraph.data.recording import Recording
+from stgraph.data.windows import steps_ahead
 from stgraph.errors import StgraphError
 from stgraph.evaluation.changes import successors
 from stgraph.evaluation.folds import default_test_start
@@ -13,7 +14,7 @@ from stgraph.evaluation.significance import Difference, diebold_mariano, origin_
 from stgraph.evaluation.verdict import spell_p
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import Forecasts
-from stgraph.training.metrics import mean, ratio
+from stgraph.training.metrics import ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,20 +48,26 @@ def holdout_start(old: Forecaster, recording: Recording) -> int:
 
 def compare(old: Forecasts, new: Forecasts) -> Comparison:
     """Both are scored against the new recording, on the origins, steps and targets that they share."""
-    plant = new.recording.plant
-    renamed = successors(old.recording.plant, plant)
-    before, after = old.to_frame(), new.to_frame()
-    before["sensor"] = before["sensor"].map(renamed)
-    keys = ["origin", "step", "sensor"]
-    places = np.arange(len(new.origins)).repeat(len(after) // len(new.origins))
-    after["last"] = new.last[places, 0, pd.Index(plant.targets).get_indexer(after["sensor"])]
-    shared = after.merge(before[[*keys, "forecast"]].dropna(), on=keys, suffixes=("", "_old")).dropna(subset="actual")
-    if shared.empty:
+    plant, before = new.recording.plant, old.recording.plant
+    times = [each.recording.times[each.origins].as_unit("us") for each in (old, new)]
+    _, old_rows, new_rows = np.intersect1d(times[0].asi8, times[1].asi8, return_indices=True)
+    outputs, renamed = min(before.horizon, plant.horizon), successors(before, plant)
+    old_steps, new_steps, sums = steps_ahead(before)[:outputs], steps_ahead(plant)[:outputs], {}
+    for old_column, sensor in enumerate(map(renamed.get, before.targets)):
+        if sensor in plant.targets:
+            column = plant.targets.index(sensor)
+            cells = new_rows, slice(outputs), column
+            actual = np.where(old_steps[:, old_column] == new_steps[:, column], new.actual[cells], np.nan)
+            forecasts = old.forecast[old_rows, :outputs, old_column], new.forecast[cells], new.last[cells]
+            if (count := np.isfinite(actual).sum(axis=1)).any():
+                sums[sensor] = [count, *(np.nansum(abs(forecast - actual), axis=1) for forecast in forecasts)]
+    if not sums:
         raise StgraphError("the two models share no target that was measured in those rows")
-    (origin, origins), (step, steps), (sensor, sensors) = (pd.factorize(shared[key]) for key in keys)
-    errors = np.full((3, len(origins), len(steps), len(sensors)), np.nan)
-    errors[:, origin, step, sensor] = abs(shared[["forecast_old", "forecast", "last"]].sub(shared["actual"], axis=0)).T
-    old_mae, new_mae, last_mae = mean(errors, (1, 2))
-    table = pd.DataFrame({"sensor": sensors, "old_mae": old_mae, "new_mae": new_mae, "last_mae": last_mae})
-    gaps = origin_losses(errors[1], errors[0]) - origin_losses(errors[0], errors[0])
-    return Comparison(table.assign(new_over_old=ratio(new_mae, old_mae)), diebold_mariano(gaps, plant.horizon), origins)
+    stacked = np.stack(list(sums.values()), axis=-1)
+    scored = stacked[0].any(axis=1)
+    count, old_error, new_error, last_error = stacked[:, scored]
+    old_mae, new_mae, last_mae = (error.sum(axis=0) / count.sum(axis=0) for error in (old_error, new_error, last_error))
+    table = pd.DataFrame({"sensor": list(sums), "old_mae": old_mae, "new_mae": new_mae, "last_mae": last_mae})
+    gaps = origin_losses(new_error, old_error) - origin_losses(old_error, old_error)
+    difference = diebold_mariano(gaps, plant.horizon)
+    return Comparison(table.assign(new_over_old=ratio(new_mae, old_mae)), difference, times[1][new_rows[scored]])

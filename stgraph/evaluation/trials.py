@@ -1,21 +1,25 @@
 """A benchmark's unit of work: one model, with one seed, on one fold."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product, starmap
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from stgraph.data.recording import Recording
 from stgraph.evaluation.folds import Fold
 from stgraph.evaluation.stress import stress_curves
+from stgraph.evaluation.tally import Tally
 from stgraph.evaluation.workers import Workers
 from stgraph.forecasting.fitter import Fitter
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.forecasting.forecasts import Forecasts, backtest
+from stgraph.forecasting.forecasts import ARRAYS, Forecasts, backtest_pieces
 from stgraph.settings import Groups
 from stgraph.training.fitting import Fit
+
+EXCERPT_ORIGINS = 180
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,8 @@ class Trial:
 @dataclass(frozen=True, eq=False)
 class Outcome:
     forecaster: Forecaster
-    forecasts: dict[str, Forecasts]  # by control mode
+    tallies: list[Tally]
+    excerpt: Forecasts  # from the last origins, with the controls as recorded
     backtest_seconds: float
     stress: pd.DataFrame | None
 
@@ -80,10 +85,21 @@ class Bench:
 
     def run(self, trial: Trial) -> Outcome:
         forecaster = self._fitter_of(trial).fit(self._model_of(trial), trial.seed)
-        rows, started = trial.fold.tested_rows(self.recording), time.perf_counter()
-        recorded = backtest(forecaster, rows, trial.fold.start)
-        seconds = time.perf_counter() - started
+        rows, start = trial.fold.tested_rows(self.recording), trial.fold.start
         planned = rows.plant.controls and any(member.model.uses_controls for member in forecaster.members)
-        held = backtest(forecaster, rows, trial.fold.start, "held") if planned else recorded
-        stress = stress_curves(forecaster, recorded, trial.seed) if self.stress else None
-        return Outcome(forecaster, {"recorded": recorded, "held": held}, seconds, stress)
+        held = backtest_pieces(forecaster, rows, start, "held") if planned else None
+        tallies, latest, seconds, started = [], [], 0.0, time.perf_counter()
+        for piece in backtest_pieces(forecaster, rows, start):
+            seconds += time.perf_counter() - started
+            tallies.append(Tally.of(piece, next(held) if held else piece))
+            latest = [_ending([*latest, piece])]
+            started = time.perf_counter()
+        stress = stress_curves(forecaster, rows, start, trial.seed) if self.stress else None
+        return Outcome(forecaster, tallies, latest[0], seconds, stress)
+
+
+def _ending(pieces: list[Forecasts]) -> Forecasts:
+    """A copy of the last origins, which keeps no larger array alive."""
+    ends = [piece[-EXCERPT_ORIGINS:] for piece in pieces]
+    arrays = {name: np.concatenate([getattr(end, name) for end in ends]) for name in ARRAYS}
+    return replace(pieces[-1], **arrays)[-EXCERPT_ORIGINS:]

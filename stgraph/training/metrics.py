@@ -30,17 +30,3 @@ def relative_mae(forecast: Table, actual: Table, last: Table) -> float:
     """Each target's MAE over that of repeating its last value, averaged over the targets that moved."""
     score = float(mean(mean(relative_errors(forecast, actual, last), (0, 1))))
     return 1.0 if np.isnan(score) else score
-
-
-def scores(forecast: Table, actual: Table, last: Table) -> dict[str, float]:
-    """MAE, RMSE, MAPE and WAPE pool the targets in plant units; R² and relative MAE weigh them equally."""
-    error = abs(forecast - actual)
-    unexplained = ratio(mean(error**2, (0, 1)), mean((actual - mean(actual, (0, 1))) ** 2, (0, 1)))
-    return {
-        "mae": float(mean(error)),
-        "rmse": float(np.sqrt(mean(error**2))),
-        "mape": float(100 * mean(ratio(error, abs(actual)))),
-        "wape": float(100 * ratio(mean(error), mean(abs(actual)))),
-        "r2": float(1 - mean(unexplained)),
-        "relative_mae": relative_mae(forecast, actual, last),
-    }

@@ -50,7 +50,7 @@ def test_losses_average_to_the_relative_mae(seed):
     rng = np.random.default_rng(seed)
     forecast, actual, last = rng.normal(size=(3, 30, 4, 3)) * [1, 1000, 0]
     actual[rng.random(actual.shape) < 0.4] = np.nan
-    losses = origin_losses(abs(forecast - actual), abs(last - actual))
+    losses = origin_losses(*(np.nansum(abs(each - actual), axis=1) for each in (forecast, last)))
     assert losses.mean() == pytest.approx(relative_mae(forecast, actual, last))
 
 

@@ -34,3 +34,16 @@ def test_hampel_finds_spikes_but_not_a_step():
     readings[60:65] = np.nan
     assert {40, 150} <= set(np.flatnonzero(hampel_spikes(readings)))
     assert not hampel_spikes(readings)[95:106].any()
+    assert list(np.flatnonzero(hampel_spikes(readings, 150))) == [
+        n for n in np.flatnonzero(hampel_spikes(readings)) if n >= 150
+    ]
+
+
+def test_a_long_record_is_harmed_at_its_end(monkeypatch):
+    monkeypatch.setattr("stgraph.evaluation.stress.MOST_READINGS", 4 * 100)
+    monkeypatch.setattr("stgraph.evaluation.stress.SETTLING_ROWS", 20)
+    history = tank_history()
+    curves = stgraph.benchmark(tank(targets=["level"]), history, "last", stress=True).stress
+    level = history["level"].to_numpy()
+    errors = [level[origin + step] - level[origin] for origin in range(713, 794) for step in range(1, 7)]
+    assert curves["rmse"][0] == pytest.approx(np.sqrt(np.mean(np.square(errors))))

@@ -7,7 +7,7 @@ from sklearn import metrics as reference
 
 import stgraph
 from stgraph.training.losses import forecast_loss, masked_loss, target_weights
-from stgraph.training.metrics import relative_mae, scores
+from stgraph.training.metrics import relative_mae
 from stgraph.training.split import Split
 from tests.plants import tank, tank_history
 
@@ -23,21 +23,12 @@ def draw(seed):
 
 
 @given(seeds)
-def test_scores_agree_with_scikit_learn(seed):
+def test_relative_mae_agrees_with_scikit_learn(seed):
     forecast, actual, last, known = draw(seed)
-    pooled, repeated = (actual[known], forecast[known]), np.broadcast_to(last, actual.shape)
+    repeated, mae = np.broadcast_to(last, actual.shape), reference.mean_absolute_error
     each = [[values[..., n][known[..., n]] for values in (actual, forecast, repeated)] for n in range(3)]
-    mae = reference.mean_absolute_error
-    assert scores(forecast, actual, last) == pytest.approx(
-        {
-            "mae": mae(*pooled),
-            "rmse": reference.root_mean_squared_error(*pooled),
-            "mape": 100 * reference.mean_absolute_percentage_error(*pooled),
-            "wape": 100 * reference.mean_absolute_percentage_error(*pooled, sample_weight=abs(pooled[0])),
-            "r2": np.mean([reference.r2_score(truth, ours) for truth, ours, _ in each]),
-            "relative_mae": np.mean([mae(truth, ours) / mae(truth, naive) for truth, ours, naive in each]),
-        }
-    )
+    expected = np.mean([mae(truth, ours) / mae(truth, naive) for truth, ours, naive in each])
+    assert relative_mae(forecast, actual, last) == pytest.approx(expected)
 
 
 def test_a_target_that_never_moves_is_left_out_of_relative_mae():

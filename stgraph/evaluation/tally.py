@@ -1,0 +1,71 @@
+"""Test errors summed as they come, so that a year of forecasts is never held at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stgraph.data.recording import Rows, Table
+from stgraph.forecasting.forecasts import Forecasts
+from stgraph.training.metrics import mean, ratio
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Absolute errors go by the names `recorded` and `held`, for the controls, and `last`. `count` is how many."""
+
+    origins: Rows
+    by_origin: dict[str, Table]  # (origin, target), summed over the horizon
+    by_step: dict[str, Table]  # (horizon, target), summed over the origins
+    scatter: Table  # each target's squared distances from its mean
+
+    @classmethod
+    def of(cls, recorded: Forecasts, held: Forecasts) -> Self:
+        scored = ~np.isnan(recorded.actual)
+        actual = np.where(scored, recorded.actual, 0)
+        forecasts = {"recorded": recorded.forecast, "held": held.forecast, "last": recorded.last}
+        errors = {name: abs(forecast - actual) * scored for name, forecast in forecasts.items()} | {"count": scored}
+        error, size = errors["recorded"], abs(actual)
+        others = {
+            "covered": scored & (error <= recorded.radius),
+            "covered_held": scored & (errors["held"] <= held.radius),
+            "squared": error**2,
+            "share": np.divide(error, size, out=np.zeros_like(error), where=size > 0),
+            "nonzero": size > 0,
+            "size": size,
+            "actual": actual,
+        }
+        by_step = {name: values.sum(axis=0) for name, values in (errors | others).items()}
+        scatter = (((actual - _centre(by_step)) * scored) ** 2).sum(axis=(0, 1))
+        return cls(recorded.origins, {name: values.sum(axis=1) for name, values in errors.items()}, by_step, scatter)
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        by_origin = {name: np.concatenate([part.by_origin[name] for part in parts]) for name in parts[0].by_origin}
+        by_step = {name: np.sum([part.by_step[name] for part in parts], axis=0) for name in parts[0].by_step}
+        centre = _centre(by_step)
+        scatters = [part.scatter + part.by_target("count") * (_centre(part.by_step) - centre) ** 2 for part in parts]
+        return cls(np.concatenate([part.origins for part in parts]), by_origin, by_step, np.sum(scatters, axis=0))
+
+    def by_target(self, name: str) -> Table:
+        return self.by_step[name].sum(axis=0)
+
+    def average(self, name: str, over: str = "count") -> float:
+        return float(ratio(self.by_step[name].sum(), self.by_step[over].sum()))
+
+    def accuracy(self) -> dict[str, float]:
+        """MAE, RMSE, MAPE and WAPE pool the targets in plant units; R² weighs them equally."""
+        if not self.by_step["recorded"].any():  # an exact forecast, even where the ratios are 0/0
+            return {"mae": 0.0, "rmse": 0.0, "mape": 0.0, "wape": 0.0, "r2": 1.0}
+        return {
+            "mae": self.average("recorded"),
+            "rmse": self.average("squared") ** 0.5,
+            "mape": 100 * self.average("share", "nonzero"),
+            "wape": 100 * self.average("recorded", "size"),
+            "r2": float(1 - mean(ratio(self.by_target("squared"), self.scatter))),
+        }
+
+
+def _centre(by_step: dict[str, Table]) -> Table:
+    return by_step["actual"].sum(axis=0) / by_step["count"].sum(axis=0).clip(min=1)
