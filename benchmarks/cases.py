@@ -1,12 +1,18 @@
 """What is timed. A case builds our network and its peer, at one size and with the same weights."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from benchmarks import peers
+from stgraph.data.batch import GraphBatch
+from stgraph.nn.qdi import QDI, Circuit
+from stgraph.nn.qdi_pennylane import PennyLaneQDI
 from tests.chains import chain_graph, network, random_batch
 from tests.models.plain_networks import agcrn_pool, plain_promix, value_and_clock
 
@@ -16,7 +22,14 @@ BATCH = 32
 @dataclass(frozen=True)
 class Side:
     module: nn.Module
-    forecast: Callable[[], Tensor]
+    forecast: Callable[[Any], Tensor]
+
+
+@dataclass(frozen=True)
+class Case:
+    ours: Side
+    peer: Side
+    inputs: Callable[[int], GraphBatch | Tensor]  # a batch of that size
 
 
 def share(*pairs: tuple[Tensor, Tensor]) -> None:
@@ -28,11 +41,11 @@ def share_layer(theirs: nn.Module, ours: nn.Module) -> None:
     share((theirs.weight, ours.weight), (theirs.bias, ours.bias))
 
 
-def gwnet(nodes: int, **settings: float) -> tuple[Side, Side]:
+def gwnet(nodes: int, **settings: float) -> Case:
     """tsl's GraphWaveNetModel, which takes the prior as a list of edges."""
     tsl = peers.load("torch-spatiotemporal==0.9.5", "tsl.nn.models.stgn.graph_wavenet_model")
     graph = chain_graph(nodes)
-    ours, batch = network("gwnet", graph, **settings), random_batch(graph, BATCH)
+    ours = network("gwnet", graph, **settings)
     peer = tsl.GraphWaveNetModel(2, 1, graph.horizon, n_nodes=nodes, dropout=ours.settings.dropout)
 
     share((peer.source_embeddings.emb, ours.static.targets), (peer.target_embeddings.emb, ours.static.sources))
@@ -50,15 +63,19 @@ def gwnet(nodes: int, **settings: float) -> tuple[Side, Side]:
     share_layer(peer.readout[1].readout.mlp[0].affinity, ours.readout.end)
     share_layer(peer.readout[1].readout.readout, ours.readout.out)
 
-    inputs, edges, weights = value_and_clock(batch), graph.prior.nonzero().T, graph.prior[graph.prior > 0]
-    return Side(ours, lambda: ours.extrapolate(batch)), Side(peer, lambda: peer(inputs, edges, weights)[..., 0])
+    peer.edges, peer.weights = nn.Buffer(graph.prior.nonzero().T), nn.Buffer(graph.prior[graph.prior > 0])
+
+    def forecast(batch: GraphBatch) -> Tensor:
+        return peer(value_and_clock(batch), peer.edges, peer.weights)[..., 0]
+
+    return Case(Side(ours, ours.extrapolate), Side(peer, forecast), partial(random_batch, graph))
 
 
-def agcrn(nodes: int, **_: float) -> tuple[Side, Side]:
+def agcrn(nodes: int, **_: float) -> Case:
     """Two of PyG Temporal's AGCRN cells, stacked, and the same linear readout."""
     temporal = peers.load("torch-geometric-temporal==0.56.2", "torch_geometric_temporal.nn.recurrent.agcrn")
     graph = chain_graph(nodes)
-    ours, batch = network("agcrn", graph), random_batch(graph, BATCH)
+    ours = network("agcrn", graph)
     units, order, rank = ours.settings.units, ours.settings.order, ours.settings.embedding
     peer = nn.Module()
     peer.cells = nn.ModuleList(temporal.AGCRN(nodes, size, units, order, rank) for size in (2, units))
@@ -69,24 +86,31 @@ def agcrn(nodes: int, **_: float) -> tuple[Side, Side]:
         for theirs, pool in ((cell._gate, layer.gates), (cell._update, layer.candidate)):
             share((theirs.weights_pool, agcrn_pool(pool, order)), (theirs.bias_pool, pool.bias))
 
-    inputs = value_and_clock(batch)
-
-    def forecast() -> Tensor:
+    def forecast(batch: GraphBatch) -> Tensor:
         lower = upper = None
-        for step in inputs.unbind(1):
+        for step in value_and_clock(batch).unbind(1):
             lower = peer.cells[0](step, peer.embedding, lower)
             upper = peer.cells[1](lower, peer.embedding, upper)
         return peer.readout(upper).transpose(1, 2)
 
-    return Side(ours, lambda: ours.extrapolate(batch)), Side(peer, forecast)
+    return Case(Side(ours, ours.extrapolate), Side(peer, forecast), partial(random_batch, graph))
 
 
-def promix(nodes: int, **settings: float) -> tuple[Side, Side]:
+def promix(nodes: int, **settings: float) -> Case:
     """The Conv2d and einsum form from the tests. A sixth of the nodes are controls."""
     graph = chain_graph(nodes, controls=nodes // 6)
     ours, peer = (network("promix", graph, **settings) for _ in range(2))
-    batch = random_batch(graph, BATCH)
-    return Side(ours, lambda: ours(batch)), Side(peer, lambda: plain_promix(peer, batch))
+    return Case(Side(ours, ours), Side(peer, partial(plain_promix, peer)), partial(random_batch, graph))
 
 
-CASES = {"gwnet": gwnet, "agcrn": agcrn, "promix": promix}
+def qdi(qubits: int, **_: float) -> Case:
+    """PennyLane's `default.qubit`, batched. The features need a gradient too, as they do behind an encoder."""
+    torch.manual_seed(0)
+    ours = QDI(Circuit(qubits=qubits))
+    peer = PennyLaneQDI(copy.deepcopy(ours))
+    features = torch.randn(BATCH, ours.circuit.features)
+    return Case(Side(ours, ours), Side(peer, peer), lambda size: features[:size].requires_grad_())
+
+
+NODES = {"-24": 24, "-183": 183}
+CASES = {"gwnet": (gwnet, NODES), "agcrn": (agcrn, NODES), "promix": (promix, NODES), "qdi": (qdi, {"": 6})}

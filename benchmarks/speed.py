@@ -2,83 +2,94 @@
 
 import argparse
 import json
-import statistics
 import sys
-import time
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import torch
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a file
 
-from benchmarks.cases import CASES, Side
-from benchmarks.qdi import qdi
+from benchmarks.cases import BATCH, CASES, Case, Side
+from benchmarks.epoch import epochs
+from benchmarks.measuring import Call, median_seconds, operations, peak_megabytes, product_rates
+from stgraph.progress import console
 
-SIZES = (24, 183)
-SIZED = {model: (case, {f"-{nodes}": nodes for nodes in SIZES}) for model, case in CASES.items()}
-SIZED["qdi"] = (qdi, {"": 6})  # qubits
-WARM_UP_STEPS = 2
-MIN_ROUNDS = 5
-
-Step = Callable[[], None]
+WORK = ("train", "infer1", "infer32", "epoch", "memory")
 
 
-def training_step(side: Side) -> Step:
+def training_step(side: Side, inputs: object) -> Call:
     optimiser = torch.optim.AdamW(side.module.parameters(), lr=1e-4, fused=True)
 
     def step() -> None:
         optimiser.zero_grad()
-        side.forecast().abs().mean().backward()
+        side.forecast(inputs).abs().mean().backward()
         optimiser.step()
 
     return step
 
 
-WORK = {"train": training_step}
+def inference(side: Side, inputs: object) -> Call:
+    side.module.eval()
+    return torch.no_grad()(lambda: side.forecast(inputs))
 
 
 @torch.no_grad()
-def check_same_function(ours: Side, peer: Side) -> None:
-    """By the mean difference, since rounding may break a near tie in a top k either way."""
-    expected = peer.forecast()
-    if not (ours.forecast() - expected).abs().mean() < 1e-4 * expected.abs().mean():
+def check_same_function(case: Case, device: torch.device) -> None:
+    """Against the peer on the CPU, by the mean difference: rounding may break a near tie in a top k either way."""
+    inputs = case.inputs(BATCH)
+    expected = case.peer.forecast(inputs)
+    case.ours.module.to(device)
+    if not (case.ours.forecast(inputs.to(device)).cpu() - expected).abs().mean() < 1e-4 * expected.abs().mean():
         raise SystemExit("our network and its peer compute different functions")
 
 
-def median_seconds(steps: list[Step], seconds: float) -> list[float]:
-    """The steps take turns, so that each meets the same machine."""
-    for step in steps * WARM_UP_STEPS:
-        step()
-    times: list[list[float]] = [[] for _ in steps]
-    end = time.perf_counter() + seconds
-    while len(times[0]) < MIN_ROUNDS or time.perf_counter() < end:
-        for step, taken in zip(steps, times, strict=True):
-            started = time.perf_counter()
-            step()
-            taken.append(time.perf_counter() - started)
-    return [statistics.median(taken) for taken in times]
+def compare(build: Callable[..., Case], size: int, work: str, options: argparse.Namespace) -> tuple[float, float, str]:
+    """Our cost and the peer's, and their unit."""
+    case = build(size, dropout=0) if work.startswith("infer") else build(size)
+    for side in (sides := (case.ours, case.peer)):
+        side.module.to(options.device)
+    if work == "epoch":
+        calls = epochs(case.ours.module, case.peer, {"precision": options.precision, "compile": options.compile})
+        ours, peer = median_seconds(calls, options.seconds, warm_up=1, rounds=1)
+        return ours, peer, "s"
+    inputs = case.inputs(1 if work == "infer1" else BATCH).to(options.device)
+    calls = [(inference if work.startswith("infer") else training_step)(side, inputs) for side in sides]
+    if work == "memory":
+        median_seconds(calls, 0, warm_up=0, rounds=1)  # so that neither is charged for loading code
+        ours, peer = (peak_megabytes(call, options.device) for call in calls)
+        return ours, peer, "MB"
+    ours, peer = median_seconds(calls, options.seconds, warm_up=2, rounds=5)
+    rate = operations(calls[0]) / ours / 1e9
+    return 1e3 * ours, 1e3 * peer, f"ms  ours at {rate:3.0f} GFLOP/s" if rate else "ms"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print only each peer's time over ours")
-    parser.add_argument("--only", default="", help="time only the cases whose name contains this")
-    parser.add_argument("--seconds", type=float, default=5, help="how long to time each case")
-    arguments = parser.parse_args()
+    parser.add_argument("--json", action="store_true", help="print only each peer's cost over ours")
+    parser.add_argument("--only", default="", help="run only the cases whose name contains this")
+    parser.add_argument("--seconds", type=float, default=3, help="how long to time each case")
+    parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32", help="in our epochs")
+    parser.add_argument("--compile", action="store_true", help="in our epochs")
+    options, ratios = parser.parse_args(), {}
+    console.quiet, report = True, sys.stderr if options.json else sys.stdout
 
-    ratios = {}
-    for model, (case, sizes) in SIZED.items():
-        for work, prepare in WORK.items():
-            for suffix, nodes in sizes.items():
-                if arguments.only not in (name := f"{model}-{work}{suffix}"):
-                    continue
-                check_same_function(*case(nodes, dropout=0))
-                ours, peer = median_seconds([prepare(side) for side in case(nodes)], arguments.seconds)
-                ratios[name] = round(peer / ours, 2)
-                if not arguments.json:
-                    print(f"{name:<18} ours {ours * 1e3:7.1f} ms   peer {peer * 1e3:7.1f} ms   {peer / ours:4.1f}×")
-    if arguments.json:
+    ours, usual = product_rates(options.device)
+    print(f"one large product: {ours / 1e9:.0f} GFLOP/s, and {usual / 1e9:.0f} with torch.matmul", file=report)
+    for model, (build, sizes) in CASES.items():
+        checked = set()
+        for (suffix, size), work in product(sizes.items(), WORK[:3] if model == "qdi" else WORK):
+            if options.only not in (name := f"{model}-{work}{suffix}"):
+                continue
+            if size not in checked:
+                check_same_function(build(size, dropout=0), options.device)
+                checked.add(size)
+            ours, peer, unit = compare(build, size, work, options)
+            ratios[name] = round(peer / ours, 2)
+            print(f"{name:<19}{peer / ours:5.1f}×  ours {ours:8.2f}  peer {peer:8.2f} {unit}", file=report, flush=True)
+    if options.json:
         print(json.dumps(ratios))
 
 

@@ -71,6 +71,9 @@ class GraphBatch:
     def __getitem__(self, samples: slice | Int[Tensor, " sample"]) -> Self:
         return type(self)(*(getattr(self, field.name)[samples] for field in fields(self)))
 
+    def to(self, device: torch.device | str) -> Self:
+        return type(self)(*(getattr(self, field.name).to(device) for field in fields(self)))
+
     def recent(self, rows: int) -> Self:
         """The same windows with a shorter past."""
         return replace(

@@ -27,7 +27,7 @@ def gated(x, layer, dilation=1, stride=1):
 
 
 def prior_supports(model):
-    prior = model.graph.prior.to(model.revin.gain.dtype)
+    prior = model.graph.prior.to(model.revin.gain)
     return [each / each.sum(dim=1, keepdim=True) for each in (prior.T, prior)]
 
 

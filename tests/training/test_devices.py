@@ -1,7 +1,6 @@
 """What can be known of a GPU's work without one, and its agreement with the CPU where there is one."""
 
 import copy
-from dataclasses import fields
 
 import jaxtyping
 import pytest
@@ -9,7 +8,6 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 import stgraph
-from stgraph.data.batch import GraphBatch
 from stgraph.models.registry import MODELS
 from tests.chains import chain_graph, network, random_batch
 from tests.plants import tank, tank_history
@@ -38,8 +36,7 @@ def on(device, name):
     graph = chain_graph(6, 2, window=4, horizon=2)
     model = network(name, graph)
     batch = random_batch(graph, 2, lookback=model.lookback)
-    moved = GraphBatch(*(getattr(batch, field.name).to(device) for field in fields(batch)))
-    return model, batch, copy.deepcopy(model).to(device), moved
+    return model, batch, copy.deepcopy(model).to(device), batch.to(device)
 
 
 @pytest.mark.parametrize("name", NETWORKS)
