@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ DIGITS = 10
 CHUNK_CELLS = 2_000_000
 _POWERS = np.array([float(10**power) for power in range(300)])
 
-Column = np.ndarray | pa.Array
+Column: TypeAlias = np.ndarray | pa.Array
 
 
 def write_parquet(first: pd.DataFrame, rest: Iterable[pd.DataFrame], path: Path) -> None:

@@ -12,8 +12,8 @@ from stgraph.settings import Overrides, build, parse_overrides
 
 if TYPE_CHECKING:
     from stgraph.api.classifier import ClassifyResult
-    from stgraph.data.reading import Data, Source
     from stgraph.data.recording import Recording
+    from stgraph.data.sources.discovery import Data, Source
 
 
 def classify(

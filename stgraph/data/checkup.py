@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from stgraph.data import cleaning
 from stgraph.data.aligned import Aligned
 from stgraph.data.aligned_table import AlignedTable
+from stgraph.data.parts import default_parts
 from stgraph.data.recording import BLOCK_CELLS, Table, each_column, row_blocks
 from stgraph.data.relations import Relation, find_relations
 from stgraph.data.traits import Traits
@@ -23,10 +25,16 @@ SAMPLE = 50_000  # readings, evenly spread, from which that width is judged
 PIECE_CELLS = 10_000_000
 
 
+class _Look(NamedTuple):
+    figures: tuple[float, ...]  # the count, least, mean and greatest of a sensor's measurements
+    doubts: list[str]
+
+
 class Checkup:
     def __init__(self, aligned: Aligned) -> None:
         """Uses up `aligned`."""
         self.ledger, self.recording = aligned.ledger, record(aligned, in_place=True)
+        self.parts = default_parts(len(self.recording))
         self._table = AlignedTable(self.recording, aligned)
 
     @cached_property
@@ -45,16 +53,6 @@ class Checkup:
         for rows in row_blocks(measured):
             np.isfinite(measured[rows], out=present[rows])
         return present
-
-    @cached_property
-    def parts(self) -> dict[str, slice]:
-        """The rows of a benchmark's default split."""
-        test = len(self.recording) * 8 // 10
-        return {
-            "training": slice(0, test * 7 // 8),
-            "validation": slice(test * 7 // 8, test),
-            "test": slice(test, None),
-        }
 
     @cached_property
     def windows(self) -> dict[str, int]:
@@ -84,8 +82,8 @@ class Checkup:
         plant = self.recording.plant
         table = pd.DataFrame(
             [
-                (plant.roles.get(name, "input"), self.ledger.read.get(name, 0), *figures)
-                for name, figures, _ in self._looks
+                (plant.roles.get(sensor, "input"), self.ledger.read.get(sensor, 0), *look.figures)
+                for sensor, look in self._looks.items()
             ],
             pd.Index(plant.sensors, name="sensor"),
             ["role", "read", "measured", "low", "mean", "high"],
@@ -110,7 +108,7 @@ class Checkup:
             )
         if empty := [name for name, count in self.windows.items() if not count]:
             found.append(f"no window for {' or '.join(empty)}; add data, shorten the horizon or give targets a `fill`")
-        found += [f"{sensor} {doubt}" for sensor, _, doubts in self._looks for doubt in doubts]
+        found += [f"{sensor} {doubt}" for sensor, look in self._looks.items() for doubt in look.doubts]
         for relation in self.computed:
             members = {relation.column, *relation.weights}
             if members & set(plant.targets) and members & set(plant.controls):
@@ -118,17 +116,16 @@ class Checkup:
         return found
 
     @cached_property
-    def _looks(self) -> list[tuple[str, tuple[int, float, float, float], list[str]]]:
-        """Each sensor, with the count, least, mean and greatest of its measurements, and the doubts about them."""
+    def _looks(self) -> dict[str, _Look]:
+        """One pass over the columns serves `sensors` and `warnings`."""
+        sensors = self.recording.plant.sensors
+        columns = zip(sensors, each_column(self.recording.measured), strict=True)
+        return dict(zip(sensors, map_ahead(lambda each: self._look(*each), columns), strict=True))
 
-        def look(named: tuple[str, Table]) -> tuple[str, tuple[int, float, float, float], list[str]]:
-            sensor, column = named
-            values = column[np.isfinite(column)]
-            figures = (values.min(), values.mean(), values.max()) if len(values) else (np.nan,) * 3
-            return sensor, (len(values), *figures), list(self._doubts(sensor, Traits(column)))
-
-        columns = each_column(self.recording.measured)
-        return list(map_ahead(look, zip(self.recording.plant.sensors, columns, strict=True)))
+    def _look(self, sensor: str, column: Table) -> _Look:
+        values = column[np.isfinite(column)]
+        figures = (values.min(), values.mean(), values.max()) if len(values) else (np.nan,) * 3
+        return _Look((len(values), *figures), list(self._doubts(sensor, Traits(column))))
 
     def _doubts(self, sensor: str, traits: Traits) -> Iterator[str]:
         plant = self.recording.plant

@@ -9,15 +9,16 @@ from typing import Any, Self
 import numpy as np
 from natsort import natsorted
 
+from stgraph.data.parts import default_parts
 from stgraph.data.recording import Table, each_column
 from stgraph.data.relations import Relation, find_relations
-from stgraph.data.survey import Survey
+from stgraph.data.survey import WINDOW, Survey
 from stgraph.data.traits import Traits
 from stgraph.errors import StgraphError, nearest
 from stgraph.plant.names import NameIndex, fold
 from stgraph.threads import map_ahead
 
-WINDOW, HORIZON, MOST_TARGETS = 24, 6, 5
+HORIZON, MOST_TARGETS = 6, 5
 SETPOINT_WORDS = {"sp", "set", "setpoint", "setpt", "sv", "cmd", "command", "demand", "soll", "sollwert"}
 OUTPUT_WORDS = {"y", "quality", "lab", "assay"}
 RUNNING_WORDS = {"flow", "speed", "running", "run", "feed", "load"}
@@ -41,10 +42,12 @@ class _Findings:
     def of(cls, column: Table) -> Self:
         traits = Traits(column)
         rows, values = traits.rows, traits.values
-        parts = np.searchsorted(rows, [0, 0.7 * len(column), 0.8 * len(column), len(column)])
+        spread = all(
+            np.diff(rows.searchsorted([part.start, part.stop])) for part in default_parts(len(column)).values()
+        )
         varied = any(len(np.unique(some)) > 10 for some in (values[:100], values))
         habits = traits.spacing, traits.dead, traits.counts_up, traits.held, traits.set_by_hand
-        return cls(traits.sentinels, *habits, np.diff(parts).all(), varied, hash((rows.tobytes(), values.tobytes())))
+        return cls(traits.sentinels, *habits, spread, varied, hash((rows.tobytes(), values.tobytes())))
 
 
 @dataclass(frozen=True, eq=False)

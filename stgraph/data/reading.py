@@ -8,7 +8,7 @@ from stgraph.data.alignment.rows import Columns, event_times, usual_step
 from stgraph.data.alignment.runs import run_starts, run_tags
 from stgraph.data.alignment.table import fill_table
 from stgraph.data.recording import Recording
-from stgraph.data.sources.discovery import Data, Source
+from stgraph.data.sources.discovery import Data
 from stgraph.data.sources.stamps import microseconds
 from stgraph.data.sources.store import NO_CLOCK_STEP, Store
 from stgraph.data.views import record
@@ -16,8 +16,6 @@ from stgraph.errors import StgraphError, nearest, some
 from stgraph.plant.binding import LONGEST_STEP, bind
 from stgraph.plant.description import PlantFile
 from stgraph.plant.plant import Plant
-
-__all__ = ["Data", "Source", "align", "read"]
 
 
 def read(plant: PlantFile | Plant, data: Data) -> Recording:
@@ -61,8 +59,8 @@ def _columns(plant: Plant, store: Store) -> Columns:
     for sensor in plant.tags:
         spellings = (found for name in (*plant.details[sensor].aliases, sensor) for found in store.spellings(name))
         columns[sensor] = [name for name in dict.fromkeys(spellings) if name == sensor or name not in plant.position]
-    for role, sensors in (("target", plant.targets), ("control", plant.controls)):
-        for sensor in plant.tags_for(sensors):
+    for needing, role in plant.roles.items():
+        for sensor in plant.tags_for([needing]):
             if not columns[sensor]:
                 others = [name for name in store.names if name not in plant.position]
                 hint = f"; {nearest(sensor, others)} (a renamed tag goes under `aliases`)" if others else ""
@@ -74,7 +72,7 @@ def _report_losses(aligned: Aligned, columns: Columns) -> None:
     plant, ledger = aligned.plant, aligned.ledger
     unread = [each for each in ledger.masked if each.reason in ("text", "unknown state")]
     for each in unread:
-        if not ledger.read[each.sensor] and each.sensor in (*plant.targets, *plant.controls):
+        if not ledger.read[each.sensor] and each.sensor in plant.roles:
             raise StgraphError(f"{each.sensor!r} holds no numbers, only text such as {each.example!r}")
     absent = [sensor for sensor in plant.tags if not columns[sensor]]
     dead = [sensor for sensor in plant.tags if columns[sensor] and not ledger.read.get(sensor)]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from stgraph.data.recording import Recording, Table, last_known_rows
+from stgraph.data.recording import Recording, Table, any_reading, last_known_rows
 
 
 def stopped_rows(recording: Recording, watched: Mapping[str, Table]) -> NDArray[np.bool_]:
@@ -13,8 +13,7 @@ def stopped_rows(recording: Recording, watched: Mapping[str, Table]) -> NDArray[
     plant = recording.plant
     stopped = np.zeros(len(recording), bool)
     # A row in which nothing at all was logged is a gap in the record: the plant stays as it was.
-    logged = np.isfinite(recording.readings).any(axis=1, where=np.isin(plant.sensors, plant.tags))
-    last_logged = last_known_rows(logged)
+    last_logged = last_known_rows(any_reading(recording.readings, plant.indices(plant.tags)))
     for condition in plant.stoppages:
         tag = watched[condition.when]
         met = np.isin(tag, condition.equals) | (np.isnan(tag) & (condition.blank == "stopped"))

@@ -23,7 +23,7 @@ from stgraph.plant.plant import ELAPSED
 from stgraph.plant.sensor import Sensor
 from stgraph.plant.sources import DataSettings
 
-WINDOW = 24  # steps of silence that end a run
+WINDOW = 24  # a draft's, and so the steps of silence that end a run
 
 
 @dataclass(frozen=True, eq=False)

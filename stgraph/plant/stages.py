@@ -55,8 +55,11 @@ class Stages:
 
 
 def unknown_name(file: "PlantFile", at: Location, name: str, sensors: Iterable[str]) -> StgraphError:
-    hint = "write several names as [a, b]" if ", " in name else nearest(name, [*sensors, *file.stages])
-    return file.error(at, f"{name!r} is in no stage; {hint}")
+    return file.error(at, f"{name!r} is in no stage; {_hint(name, [*sensors, *file.stages])}")
+
+
+def _hint(name: str, valid: list[str]) -> str:
+    return "write several names as [a, b]" if ", " in name else nearest(name, valid)
 
 
 def _ambiguous(file: "PlantFile", at: Location, name: str, matches: list[str]) -> StgraphError:
@@ -92,8 +95,7 @@ def _members(file: "PlantFile", columns: list[str]) -> dict[str, list[str]]:
             if not matches and (owner := alias_of.get(fold(pattern), pattern)) != pattern:
                 raise file.error(at, f"{pattern!r} is an alias of {owner!r}; name the sensor itself here")
             if not matches:
-                hint = "write several names as [a, b]" if ", " in pattern else nearest(pattern, columns)
-                raise file.error(at, f"the data has no column {pattern!r}; {hint}")
+                raise file.error(at, f"the data has no column {pattern!r}; {_hint(pattern, columns)}")
             if "*" not in pattern or pattern in index:
                 if len(matches) > 1:
                     raise _ambiguous(file, at, pattern, matches)

@@ -18,7 +18,7 @@ def spacing(times: Times) -> int:
 
 
 def _quantile(values: Times, level: float) -> int:
-    return int(np.sort(values)[int(level * (len(values) - 1))])
+    return int(np.quantile(values, level, method="lower"))
 
 
 def rounded(duration: float, within: float = 0.02) -> int:

@@ -22,7 +22,7 @@ def is_utf16(sample: bytes) -> bool:
 
 
 def encoding_of(sample: bytes) -> str:
-    """A header is too little text to rank encodings by language, so the candidates are few and ties go to the first."""
+    """A header is too little text for the library's own ranking, which misreads `Temp °C`; ties go to the first."""
     whole_words = re.search(rb"[\x80-\xff]{3}", sample)
     legacy = ["gb18030", "cp932", "cp949", "cp1251", "cp1252"] if whole_words else ["cp1252"]
     names = ["utf_16", "utf_16_le", "utf_16_be"] if is_utf16(sample) else ["utf_8", *legacy]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pyarrow as pa
@@ -103,12 +103,13 @@ class Delimited(Grid):
 
     def _parse(self, chunk: memoryview, request: Request, numbers: set[int]) -> Batch:
         types = dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(request.text, pa.binary())
+        quote = b'"' in cast(bytes, chunk.obj) and '"'  # watching for quotes takes a tenth of the time
         table = pyarrow.csv.read_csv(
             pa.py_buffer(chunk),
             pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(chunk) + 1, column_names=list(map(str, range(request.width)))
             ),
-            pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=request.width > 1),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, quote_char=quote, ignore_empty_lines=request.width > 1),
             pyarrow.csv.ConvertOptions(
                 include_columns=list(map(str, request.columns)),
                 column_types={str(place): kind for place, kind in types.items()},

@@ -1,9 +1,10 @@
 """Grids of cells, with nothing known yet about what they mean: sheets, DataFrames and Parquet files."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 from python_calamine import CellError
 
 HEAD_ROWS = 120
+TYPED_ROWS = 12  # enough where the header and the types are known
 BATCH_CELLS = 2_000_000
 Batch = dict[int, pa.Array]
 
@@ -30,7 +32,7 @@ class Request:
     ragged: list[str] = field(default_factory=list)
 
 
-class Grid:
+class Grid(ABC):
     """`head` has the first rows as text, from which the layout is found."""
 
     name: str
@@ -39,8 +41,8 @@ class Grid:
     named = False  # the first row is known to be the header
     spaced = False  # cells are parted by white space, so a title falls into many
 
-    def batches(self, request: Request) -> Iterator[Batch]:
-        raise NotImplementedError
+    @abstractmethod
+    def batches(self, request: Request) -> Iterator[Batch]: ...
 
 
 def spell(cell: Any) -> str:
@@ -84,7 +86,7 @@ class Frame(Grid):
         if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
             frame = frame.reset_index(allow_duplicates=True, drop=frame.index.name in frame.columns)
         self.name, self.frame = name, frame
-        self.head = [list(map(spell, row)) for row in (frame.columns, *frame.iloc[:12].to_numpy(object))]
+        self.head = [list(map(spell, row)) for row in (frame.columns, *frame.iloc[:TYPED_ROWS].to_numpy(object))]
 
     def batches(self, request: Request) -> Iterator[Batch]:
         columns = [column for _, column in self.frame.items()]
@@ -107,9 +109,7 @@ class Parquet(Grid):
         self.name, self.open = str(path), lambda: pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
         with self.open() as file:
             self.names = file.schema_arrow.names
-            first = [
-                batch.to_pandas(ignore_metadata=True) for batch, _ in zip(file.iter_batches(12), "1", strict=False)
-            ]
+            first = [batch.to_pandas(ignore_metadata=True) for batch in islice(file.iter_batches(TYPED_ROWS), 1)]
         header = ["" if name.startswith("__index_level_") else name for name in self.names]
         self.head = [header, *(list(map(spell, row)) for frame in first for row in frame.to_numpy(object))]
 

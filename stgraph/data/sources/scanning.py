@@ -94,16 +94,16 @@ class Scanner:
             n: _add_rows(table.reports[n], batch[place]) for n, place in roles.reports.items()
         }
         flags = {p: self.spool.put(table.flags.encode(batch[p])) for p in set(roles.quality.values()) if table.flags}
-        filled = np.zeros(len(at), bool)
+        blank = np.arange(len(at))  # the rows that have held nothing so far
         for place, name in roles.values.items():
             series = self.series[table.tags[name]]
             parsed = cells.parse(batch[place], table.decimal, f"{table.name}, column {name!r}")
             words = None if parsed.places is None else series.vocabulary.encode(parsed.words, parsed.places)
-            if not filled.all():
-                filled |= ~np.isnan(parsed.values) | (words is not None and words > 0)
+            if len(blank):
+                blank = blank[np.isnan(parsed.values[blank]) & (words is None or words[blank] == 0)]
             stored = self.spool.put(parsed.values), None if words is None else self.spool.put(words)
             series.pieces.append(Piece(table, at, *stored, flags.get(roles.quality.get(place, -1)), reports))
-        table.time.rows.append(filled.astype(np.int64))
+        table.time.rows.append(1 - np.bincount(blank, minlength=len(at)))
 
     def _without_totals(self, table: Table, batch: Batch) -> Batch:
         labels, places = cells.distinct(batch[0]) if pa.types.is_string(batch[0].type) else ([], np.zeros(0, int))
