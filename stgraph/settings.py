@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from functools import reduce
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -35,6 +36,9 @@ def parse_overrides(overrides: Overrides, valid_groups: Iterable[str]) -> Groups
 
 
 def parse_override(word: str) -> "Override":
+    if "=" not in word and not word.startswith("~"):
+        hint = f"give data as --data {word}" if Path(word).exists() else "join a list with commas, as in last,ridge"
+        raise StgraphError(f"{word!r} is neither an option nor an override such as trainer.max_steps=500; {hint}")
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
 

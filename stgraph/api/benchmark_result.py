@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from stgraph.api.model import TrainedModel
-from stgraph.evaluation.results import Results, one_line
+from stgraph.evaluation.results import Results, notes, one_line
 from stgraph.evaluation.verdict import verdict
 from stgraph.files import atomic, check_free, check_ours, write_table
 from stgraph.forecasting import storage
@@ -33,8 +33,7 @@ class BenchmarkResult:
         formats |= {"mae": "{:.4g}", "r2": "{:.3f}", "coverage": "{:.1%}", "train_seconds": "{:.1f}"}
         hidden = {"relative_mae_held": len(self.results.modes) == 1, "relative_mae_std": self.results.seeds == 1}
         shown = {name: form.format for name, form in formats.items() if not hidden.get(name)}
-        notes = board["status"].map({"ok": ""}).fillna("failed").mask(board["hit_budget"], "budget")
-        table = board[["model", *shown]].assign(**{"": notes})
+        table = board[["model", *shown]].assign(**{"": notes(board)})
         table = table.rename(columns={"relative_mae_held": "held", "relative_mae_std": "spread"})
         text = table.to_string(index=False, na_rep="-", formatters=[str, *shown.values(), str])
         return f"{text}\n\n{self.verdict}"

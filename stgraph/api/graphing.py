@@ -39,12 +39,11 @@ def learned_graph(forecaster: Forecaster, recording: Recording, out: Path | None
         write_table(edges, draft / "edges.csv")
         write_table(responses, draft / "step_responses.csv")
         for name, matrix in matrices.items():
-            write_table(
-                matrix.reset_index(allow_duplicates=True), draft / "adjacency" / f"{name.replace(' ', '_')}.csv"
-            )
+            file = f"{name.replace(' ', '_')}.csv"
+            write_table(matrix.reset_index(allow_duplicates=True), draft / "adjacency" / file)
         (draft / "graph.graphml").write_text(_graphml(graph), encoding="utf-8")
         (draft / "plant.revised.yaml").write_text(revised_plant_file(forecaster.plant, edges), encoding="utf-8")
-        write_graph_page(draft, forecaster.name, forecaster.graph, edges, responses, matrices)
+        write_graph_page(draft, forecaster, edges, graph, responses, matrices)
     return graph
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from stgraph.evaluation.results import notes
 from stgraph.evaluation.study import Study
 from stgraph.files import atomic, check_ours, write_table
 
@@ -20,9 +21,8 @@ class StudyResult:
 
     def __repr__(self) -> str:
         table = self.results
-        notes = table["status"].map({"ok": ""}).fillna("failed").mask(table["hit_budget"], "budget")
         shown = table[["variant", "relative_mae", "relative_mae_std", "against", "difference", "p", "p_seeds"]]
-        shown = shown.rename(columns={"relative_mae_std": "spread"}).assign(**{"": notes})
+        shown = shown.rename(columns={"relative_mae_std": "spread"}).assign(**{"": notes(table)})
         return f"{self.study.experiment.title}\n\n{shown.to_string(index=False, na_rep='-', float_format='%.3f')}"
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:

@@ -18,7 +18,9 @@ def benchmark(
     plant: options.PlantArgument,
     overrides: options.OverrideWords = None,
     data: options.OptionalData = None,
-    models: Annotated[list[str] | None, Option(help="Models or suites, such as last,ridge,promix.")] = None,
+    models: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Models or suites, such as last,ridge,promix.")
+    ] = None,
     seeds: Annotated[int, Option(min=1, help="Train each model this many times.")] = 1,
     folds: Annotated[int, Option(min=1, help="Cut the test rows into this many parts, and refit before each.")] = 1,
     validate_from: options.ValidateFrom = None,

@@ -27,11 +27,15 @@ def train(
 ) -> None:
     """Train one model and save it. Run it again after a kill and it resumes."""
     shared = {"seed": seed, "overrides": overrides or (), "out": out, "overwrite": overwrite}
+    lines = [f"Saved {out}; forecast with: stgraph forecast {quote(str(out))} --data DATA"]
     if old:
-        print(stgraph.retrain(old, plant, data, model, **shared))
+        lines.insert(0, stgraph.retrain(old, plant, data, model, **shared))
     else:
         stgraph.train(plant, data, model or "auto", **shared)
-    print(f"Saved {out}; forecast with: stgraph forecast {quote(str(out))} --data DATA")
+    from stgraph.training.devices import leading
+
+    if leading():
+        print(*lines, sep="\n")
 
 
 def backtest(
@@ -86,8 +90,10 @@ def graph(
 ) -> None:
     """Show what drives what, with lags and signs, beside what the plant file says."""
     spare_inputs([out / "edges.csv"], data)
-    stgraph.load(model).graph(data, out, overwrite)
-    print(f"Wrote {out}; open {out / 'report.html'}")
+    network = stgraph.load(model).graph(data, out, overwrite)
+    from stgraph.report.graph_text import summary
+
+    print(f"{summary(network)}\n\nOpen {out / 'report.html'}; the tables and pictures lie beside it.")
 
 
 def export(

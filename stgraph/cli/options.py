@@ -8,11 +8,12 @@ from typer import Argument, Option
 PlantArgument = Annotated[str, Argument(metavar="PLANT", help="A plant file, or a built-in name such as sinter.")]
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A saved model's folder.")]
 OverrideWords = Annotated[
-    list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Overrides, such as trainer.max_steps=500.")
+    list[str] | None, Argument(metavar="KEY=VALUE", help="Overrides, such as trainer.max_steps=500.")
 ]
-Data = Annotated[list[Path], Option("--data", help="A file or folder of history; may repeat.")]
+Data = Annotated[list[Path], Option("--data", metavar="PATH", help="A file or folder of history; may repeat.")]
 OptionalData = Annotated[
-    list[Path] | None, Option("--data", help="A file or folder of history; may repeat. A built-in plant needs none.")
+    list[Path] | None,
+    Option("--data", metavar="PATH", help="A file or folder of history; may repeat. A built-in plant needs none."),
 ]
 OutFile = Annotated[Path, Option("--out", help="The file to write: .csv or .parquet.")]
 OutFolder = Annotated[Path, Option("--out", help="The folder to write.")]

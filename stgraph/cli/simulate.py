@@ -13,7 +13,7 @@ def simulate(
     plant: Annotated[str, Argument(metavar="PLANT", help="A built-in plant, such as sinter.")],
     out: options.OutFile,
     overrides: Annotated[
-        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Overrides, such as simulator.rows=20000.")
+        list[str] | None, Argument(metavar="KEY=VALUE", help="Overrides, such as simulator.rows=20000.")
     ] = None,
     seed: Annotated[int | None, Option(min=0, help="The same seed gives the same history.")] = None,
     truth: Annotated[bool, Option("--truth", help="Also write the true edges and labels beside --out.")] = False,

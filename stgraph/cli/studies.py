@@ -16,7 +16,7 @@ from stgraph.errors import StgraphError
 def tune(
     plant: options.PlantArgument,
     overrides: Annotated[
-        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Overrides, and sweeps such as gru.units=32,64.")
+        list[str] | None, Argument(metavar="KEY=VALUE", help="Overrides, and sweeps such as gru.units=32,64.")
     ] = None,
     data: options.OptionalData = None,
     model: Annotated[str, Option(help="A model's name, or package.module:Class for your own.")] = "lagnet",
@@ -53,7 +53,7 @@ def tune(
 def run(
     experiment: Annotated[str, Argument(help=f"A file, or one of {', '.join(catalog.files('experiments'))}.")],
     overrides: Annotated[
-        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Overrides, such as size=paper or seeds=5.")
+        list[str] | None, Argument(metavar="KEY=VALUE", help="Overrides, such as size=paper or seeds=5.")
     ] = None,
     plant: Annotated[str | None, Option(help="A plant file or built-in name, in place of the study's own.")] = None,
     data: options.OptionalData = None,

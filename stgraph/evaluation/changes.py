@@ -32,12 +32,12 @@ def sensor_changes(old: Forecaster, recording: Recording, start: int) -> list[st
             changes.append(f"new alias: {sensor} is also read as {', '.join(aliases)}")
         if _role(before, was) != _role(now, sensor):
             changes.append(f"new role: {sensor} was {_role(before, was)} and is {_role(now, sensor)}")
-    dead = np.compress(~recording.mask[start:].any(axis=0), now.sensors)
+    dead = np.compress(np.isnan(np.fmax.reduce(recording.values[start:])), now.sensors)
     return changes + [f"dead: {sensor} has no reading since {recording.times[start]}" for sensor in dead]
 
 
 def _role(plant: Plant, sensor: str) -> str:
-    return "target" if sensor in plant.targets else "control" if sensor in plant.controls else "context"
+    return plant.roles.get(sensor, "context")
 
 
 def with_new_names(old: Plant, new: Plant) -> Plant:
@@ -53,6 +53,8 @@ def with_new_names(old: Plant, new: Plant) -> Plant:
 def with_old_sensors(old: Plant, recording: Recording) -> Recording:
     """The recording's columns in the old plant's order. A sensor that it no longer has is missing throughout."""
     renamed = successors(old, recording.plant)
+    if list(renamed.values()) == recording.plant.sensors and len(renamed) == len(old.sensors):
+        return replace(recording, plant=old)
     columns = [recording.plant.position[renamed[sensor]] if sensor in renamed else 0 for sensor in old.sensors]
     present = np.isin(old.sensors, list(renamed))
     values, measured, readings = (

@@ -135,6 +135,11 @@ def run_benchmark(bench: Bench) -> Results:
     return Results(bench.recording, bench.folds, cards, failures)
 
 
+def notes(board: pd.DataFrame) -> pd.Series:
+    """A word for the end of each printed row."""
+    return board["status"].map({"ok": ""}).fillna("failed").mask(board["hit_budget"], "budget")
+
+
 def one_line(error: Exception) -> str:
     cause = str(error).strip().partition("\n")[0]
     return cause if isinstance(error, StgraphError) else f"{type(error).__name__}: {cause}".removesuffix(": ")

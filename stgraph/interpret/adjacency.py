@@ -23,10 +23,13 @@ def adjacency(forecaster: Forecaster, recording: Recording, start: int = 0) -> d
     graph, origins = forecaster.graph, recording.origins(start)
     if not len(origins):
         raise StgraphError(f"too few rows: a graph needs a known target and {graph.horizon} more rows after it")
-    windows = forecaster.windows(recording)
-    examples = Examples(windows, torch.tensor(origins, device=windows.device)).thinned(WINDOWS)
-    batch = examples.batch(forecaster.lookback)
-    found = {each.recipe.name: graphs for each in forecaster.members if (graphs := _averaged(each.model, batch))}
+    found = {}
+    if members := [each for each in forecaster.members if type(each.model).adjacency is not Model.adjacency]:
+        windows = forecaster.windows(recording)
+        batch = (
+            Examples(windows, torch.tensor(origins, device=windows.device)).thinned(WINDOWS).batch(forecaster.lookback)
+        )
+        found = {each.recipe.name: graphs for each in members if (graphs := _averaged(each.model, batch))}
     matrices = {"prior": graph.prior}
     for member, graphs in found.items():
         matrices |= {f"{member} {name}" if len(found) > 1 else name: matrix for name, matrix in graphs.items()}

@@ -22,7 +22,7 @@ def step_responses(forecaster: Forecaster, recording: Recording) -> pd.DataFrame
     sizes, centres = graph.scaler.spread[graph.controls], graph.scaler.centre[graph.controls]
     stepped = [n for n, name in enumerate(plant.controls) if sizes[n] and name not in plant.derived]
     origins = recording.origins()
-    origins = origins[recording.mask[origins][:, graph.controls][:, stepped].all(axis=1)]
+    origins = origins[~np.isnan(recording.values[:, [graph.controls[n] for n in stepped]]).any(axis=1)[origins]]
     if not stepped or not len(origins):
         return pd.DataFrame(columns=COLUMNS)
 
@@ -36,19 +36,10 @@ def step_responses(forecaster: Forecaster, recording: Recording) -> pd.DataFrame
         forecasts = forecaster.predict(history, with_derived_controls(plans, history))
         responses.append((forecasts[1:] - forecasts[0]) * direction[stepped, None, None])
 
-    steps, summary = steps_ahead(plant), [f(responses, axis=0) for f in (np.mean, np.min, np.max)]
-    rows = [
-        (
-            plant.controls[n],
-            sizes[n],
-            name,
-            step,
-            step * plant.step.total_seconds(),
-            *(s[c, step - 1, t] for s in summary),
-        )
-        for c, n in enumerate(stepped)
-        for t, name in enumerate(plant.targets)
-        for step in steps[:, t]
-        if step > 0
-    ]
-    return pd.DataFrame(rows, columns=COLUMNS)
+    ahead = steps_ahead(plant).T
+    control, target, output = np.nonzero(np.broadcast_to(ahead > 0, (len(stepped), *ahead.shape)))
+    chosen, steps = np.array(stepped)[control], ahead[target, output]
+    columns = [np.array(plant.controls)[chosen], sizes[chosen], np.array(plant.targets)[target], steps]
+    columns.append(steps * plant.step.total_seconds())
+    columns += [summary(responses, axis=0)[control, output, target] for summary in (np.mean, np.min, np.max)]
+    return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))

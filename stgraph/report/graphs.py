@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from markupsafe import Markup
 
 from stgraph.plant.plant import Plant
-from stgraph.report.figures import HALF_WIDTH
+from stgraph.report.figures import HALF_WIDTH, to_svg
 from stgraph.report.heatmap import heatmap
 
-NAMED_WHEN_LARGE = range(28, 58)  # numbers of sensors whose names fit only in a picture of full width
+MOST_AT_HALF_WIDTH = 27  # sensors
 MEANINGS = {
     "prior": "From the plant file: the shorter the lag along the flow, the larger the weight. Sensors of one "
     "stage are neighbours, unless edges order them.",
@@ -28,7 +28,7 @@ MEANINGS = {
 class Picture:
     title: str
     caption: str
-    figure: Figure
+    svg: Markup
 
 
 def graph_figures(adjacency: Mapping[str, pd.DataFrame], plant: Plant) -> list[Picture]:
@@ -48,6 +48,6 @@ def _picture(name: str, table: pd.DataFrame, plant: Plant) -> Picture:
         centre=0 if "change" in words or (weights < 0).any() else None,
         reach=float(np.nan_to_num(between).max(initial=0)),
         groups=plant.stages,
-        size=(9.0, 8.2) if len(table) in NAMED_WHEN_LARGE else (HALF_WIDTH, 4.6),
+        size=(9.0, 8.2) if len(table) > MOST_AT_HALF_WIDTH else (HALF_WIDTH, 4.6),
     )
-    return Picture(words[0].upper() + words[1:], meaning, figure)
+    return Picture(words[0].upper() + words[1:], meaning, to_svg(figure))

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from stgraph.report.figures import FAINT, HALF_WIDTH, INK, panels, shorten, spread_out, styled
 
+MOST_CELLS = 250  # along a side
 LABELS_PER_INCH = 8
 INCHES_PER_NUMBER = 0.38
 
@@ -36,7 +37,10 @@ def heatmap(
     scale = Normalize(0, reach) if centre is None else Normalize(centre - reach, centre + reach)
     colours = colormaps["Blues" if centre is None else "RdBu_r"].with_extremes(bad="#e9edf1")
     figure, (axes,) = panels(width=size[0], height=size[1])
-    image = axes.imshow(values, colours, scale, aspect="auto", interpolation="none")
+    extent = (-0.5, table.shape[1] - 0.5, len(table) - 0.5, -0.5)
+    image = axes.imshow(
+        _pooled(values, centre or 0), colours, scale, aspect="auto", interpolation="none", extent=extent
+    )
     bar = figure.colorbar(image, label=label, aspect=32, pad=0.025)
     bar.ax.spines[:].set_visible(False)
     axes.grid(False)
@@ -57,6 +61,16 @@ def heatmap(
             text = f"{value:.{decimals}f}" if abs(value) < 100 else f"{value:.3g}"
             axes.text(column, row, text, color=colour, size=7.5, ha="center", va="center", in_layout=False)
     return figure
+
+
+def _pooled(values: np.ndarray, centre: float) -> np.ndarray:
+    """Blocks of cells, each shown by its most extreme. A screen would average a lone edge away."""
+    for axis, count in enumerate(values.shape):
+        if count > MOST_CELLS:
+            starts = np.arange(MOST_CELLS) * count // MOST_CELLS
+            low, high = (extreme.reduceat(values, starts, axis) for extreme in (np.fmin, np.fmax))
+            values = np.where(high - centre >= centre - low, high, low)
+    return values
 
 
 def _name(axis: Axis, names: pd.Index, groups: Mapping[str, list[str]], most: int) -> list[float]:

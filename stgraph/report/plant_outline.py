@@ -42,13 +42,12 @@ def outline(plant: Plant, links: list[Link]) -> tuple[list[Box], list[Arrow]]:
     for link in links:
         between[box_of[link.source], box_of[link.target]].append(link)
     describe = _Describer(plant, links, by_stage=not detailed)
-    roles = dict.fromkeys(plant.targets, "target") | dict.fromkeys(plant.controls, "control")
     boxes = []
     for place, (stage, members) in enumerate(groups):
         chips = [
             (text, role)
             for role in ROLES
-            for text in _chips([sensor for sensor in members if roles.get(sensor, "context") == role])
+            for text in _chips([sensor for sensor in members if plant.roles.get(sensor, "context") == role])
         ]
         boxes.append(Box(stage, chips, describe.inside(between.pop((place, place), []))))
     return boxes, [Arrow(*ends, describe(joined)) for ends, joined in sorted(between.items())]

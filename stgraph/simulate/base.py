@@ -19,7 +19,7 @@ from stgraph.simulate.disturbances import Drift, Fault, FaultKind, Wander, check
 from stgraph.simulate.instruments import Gauge, Instruments
 
 START = pd.Timestamp("2024-01-01")
-MAX_ROWS, MAX_CELLS = 2_000_000, 250_000_000
+MAX_ROWS, MAX_CELLS = 2_000_000, 400_000_000
 
 Values = dict[str, float]
 RowCount = Annotated[int, Field(gt=0, le=MAX_ROWS)]

@@ -87,6 +87,5 @@ class Bed:
 
     def discharged(self) -> tuple[float, float]:
         """The coke content of the slice that is leaving the strand, and how far it has burnt."""
-        return float(np.interp(LENGTH, self.position, self.mix[-1])), float(
-            np.interp(LENGTH, self.position, self.burnt)
-        )
+        coke, burnt = (float(np.interp(LENGTH, self.position, each)) for each in (self.mix[-1], self.burnt))
+        return coke, burnt

@@ -19,11 +19,7 @@ from stgraph.simulate.lags import Delay, follow
 
 DENSITY = 1.8  # t/m³ of wet mix on the pallets
 HOPPER = 240.0  # t
-BELT, DRUM, COOLER = (
-    1,
-    2,
-    6,
-)  # steps from the bins to the mixer, from there to the strand, and from there to the sampler
+BELT, DRUM, COOLER = 1, 2, 6  # steps from the bins to the mixer, on to the strand, and from its end to the sampler
 AMBIENT = 25.0
 BURN_THROUGH = 63.0  # m: where the operator wants it
 

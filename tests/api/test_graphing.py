@@ -65,6 +65,7 @@ def test_the_other_files_open_and_keep_names_as_text(folder):
     assert pd.read_csv(folder / "adjacency/prior.csv", index_col=0).loc["valve", "level"] > 0
     page = (folder / "report.html").read_text()
     assert "not causes" in page
+    assert "rises with valve after 2 min" in page
     assert "<b>$x" not in page
     assert (folder / "pictures/edges.svg").exists()
 

@@ -51,3 +51,11 @@ def test_a_large_heatmap_is_labelled_by_stage():
     plant = large_plant()
     axes = heatmap(pd.DataFrame(1.0, plant.sensors, plant.sensors), groups=plant.stages).axes[0]
     assert [label.get_text() for label in axes.get_yticklabels()] == [f"zone {n} (58)" for n in range(10)]
+
+
+def test_a_lone_edge_among_a_thousand_sensors_still_shows():
+    weights = pd.DataFrame(0.0, range(1000), range(1000))
+    weights.iloc[501, 998] = -0.7
+    shown = heatmap(weights, centre=0).axes[0].images[0].get_array()
+    assert shown.shape == (250, 250)
+    assert shown[125, 249] == shown.sum() == -0.7

@@ -109,7 +109,8 @@ def test_two_processes_under_torchrun_learn_what_one_does(tmp_path):
     launch = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", "--local-addr=127.0.0.1"]
     train = ["stgraph", "train", *files, "--model", WITNESS, "--out", tmp_path / "model", f"model.folder='{tmp_path}'"]
     command = [sys.executable, "-m", *launch, f"--master-port={port}", "-m", *train, *words]
-    subprocess.run(command, cwd=ROOT, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, check=True, timeout=600)
+    printed = subprocess.check_output(command, cwd=ROOT, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, timeout=600)
+    assert printed.count(b"Saved") == 1
     alone = stgraph.train(plant, data, WITNESS, overrides=words)
     torch.testing.assert_close(weights(stgraph.load(tmp_path / "model")), weights(alone), atol=1e-5, rtol=0)
     assert steps_taken(tmp_path) == {0: 2 * 36}
