@@ -9,8 +9,9 @@ from stgraph.control.advice import Advice
 from stgraph.control.adviser import Adviser
 from stgraph.control.corrections import Corrections
 from stgraph.control.goals import Goals, parse_goals
+from stgraph.control.outlook import recent
 from stgraph.data.recording import Recording
-from stgraph.errors import StgraphError, nearest
+from stgraph.errors import StgraphError, nearest, some
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import forecast
 from stgraph.forecasting.plans import Plan, read_plan
@@ -38,9 +39,10 @@ def advise(
     given = None if plan is None else read_plan(plan, history)
     if method == "policy":
         adviser.learn_policy(history)
+    history = recent(history, forecaster)
     corrections = Corrections.of(forecaster, history)
     if doubted := corrections.doubted(history.plant.window):
-        log.warning("The advice uses the monitor's estimates in place of doubtful readings of %s", ", ".join(doubted))
+        log.warning("The advice uses the monitor's estimates in place of doubtful readings of %s", some(doubted, 8))
     return adviser.advise(corrections.applied(history), given)
 
 

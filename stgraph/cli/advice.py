@@ -8,6 +8,7 @@ from typer import Option
 import stgraph
 from stgraph.cli import options
 from stgraph.control import CAUTION
+from stgraph.control.goals import parse_goals
 from stgraph.files import check_free, check_table, spare_inputs, write_table
 
 
@@ -17,7 +18,7 @@ def advise(
     goal: Annotated[
         list[str], Option(metavar="SENSOR=LOW..HIGH", help="A target's band; may repeat. Either end may be left out.")
     ],
-    out: options.OutFile,
+    out: Annotated[Path | None, Option(help="Also write the plan, as `forecast --plan` reads it.")] = None,
     move: Annotated[
         list[str] | None,
         Option(metavar="CONTROL", help="A control to move; may repeat.", show_default="all with a clear effect"),
@@ -32,7 +33,9 @@ def advise(
 ) -> None:
     """Plan the setpoints that bring targets into their bands, from the last row on."""
     spare_inputs([out, plot], [*data, plan])
-    check_table(out, overwrite)
+    parse_goals(goal)
+    if out:
+        check_table(out, overwrite)
     if plot:
         check_free(plot, overwrite)
     trained = stgraph.load(model)
@@ -40,5 +43,7 @@ def advise(
     advice = trained.advise(history, goal, move, plan=plan, method=method, caution=caution)
     if plot:
         trained.plot(history, {"advice": advice.plan}, goals=goal, out=plot, overwrite=overwrite)
-    write_table(advice.plan, out)
-    print(f"{advice}\nWrote {out}")
+    print(advice)
+    if out:
+        write_table(advice.plan, out)
+        print(f"Wrote {out}")

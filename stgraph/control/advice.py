@@ -30,16 +30,20 @@ class Advice:
         return {control: float(self.plan[control].iloc[0]) for control in self.present}
 
     def __str__(self) -> str:
-        lines = [
-            f"{control}: hold at {now:.5g}"
-            if (self.plan[control] == now).all()
-            else f"{control}: from {now:.5g} to {self.setpoints[control]:.5g} now, "
-            f"and {self.plan[control].iloc[-1]:.5g} by the end of the plan"
-            for control, now in self.present.items()
-        ]
+        lines = [f"{control}: {_course(now, self.plan[control])}" for control, now in self.present.items()]
         lines += [
             f"{goal.sensor} (goal {goal}): {self.expected[goal.sensor].iloc[-1]:.5g} at the end of the plan and "
             f"{self.settled[goal.sensor]:.5g} after it; {self.held[goal.sensor].iloc[-1]:.5g} if nothing is moved"
             for goal in self.goals
         ]
         return "\n".join(lines + ["This plan does not meet every goal."] * (not self.reached))
+
+
+def _course(now: float, settings: pd.Series) -> str:
+    if (settings == now).all():
+        return f"hold at {now:.5g}"
+    first, last = settings.iloc[[0, -1]]
+    # A plan often overshoots, to bring the target in sooner.
+    beyond = abs(settings - settings.clip(min(now, first, last), max(now, first, last)))
+    turn = f"by way of {settings[beyond.idxmax()]:.5g} " if beyond.any() else ""
+    return f"from {now:.5g} to {first:.5g} now, and {turn}to {last:.5g} by the end of the plan"

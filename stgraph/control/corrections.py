@@ -31,7 +31,8 @@ class Corrections:
         return corrections
 
     def note(self, found: Assessment) -> None:
-        self.rows.append({int(at): found.value[at] for at in np.flatnonzero(found.status == Status.CORRECTED)})
+        corrected = np.flatnonzero(found.status == Status.CORRECTED.value)
+        self.rows.append({int(column): found.value[column] for column in corrected})
 
     def doubted(self, rows: int) -> list[str]:
         return [self.plant.sensors[column] for column in sorted(set().union(*islice(reversed(self.rows), rows)))]

@@ -23,7 +23,7 @@ class Goal:
         return f"{self.low:g}" if self.low == self.high else f"{self.low:g} to {self.high:g}"
 
 
-def parse_goals(goals: Goals, targets: list[str]) -> list[Goal]:
+def parse_goals(goals: Goals, targets: list[str] | None = None) -> list[Goal]:
     """From `SENSOR=LOW..HIGH`, several of those, or `{sensor: (low, high)}`. Either end may be left out."""
     if isinstance(goals, Mapping):
         parsed = [_goal(sensor, band, f"{sensor}: {band}") for sensor, band in goals.items()]
@@ -34,7 +34,7 @@ def parse_goals(goals: Goals, targets: list[str]) -> list[Goal]:
         raise StgraphError("advice needs a goal; write it as SENSOR=LOW..HIGH")
     sensors = [goal.sensor for goal in parsed]
     for sensor in sensors:
-        if sensor not in targets:
+        if targets is not None and sensor not in targets:
             raise StgraphError(f"a goal is for a target, and {sensor!r} is not one; {nearest(sensor, targets)}")
         if sensors.count(sensor) > 1:
             raise StgraphError(f"{sensor!r} has two goals; give it one")

@@ -15,6 +15,8 @@ from stgraph.forecasting.response import Response
 from stgraph.progress import log
 
 CLEAR = 2.5  # standard errors from zero
+MOST_REASONS = 5
+DIGITS = 5  # of the largest move, to which learned limits are rounded; they are stored in single precision
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,14 @@ def choose_levers(response: Response, goals: list[Goal], move: Sequence[str]) ->
     for name in dict.fromkeys(move or plant.controls):
         try:
             _check_movable(response, name)
-            _check_effect(response, name, goals)
+            _check_effect(response, name, goals, 1 if move else len(plant.controls))
             levers.append(_lever(response, name))
         except Refusal as refusal:
             reasons.append(str(refusal))
+    if len(reasons) > MOST_REASONS:
+        reasons[MOST_REASONS - 1 :] = [
+            f"{len(reasons) - MOST_REASONS + 1} more controls; name one with --move to see why"
+        ]
     if reasons and (move or not levers):
         raise Refusal("; ".join(reasons))
     for reason in reasons:
@@ -82,13 +88,15 @@ def _check_movable(response: Response, name: str) -> None:
         raise Refusal(f"{name} never moved in the training rows, so its effect is unknown")
 
 
-def _check_effect(response: Response, name: str, goals: list[Goal]) -> None:
+def _check_effect(response: Response, name: str, goals: list[Goal], tried: int) -> None:
+    """One in ten controls without an effect seems to have one, so of many `tried`, an undeclared one must show more."""
     graph, plant = response.graph, response.graph.plant
     lags, reasons = declared_lags(graph, name), []
     for target in (goal.sensor for goal in goals):
         pair = slice(None), plant.controls.index(name), plant.targets.index(target)
         steps, horizon = response.steps[pair].cpu().numpy(), plant.horizons[target]
-        clear = np.flatnonzero(abs(steps) > CLEAR * response.doubt[pair].cpu().numpy())
+        needed = CLEAR if target in lags else CLEAR + np.log(tried)
+        clear = np.flatnonzero(abs(steps) > needed * response.doubt[pair].cpu().numpy())
         lag = max(lags.get(target, 0), clear[0] if len(clear) else 0)
         if lag >= horizon:
             reasons.append(
@@ -106,6 +114,6 @@ def _lever(response: Response, name: str) -> Lever:
     detail = response.graph.plant.details[name]
     # A plan outside `valid` could not be read back.
     low, high = np.clip(detail.range or (-np.inf, np.inf), *(detail.valid or (-np.inf, np.inf))).tolist()
-    return Lever(
-        name, (low, high), response.familiar(name), min(detail.max_change or np.inf, response.largest_move(name))
-    )
+    move = response.largest_move(name)
+    least, most, move = np.round([*response.familiar(name), move], DIGITS - 1 - int(np.floor(np.log10(move)))).tolist()
+    return Lever(name, (low, high), (least, most), min(detail.max_change or np.inf, move))

@@ -14,6 +14,11 @@ from stgraph.forecasting.response import Response
 HISTORY = 1000  # rows kept before the model's own, for the cleaning rules and for rare readings
 
 
+def recent(history: Recording, forecaster: Forecaster) -> Recording:
+    """The rows that advice depends on."""
+    return history[-(forecaster.lookback + HISTORY) :]
+
+
 class Outlook:
     """`given` (horizon, control) is what is planned for the other controls, NaN where they are held."""
 
@@ -27,7 +32,7 @@ class Outlook:
         given: Table | None = None,
     ) -> None:
         self.forecaster, self.response, plant = forecaster, response, forecaster.plant
-        self.history = history[-(forecaster.lookback + HISTORY) :]
+        self.history = recent(history, forecaster)
         if history.stopped[-1]:
             raise Refusal(f"the plant is stopped at {history.times[-1]}, and the model knows it only as it runs")
         self.targets = [plant.targets.index(goal.sensor) for goal in goals]

@@ -1,5 +1,6 @@
 """Advice is judged by what the true plant would do with it."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -148,6 +149,18 @@ def test_a_control_that_is_unfit_is_left_alone_unless_it_was_asked_for():
     assert Adviser(model.forecaster, "level=99..101").controls == ["valve"]
     with pytest.raises(Refusal, match="bypass never moved"):
         Adviser(model.forecaster, "level=99..101", ["valve", "bypass"])
+
+
+def test_of_many_controls_none_is_moved_for_an_effect_that_it_has_by_chance():
+    idle = {f"idle{n}": tank_history(seed=n)["valve"] for n in range(1, 25)}
+    model = trained(HISTORY.assign(**idle), stages={"elsewhere": list(idle)}, controls=["valve", *idle])
+    assert Adviser(model.forecaster, "level=99..101").controls == ["valve"]
+
+
+def test_the_summary_tells_of_an_overshoot():
+    advice = limited().advise(STEADY, "level=104..105")
+    plan = advice.plan.assign(valve=[52, 55, 54, 53, 53, 53])
+    assert "from 50 to 52 now, and by way of 55 to 53 by the end" in str(replace(advice, plan=plan))
 
 
 def test_a_stopped_plant_and_stale_readings_are_refused():
