@@ -48,8 +48,10 @@ class History:
     def _within_reach(self, reading: Reading) -> bool:
         return self.sampled is not None and reading.time - self.sampled <= self.reach
 
-    def append(self, reading: Reading) -> Recording:
-        """The rows up to this one. The result is good until the next call."""
+    def add(self, reading: Reading) -> None:
+        """Take a row. Several may come before the next `recording`, which is much the dearer call."""
+        while len(self.values) == len(self.times) >= self.size:
+            self._drop_oldest()
         follows = self.newest is not None and (self.events or reading.time - self.newest == self.step)
         opens = reading.starts_run or not follows or not (reading.empty or self._within_reach(reading))
         row = reading.values
@@ -57,8 +59,6 @@ class History:
             row[self.plant.position[ELAPSED]] = (reading.time - self.times[-1]) / SECOND
         if not reading.empty:
             self.sampled = reading.time
-        if len(self.times) == self.size:
-            self._drop_oldest()
         self.times, self.readings = np.append(self.times, reading.time), np.vstack([self.readings, row])
         self.run = np.append(self.run, self.run[-1] + opens if len(self.run) else 0)
         self.waited = np.vstack([self.waited, np.zeros(len(self.late), np.int64)])
@@ -67,26 +67,32 @@ class History:
             if self.readings[place, column] != value:
                 self.readings[place, column] = value
                 self.waited[place, self.late.index(column)] = len(self.times) - 1 - place
-        return self._extend_views()
 
-    def _extend_views(self) -> Recording:
+    def recording(self) -> Recording:
+        """The rows so far. It is good until the next is added."""
         rows = np.arange(len(self.times))
         reported = {self.plant.sensors[column]: rows + self.waited[:, n] for n, column in enumerate(self.late)}
         seen = record(Aligned(self.plant, to_index(self.times, self.zone), self.run, self.readings, reported=reported))
-        values, age, spell = seen.values[-1], seen.age[-1], 0
-        if len(seen) > 1:
-            spell = self.spell[-1] + (seen.run[-1] != seen.run[-2])
-            if spell == self.spell[-1]:
-                # Where this row brings no news, what was known stands, though its sample may have been dropped.
-                same = (values == seen.values[-2]) & (age == seen.age[-2] + 1)
-                stands = same | (np.isnan(values) & np.isnan(seen.values[-2]))
-                values = np.where(stands, self.values[-1], values)
-                age = np.where(stands, (self.age[-1] + 1) * np.isfinite(values), age)
-        self.values, self.age = np.vstack([self.values, values]), np.vstack([self.age, age], dtype=np.int32)
-        self.stopped, self.spell = np.append(self.stopped, seen.stopped[-1]), np.append(self.spell, spell)
+        first = len(self.values)
+        self.values, self.age = np.vstack([self.values, seen.values[first:]]), np.vstack([self.age, seen.age[first:]])
+        self.stopped, self.spell = (
+            np.append(self.stopped, seen.stopped[first:]),
+            np.append(self.spell, 0 * rows[first:]),
+        )
+        for row in range(max(first, 1), len(rows)):
+            self.spell[row] = self.spell[row - 1] + (seen.run[row] != seen.run[row - 1])
+            if self.spell[row] == self.spell[row - 1]:
+                self._carry_on(seen, row)
         return Recording(
             self.plant, seen.times, self.spell, self.values, self.age, seen.measured, self.stopped, self.readings
         )
+
+    def _carry_on(self, seen: Recording, row: int) -> None:
+        """Where a row brings no news, what was known stands, though its sample may have been dropped."""
+        (before, values), (age_before, age) = seen.values[row - 1 : row + 1], seen.age[row - 1 : row + 1]
+        stands = (values == before) & (age == age_before + 1) | np.isnan(values) & np.isnan(before)
+        self.values[row] = np.where(stands, self.values[row - 1], values)
+        self.age[row] = np.where(stands, (self.age[row - 1] + 1) * np.isfinite(self.values[row]), age)
 
     def _drop_oldest(self) -> None:
         if self.spell[0] == self.spell[1]:

@@ -1,6 +1,6 @@
 """Joining a live plant's rows, which are stamped in UTC, to history, which is often on the wall clock."""
 
-from collections import deque
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -24,11 +24,11 @@ def plant_source(forecaster: Forecaster, file: Path, history: Data | None) -> tu
     plant, last = forecaster.plant, forecaster.trained_on[1]
     connection, named = load_connection(file, plant), plant.file.data.zone
     zone = parse_zone(named) if named else last.tz or gettz()
-    rows: deque[Reading] = deque(maxlen=MOST_EARLIER)
+    rows: Iterable[Reading] = ()
     if history is not None:
         aligned = align(plant, history)
         last = aligned.times[-1]
-        rows.extend(readings_of(aligned))
+        rows = readings_of(aligned, start=max(0, len(aligned.times) - MOST_EARLIER))
     east = 0 if last.tz else microseconds(datetime.now(zone).utcoffset() or timedelta(0))
     earlier = [reading.shifted(-east) for reading in rows]
     # An export made just now ends with a row that is still open.

@@ -1,5 +1,6 @@
 """What is worked out at each row: the monitor's view, the forecast, the regime, the anomaly class and the advice."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from typing import TYPE_CHECKING
@@ -18,10 +19,12 @@ from stgraph.live.forecast_stream import ForecastStream
 from stgraph.live.history import History
 from stgraph.live.reading import QUALITY_NAMES, Quality, Reading
 from stgraph.monitor.monitor import Monitor
-from stgraph.monitor.rows import STATUS_NAMES, Assessment, rows_of
+from stgraph.monitor.rows import STATUS_NAMES, Assessment, Row, rows_of
 
 if TYPE_CHECKING:
     from stgraph.monitor.classes.classifier import Classifier
+
+RECALLED_AT_ONCE = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,16 +71,28 @@ class Pipeline:
         self.corrections = Corrections(self.plant, self.history.size)
         self.memory = max(self.history.size, monitor.memory, WARM_UP)  # the rows to recall after a restart
 
-    def recall(self, reading: Reading, forecast: Table | None = None) -> None:
-        """Go through an earlier row again, with the forecast that was made from it."""
-        recent = self.history.append(reading)
-        self._assess(recent, reading)
-        self.forecasts.recall(recent, forecast)
+    def recall(self, earlier: Sequence[tuple[Reading, Table | None]]) -> None:
+        """Go through earlier rows again, each with the forecast that was made from it."""
+        for start in range(0, len(earlier), RECALLED_AT_ONCE):
+            taken = []
+            for reading, forecast in earlier[start : start + RECALLED_AT_ONCE]:
+                for row in [*((blank, None) for blank in self.history.missed(reading)), (reading, forecast)]:
+                    self.history.add(row[0])
+                    taken.append(row)
+            recent = self.history.recording()
+            first = len(recent) - len(taken)
+            for end, (row, (reading, forecast)) in enumerate(
+                zip(rows_of(recent, first), taken, strict=True), first + 1
+            ):
+                self._assess(row, reading)
+                self.forecasts.recall(recent[:end], forecast)
 
     @torch.no_grad()
     def step(self, reading: Reading) -> Step:
-        recent = self.history.append(reading)
-        step = Step(reading, self._assess(recent, reading), doubted=self.corrections.doubted(self.plant.window))
+        self.history.add(reading)
+        recent = self.history.recording()
+        (row,) = rows_of(recent, len(recent) - 1)
+        step = Step(reading, self._assess(row, reading), doubted=self.corrections.doubted(self.plant.window))
         if idle := "no tag can be read" if reading.empty else "the plant is stopped" if recent.stopped[-1] else None:
             self.forecasts.recall(recent, None)
             return replace(step, refusal=idle if self.adviser else None)
@@ -91,8 +106,7 @@ class Pipeline:
         except Refusal as refusal:
             return replace(step, refusal=str(refusal))
 
-    def _assess(self, recent: Recording, reading: Reading) -> Assessment:
-        row = next(rows_of(recent, len(recent) - 1))
+    def _assess(self, row: Row, reading: Reading) -> Assessment:
         raw = np.where(reading.quality == Quality.INVALID, reading.raw, row.raw)
         found = self.monitor.step(replace(row, raw=raw))
         self.corrections.note(found)
@@ -106,9 +120,9 @@ class Pipeline:
     def _advice(self, recent: Recording, step: Step) -> Advice | None:
         if not self.adviser:
             return None
-        statuses = step.statuses
+        statuses, doubted = step.statuses, self.corrections.doubted(1)
         for sensor in (*(goal.sensor for goal in self.adviser.goals), *self.adviser.controls):
-            if sensor in self.corrections.doubted(1):
+            if sensor in doubted:
                 raise Refusal(f"the reading of {sensor} is in doubt")
             inputs = [statuses[column] for column in self.plant.indices(self.plant.tags_for([sensor]))]
             # One of several tap holes may be out; a sum with a term missing has no value anyway.

@@ -40,10 +40,7 @@ class Service:
         """Pick up where the record ends. Rows `earlier` than it make up what it is too short for."""
         recorded = list(self.record.recent(self.pipeline.memory))
         before = [reading for reading in earlier if not recorded or reading.time < recorded[0][0].time]
-        for reading, forecast in ([(reading, None) for reading in before] + recorded)[-self.pipeline.memory :]:
-            for blank in list(self.pipeline.history.missed(reading)):
-                self.pipeline.recall(blank)
-            self.pipeline.recall(reading, forecast)
+        self.pipeline.recall(([(reading, None) for reading in before] + recorded)[-self.pipeline.memory :])
 
     async def steps(self) -> AsyncGenerator[Step, None]:
         history = self.pipeline.history

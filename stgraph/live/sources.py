@@ -60,14 +60,14 @@ class Replay(Source):
                 await asyncio.sleep(self.interval)
 
 
-def readings_of(aligned: Aligned, unscreened: Table | None = None) -> Iterator[Reading]:
+def readings_of(aligned: Aligned, unscreened: Table | None = None, start: int = 0) -> Iterator[Reading]:
     """A file's rows as a stream would have brought them: a value with a report time comes when it was reported.
 
     `unscreened` is the same table with the readings outside `valid` left in.
     """
     plant, times = aligned.plant, aligned.times.as_unit("us").asi8
     tags, pending = np.isin(plant.sensors, plant.tags), defaultdict(list)
-    for row, time in enumerate(map(int, times)):
+    for row, time in enumerate(map(int, times[start:]), start):
         raw = np.where(tags, aligned.readings[row], np.nan)
         for sensor, reported in aligned.reported.items():
             column = plant.position[sensor]

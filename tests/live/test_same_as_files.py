@@ -59,7 +59,8 @@ def test_a_short_history_knows_what_the_whole_file_does(seed, monkeypatch):
     assert whole.age.max() > history.size
     assert whole.stopped.any()
     for row, reading in enumerate(readings_of(aligned)):
-        recent = history.append(reading)
+        history.add(reading)
+        recent = history.recording()
         assert len(recent) <= history.size
         np.testing.assert_array_equal(recent.values[-1], whole.values[row], f"row {row}")
         np.testing.assert_array_equal(recent.age[-1], whole.age[row], f"row {row}")
@@ -67,6 +68,20 @@ def test_a_short_history_knows_what_the_whole_file_does(seed, monkeypatch):
         assert len(recent) - 1 - recent.run_start[-1] == min(row - whole.run_start[row], len(recent) - 1)
         known = pd.DataFrame(whole.values[whole.run_start[row] : row + 1]).ffill().iloc[-1]
         np.testing.assert_array_equal(pd.DataFrame(recent.values[recent.run_start[-1] :]).ffill().iloc[-1], known)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_come_many_at_once_are_known_as_in_the_file(seed, monkeypatch):
+    monkeypatch.setattr(history_module, "SPARE", 5)
+    aligned = align(plant_from(AWKWARD), awkward_rows(seed))
+    whole, history = record(aligned), History(aligned.plant, 6, None)
+    for row, reading in enumerate(readings_of(aligned), 1):
+        history.add(reading)
+        if row % 47 == 0:
+            recent = history.recording()
+            for name in ("values", "age", "stopped"):
+                np.testing.assert_array_equal(getattr(recent, name)[-47:], getattr(whole, name)[row - 47 : row])
+            np.testing.assert_array_equal(np.diff(recent.run[-47:]), np.diff(whole.run[row - 47 : row]))
 
 
 SAMPLED = """
