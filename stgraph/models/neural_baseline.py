@@ -10,7 +10,7 @@ from torch import Tensor
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.models.model import Model
 from stgraph.nn.plan_projection import PlanProjection
-from stgraph.nn.revin import RevIN
+from stgraph.nn.revin import RevIN, WindowScale
 
 
 class NeuralBaseline(Model):
@@ -27,7 +27,12 @@ class NeuralBaseline(Model):
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         past, scale = self.revin(batch.past)
-        forecast = self.revin.restore(self.extrapolate(replace(batch, past=past)), scale)
+        return self.restore(self.extrapolate(replace(batch, past=past)), scale, batch)
+
+    def restore(
+        self, forecast: Float[Tensor, "batch horizon target"], scale: WindowScale, batch: GraphBatch
+    ) -> Float[Tensor, "batch horizon target"]:
+        forecast = self.revin.restore(forecast, scale)
         return forecast + self.plan(batch) if self.plan else forecast
 
 

@@ -92,9 +92,8 @@ class TGGC(NeuralBaseline):
     def training_forecast(self, batch: GraphBatch) -> tuple[Float[Tensor, "batch horizon target"], Float[Tensor, ""]]:
         past, scale = self.revin(batch.past)
         forecast, rebuilt = self.forecast_and_backcast(past)
-        forecast = self.revin.restore(forecast, scale)
         penalty = self.settings.reconstruction_weight * (rebuilt - past.detach()).abs().mean()
-        return forecast + self.plan(batch) if self.plan else forecast, penalty
+        return self.restore(forecast, scale, batch), penalty
 
     def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
         return {"dynamic": self.attention(self.revin(batch.past)[0].mT).mean(dim=0)}

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from stgraph.nn.product import eager_cpu, multiply, product
-from stgraph.nn.transitions import Bands, Transitions
+from stgraph.nn.transitions import Transitions
 
 MAX_STACKED = 8_000_000  # values; the allocator would fetch a larger stack from the system each time
 
@@ -60,13 +60,6 @@ def _rows(signals: Tensor, graph: Tensor) -> Tensor:
     return signals.flatten(-4, -2) if graph.ndim == 2 else signals.flatten(-4, -3).transpose(-3, -2)
 
 
-def _multiply_bands(rows: Tensor, graph: Tensor, bands: Bands, into: Tensor, add: bool) -> None:
-    if not bands:
-        multiply(rows, graph, into, add)
-    for sources, targets in bands:
-        multiply(rows[:, sources], graph[sources, targets], into[:, targets], add)
-
-
 class _Horner(torch.autograd.Function):
     """`W0·x + (W1·x + W2·x·A)·A + …`, summed in place. Of the terms, only the learned graph's have to be kept."""
 
@@ -74,12 +67,12 @@ class _Horner(torch.autograd.Function):
     def forward(
         ctx: Any, signal: Tensor, weight: Tensor, bias: Tensor, learned: Tensor, prior: Transitions, hops: int
     ) -> Tensor:
-        ctx.hops, ctx.bands = list(_hops(prior.steps.unbind(), hops)), prior.bands
+        ctx.hops, ctx.prior = list(_hops(prior.steps.unbind(), hops)), prior
         weights = weight.split((1 + 2 * hops) * len(signal))
         fixed, kept = (multiply(part, signal.flatten(1)).view(-1, *signal.shape) for part in weights)
         terms, kept = fixed.flatten(1, 3).unbind(), _rows(kept, learned).contiguous()
         for term, source, graph in reversed(ctx.hops):
-            _multiply_bands(terms[term], graph, ctx.bands, terms[source], add=True)
+            prior.walk(terms[term], graph, terms[source], add=True)
         for hop in reversed(range(1, hops)):
             multiply(kept[hop], learned, kept[hop - 1], add=True)
         result = fixed[0] + bias
@@ -93,7 +86,7 @@ class _Horner(torch.autograd.Function):
         stack = gradient.new_empty(len(weight) // len(signal), *signal.shape)
         gradient, terms = stack[0].copy_(gradient), stack.flatten(1, 3).unbind()
         for term, source, graph in ctx.hops:
-            _multiply_bands(terms[source], graph.T, ctx.bands, terms[term], add=False)
+            ctx.prior.walk(terms[source], graph.T, terms[term], add=False)
         spread, by_learned = _rows(gradient, learned).contiguous(), None
         for heard, term in zip(kept.unbind(), _rows(stack[-len(kept) :], learned).unbind(), strict=True):
             by_learned = multiply(spread.mT, heard, by_learned, add=True)  # transposed, as a graph of windows is

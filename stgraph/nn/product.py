@@ -28,7 +28,11 @@ def product(
     left: Float[Tensor, "*stack row inner"], right: Float[Tensor, "*stack inner column"]
 ) -> Float[Tensor, "*stack row column"]:
     """`left @ right` for two matrices, or two stacks of as many matrices."""
-    if not (eager_cpu(left) and _suits_onednn(left, right)):
+    if not eager_cpu(left):
+        return left @ right
+    if right.ndim == 3 and right.shape[2] == 1:  # MKL is six times faster on a stack of rows than of columns
+        return (right.mT @ left.mT).mT
+    if not _suits_onednn(left, right):
         return left @ right
     return _Product.apply(left, right) if torch.is_grad_enabled() else multiply(left, right)
 

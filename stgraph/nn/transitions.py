@@ -1,28 +1,42 @@
 """The physical prior as random walks."""
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-BAND = 32  # nodes
+from stgraph.nn.product import multiply
 
-Bands = list[tuple[slice, slice]]  # the sources that a run of targets can hear, and those targets
+BAND = 48  # nodes
 
 
 class Transitions(nn.Module):
     """A step with the flow and a step against it. Rows act on columns, and each column sums to 1.
 
-    Sensors are listed by stage, so a large prior is zero far from its diagonal. `bands` cover all that is not, in both
-    steps and their transposes; there are none where they would save less than half of the work.
+    Sensors are listed by stage, so a large prior is zero outside a few blocks. For each band of targets, `bands` has
+    the runs of sources linked to it either way; it is empty where that would save less than half of the work.
     """
 
     def __init__(self, prior: Float[Tensor, "node node"]) -> None:
         super().__init__()
         both = torch.stack([prior, prior.T])
         self.steps = nn.Buffer(both / both.sum(dim=1, keepdim=True), persistent=False)
-        linked, bands = both.any(dim=0), []
-        for first in range(0, len(prior), BAND):
-            targets = slice(first, first + BAND)
-            sources = linked[:, targets].any(dim=1).nonzero()
-            bands.append((slice(int(sources[0]), int(sources[-1]) + 1), targets))
-        self.bands: Bands = bands if 2 * sum(prior[band].numel() for band in bands) < prior.numel() else []
+        linked = both.any(dim=0).numpy()
+        targets = [slice(first, first + BAND) for first in range(0, len(prior), BAND)]
+        bands = [(band, _runs(linked[:, band].any(axis=1))) for band in targets]
+        work = sum(linked[run, band].size for band, runs in bands for run in runs)
+        self.bands = bands if 2 * work < linked.size else []
+
+    def walk(self, rows: Tensor, step: Tensor, into: Tensor, add: bool) -> None:
+        """`multiply`, where `step` is one of `steps` or its transpose."""
+        if not self.bands:
+            multiply(rows, step, into, add)
+        for band, runs in self.bands:
+            for run in runs:
+                multiply(rows[:, run], step[run, band], into[:, band], add or run is not runs[0])
+
+
+def _runs(chosen: np.ndarray) -> list[slice]:
+    """Slices that cover what is chosen. A short gap costs less than another product."""
+    places = np.flatnonzero(chosen)
+    return [slice(run[0], run[-1] + 1) for run in np.split(places, np.flatnonzero(np.diff(places) > BAND) + 1)]

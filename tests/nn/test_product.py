@@ -25,3 +25,13 @@ def test_agrees_with_matmul_in_any_layout(stack, rows, inner, columns, left_layo
     torch.testing.assert_close(fast, left @ right, rtol=0, atol=1e-4)
     expected = torch.autograd.grad((left @ right).sin().sum(), (left, right))
     torch.testing.assert_close(gradients, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("stack", [(), (4,)])
+def test_a_large_product_keeps_single_precision_and_leaves_torchs_setting_alone(stack):
+    torch.manual_seed(0)
+    left, right = torch.randn(2, *stack, 200, 200)
+    setting = torch.backends.mkldnn.matmul.fp32_precision
+    error = product(left, right) - left.double() @ right.double()
+    assert error.abs().max() < 1e-4  # bfloat16 would err by 0.1
+    assert torch.backends.mkldnn.matmul.fp32_precision == setting
