@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from stgraph.nn.graph_recurrence import recur
+from stgraph.nn.graph_recurrence import StepMap, recur
 from stgraph.nn.product import product
 
 
@@ -26,15 +26,12 @@ class WeightPool(nn.Module):
         self.on_state = nn.Parameter(deviation * torch.randn(rank, outputs, states))
         self.bias = nn.Parameter(torch.zeros(rank, outputs))
 
-    def forward(
-        self, embedding: Float[Tensor, "node rank"], inputs: Float[Tensor, "node input time batch"]
-    ) -> tuple[Float[Tensor, "node output time batch"], Float[Tensor, "node output state"]]:
-        """What the inputs add at each step, and the weights on the state."""
+    def forward(self, embedding: Float[Tensor, "node rank"], inputs: Float[Tensor, "node input time batch"]) -> StepMap:
         on_input, on_state = (
             product(embedding, pool.flatten(1)).unflatten(1, pool.shape[1:]) for pool in (self.on_input, self.on_state)
         )
         drive = product(on_input, inputs.flatten(2)).add_((embedding @ self.bias)[..., None])
-        return drive.unflatten(2, inputs.shape[2:]), on_state
+        return StepMap(drive.unflatten(2, inputs.shape[2:]), on_state)
 
 
 class AdaptiveGRU(nn.Module):
@@ -51,4 +48,4 @@ class AdaptiveGRU(nn.Module):
     ) -> list[Float[Tensor, "node output batch"]]:
         """The `spread` state after each step, from the spread input: the next layer reuses it."""
         inputs = torch.stack(signal, dim=2)
-        return recur(*self.gates(embedding, inputs), *self.candidate(embedding, inputs), supports)
+        return recur(self.gates(embedding, inputs), self.candidate(embedding, inputs), supports)

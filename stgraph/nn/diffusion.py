@@ -87,9 +87,10 @@ class _Horner(torch.autograd.Function):
         gradient, terms = stack[0].copy_(gradient), stack.flatten(1, 3).unbind()
         for term, source, graph in ctx.hops:
             ctx.prior.walk(terms[source], graph.T, terms[term], add=False)
-        spread, by_learned = _rows(gradient, learned).contiguous(), None
+        # Transposed, since a graph for each window is stored that way.
+        spread, by_learned = _rows(gradient, learned).contiguous(), learned.new_zeros(learned.shape)
         for heard, term in zip(kept.unbind(), _rows(stack[-len(kept) :], learned).unbind(), strict=True):
-            by_learned = multiply(spread.mT, heard, by_learned, add=True)  # transposed, as a graph of windows is
+            multiply(spread.mT, heard, by_learned, add=True)
             spread = multiply(spread, learned.mT, term)
         stack = stack.view(len(weight), -1)
         by_signal, by_weight = multiply(weight.T, stack).view(signal.shape), multiply(stack, signal.flatten(1).T)

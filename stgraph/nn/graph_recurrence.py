@@ -12,6 +12,13 @@ from stgraph.nn.product import eager_cpu, multiply, product
 from stgraph.nn.tanh import tanh
 
 
+class StepMap(NamedTuple):
+    """Each step's `drive + weights @ spread(state)`. The drive is what the input adds, made for all steps at once."""
+
+    drive: Float[Tensor, "node output time batch"]
+    weights: Float[Tensor, "node output term"]
+
+
 def spread(
     signal: Float[Tensor, "node channel column"], supports: Sequence[Float[Tensor, "node node"]]
 ) -> Float[Tensor, "node term column"]:
@@ -20,15 +27,11 @@ def spread(
 
 
 def recur(
-    to_gates: Float[Tensor, "node gate time batch"],
-    on_gates: Float[Tensor, "node gate term"],
-    to_candidate: Float[Tensor, "node unit time batch"],
-    on_candidate: Float[Tensor, "node unit term"],
-    supports: list[Float[Tensor, "node node"]],
+    gates: StepMap, candidate: StepMap, supports: list[Float[Tensor, "node node"]]
 ) -> list[Float[Tensor, "node term batch"]]:
-    """The `spread` state after each step, given what the input adds to each part and its weights on the state."""
-    given = (to_gates, on_gates, to_candidate, on_candidate, *supports)
-    return list(_ThroughTime.apply(*given)) if eager_cpu(to_gates) else [step.terms for step in _unroll(*given)]
+    """The `spread` state after each step."""
+    given = (*gates, *candidate, *supports)
+    return list(_ThroughTime.apply(*given)) if eager_cpu(gates.drive) else [step.terms for step in _unroll(*given)]
 
 
 class _Step(NamedTuple):
@@ -100,6 +103,6 @@ class _ThroughTime(torch.autograd.Function):
 
 
 def _over_time(by_results: list[Tensor], features: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """The gradients of `drive` and `weights`, where each step's result is `drive + weights @ features`."""
+    """The gradients of a `StepMap`, from those of its results and what its weights multiplied."""
     by_drive = torch.stack(by_results, dim=2)
     return by_drive, multiply(by_drive.flatten(2), torch.cat(features, dim=2).mT)

@@ -23,7 +23,7 @@ class Transitions(nn.Module):
         self.steps = nn.Buffer(both / both.sum(dim=1, keepdim=True), persistent=False)
         linked = both.any(dim=0).numpy()
         targets = [slice(first, first + BAND) for first in range(0, len(prior), BAND)]
-        bands = [(band, _runs(linked[:, band].any(axis=1))) for band in targets]
+        bands = [(band, _runs(np.unique(linked[:, band].nonzero()[0]))) for band in targets]
         work = sum(linked[run, band].size for band, runs in bands for run in runs)
         self.bands = bands if 2 * work < linked.size else []
 
@@ -36,7 +36,6 @@ class Transitions(nn.Module):
                 multiply(rows[:, run], step[run, band], into[:, band], add or run is not runs[0])
 
 
-def _runs(chosen: np.ndarray) -> list[slice]:
-    """Slices that cover what is chosen. A short gap costs less than another product."""
-    places = np.flatnonzero(chosen)
+def _runs(places: np.ndarray) -> list[slice]:
+    """Slices that cover the sorted places. A short gap costs less than another product."""
     return [slice(run[0], run[-1] + 1) for run in np.split(places, np.flatnonzero(np.diff(places) > BAND) + 1)]
