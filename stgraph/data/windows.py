@@ -55,7 +55,7 @@ class Windows:
         plant = recording.plant
         self.targets, self.controls = plant.indices(plant.targets), plant.indices(plant.controls)
         values = scaler.inputs(recording)
-        self._gaps = gaps = Gaps.of(~np.isnan(values), recording)
+        self.gaps = gaps = Gaps.of(~np.isnan(values), recording)
         age = recording.age.astype(_narrowest(recording.age.max(initial=plant.window)), order="C")
         for cells, newest, seen in gaps:
             values[cells] = np.where(seen, values[newest], 0)
@@ -83,7 +83,7 @@ class Windows:
         last, centre = self.recording.values[:, self.targets], self.scaler.centre[self.targets]
         for column, values in cleaned_columns(self.recording, self.scaler.limits, self.targets):
             last[:, self.targets.index(column)] = values
-        for cells, newest, seen in self._gaps.within(self.targets):
+        for cells, newest, seen in self.gaps.within(self.targets):
             last[cells] = np.where(seen, last[newest], centre[cells[1]])
         return last
 

@@ -5,6 +5,8 @@ move that the past did not foretell answers nothing. What follows it in the targ
 the moves that follow it in turn, and dividing those out leaves the plant alone.
 """
 
+import copy
+import math
 import warnings
 from dataclasses import dataclass
 
@@ -17,18 +19,21 @@ from stgraph.data.recording import Table
 from stgraph.data.scaler import Columns, Scaler, Standard
 from stgraph.data.windows import Examples, Windows
 from stgraph.forecasting.declared import declared_lags
-from stgraph.forecasting.response import Response, shifted
+from stgraph.forecasting.regression import Regression
+from stgraph.forecasting.response import Response, shifted, superpose
+from stgraph.forecasting.sections import Section, sections
 from stgraph.forecasting.step_shapes import likely_steps
-from stgraph.nn.least_squares import LeastSquares
+from stgraph.nn.product import product
+from stgraph.progress import progress
 from stgraph.training.fitting import VALIDATION_WINDOWS
 from stgraph.training.split import Split
 
 MAX_ROWS, ROWS_A_CONTROL = 6000, 300
 MIN_READINGS = 5  # of a target at one step ahead, below which the response there counts as unknown
-FEW_GAPS = 0.03  # as a share of the rows
 SPIKE = 2.0  # in usual spans from the middle; 7.5 deviations of a normal distribution
-PENALTIES = (1e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0, 1000.0)
-REACTION = 4.5  # the z-score that shows a control to follow a reading; chance reaches about 3.5 among this many
+# The z-score that shows a control to follow a reading, unless there are so many of them that chance comes near it.
+REACTION = 4.5
+REACTION_ROWS = 3
 
 
 class Identification:
@@ -36,56 +41,77 @@ class Identification:
 
     @torch.no_grad()
     def __init__(self, split: Split) -> None:
-        self.split, self.response = split, Response(split.graph).to(split.windows.device)
-        response, plant = self.response, split.graph.plant
-        response.seen.copy_(_seen(split.windows))
-        examples, regular = _examples(_without_spikes(split.windows))
-        offsets, changes = _futures(examples, response.reach)
-        features = self._features(examples, offsets[:, 0])
-        early = min(len(examples) * 3 // 4, int((examples.origins <= split.training.origins[-1]).sum()))
-        past = _Regression(features, max(early, 1))
+        parts, windows = sections(split.graph), _without_spikes(split.windows)
+        self.split, self.response = split, Response(split.graph, len(parts)).to(windows.device)
+        self.response.seen.copy_(_seen(split.windows))
+        self._early_weights = torch.zeros_like(self.response.drift_weights)  # fitted without the validation rows
+        with progress("step responses", len(parts)) as update:
+            for number, section in enumerate(parts):
+                self._identify(windows, section, number)
+                update(number + 1)
 
-        usual = offsets[:, : plant.horizon].where(regular[:, None, None], torch.nan)
-        response.move_weights.copy_(past.fit(usual, past.penalties(usual)))
-        penalties = past.penalties(changes)
-        free = [n for n, name in enumerate(plant.controls) if response.seen[2, n] and name not in plant.derived]
+    def _identify(self, windows: Windows, section: Section, number: int) -> None:
+        response, plant = self.response, self.split.graph.plant
+        response.control_section[section.controls] = response.target_section[section.targets] = number
+        examples, regular = _examples(windows, section.controls)
+        offsets = _offsets(examples, response.reach, section.controls)
+        changes = _changes(examples, response.reach, section.targets)
+        features = self._features(examples, offsets[:, 0], section, number)
+        early = max(1, min(len(examples) * 3 // 4, int((examples.origins <= self.split.training.origins[-1]).sum())))
+        past = Regression(features, early)
+
+        usual = offsets[regular, : plant.horizon]
+        operator = past if regular.all() else Regression(features[regular], max(1, int(regular[:early].sum())))
+        response.move_weights[section.controls] = operator.fit(usual, operator.penalties(usual)).permute(2, 0, 1)
+
+        penalties, unmoved = past.penalties(changes), changes
+        free = [n for n in section.controls if response.seen[2, n] and plant.controls[n] not in plant.derived]
         if free:
-            loop = _Loop(past.surprise(offsets[..., free]))
+            offsets = offsets[..., [section.controls.index(n) for n in free]]
+            loop = _Loop(past.surprise(offsets))
             # The first pass takes out most of the moves' effect, which the second would otherwise count as noise.
-            response.steps[:, free] = loop.steps(past.surprise(changes, penalties)).float()
-            unmoved = changes - response.effect(offsets)
+            rough = loop.steps(past.surprise(changes, penalties)).float()
+            unmoved = changes - superpose(offsets, rough)
             penalties = past.penalties(unmoved)
-            self._refine(free, loop, past.surprise(unmoved, penalties))
-        unmoved = changes - response.effect(offsets)
-        response.drift_weights.copy_(past.fit(unmoved, penalties))
-        self._early_weights = past.fit(unmoved, penalties, early=True)[:, : plant.horizon]
+            self._refine(Section(section.targets, free), rough, loop, past.surprise(unmoved, penalties))
+            unmoved = changes - superpose(offsets, response.steps[:, free][..., section.targets])
+        response.drift_weights[section.targets] = past.fit(unmoved, penalties).permute(2, 0, 1)
+        self._early_weights[section.targets] = past.fit(unmoved, penalties, early=True).permute(2, 0, 1)
 
-    def _features(self, examples: Examples, moves: Float[Tensor, "row control"]) -> Float[Tensor, "row feature"]:
+    def _features(
+        self, examples: Examples, moves: Float[Tensor, "row control"], section: Section, number: int
+    ) -> Float[Tensor, "row feature"]:
         """Also settles which controls react. The sensors that they react to are the first to be shown."""
         response, graph = self.response, self.split.graph
-        bins = torch.cat([response.bins(batch.past) for batch in examples.batches(response.lookback)])
-        own_past = _Regression(bins[:, graph.controls].flatten(1), len(bins))
-        moves, readings = own_past.surprise(moves), own_past.surprise(bins[..., :3]).permute(1, 2, 0)
-        reactions = ((readings @ moves).abs() / (readings.square() @ moves.square() + 1e-12).sqrt()).amax(dim=1)
+        controls = response.shown.new_tensor(graph.controls)[section.controls]
+        settings, readings = examples.collect(
+            lambda batch: (response.binned(batch, controls), batch.past[:, -REACTION_ROWS:]), response.lookback
+        )
+        own_past = Regression(settings, len(settings))
+        moves = own_past.surprise(moves)
+        reactions = torch.cat([_z_scores(own_past.surprise(some), moves) for some in readings.split(256, dim=-1)])
         reactions[graph.controls] = 0
-        response.reacts.copy_((reactions.amax(dim=0) > REACTION) & (response.seen[2] > 0))
+        evidence = max(REACTION, math.sqrt(2 * math.log(REACTION_ROWS * graph.nodes * len(graph.controls))) + 0.5)
+        response.reacts[section.controls] |= (reactions.amax(0) > evidence) & (response.seen[2, section.controls] > 0)
         telling = reactions.amax(dim=1)
-        telling[graph.targets] += REACTION
-        telling[graph.controls] = torch.inf
-        response.shown.copy_(telling.argsort(descending=True, stable=True)[: len(response.shown)])
-        response.scale.fit(bins[:, response.shown].flatten(1))
-        return torch.cat([response.features(batch)[:, :-1] for batch in examples.batches(response.lookback)])
+        telling[[graph.targets[n] for n in section.targets]] += evidence
+        telling[controls] = torch.inf
+        shown = response.shown[number] = telling.argsort(descending=True, stable=True)[: response.shown.shape[1]]
+        (binned,) = examples.collect(lambda batch: [response.binned(batch, shown)], response.lookback)
+        response.scale.fit(binned, number)
+        return response.scaled(binned, number)
 
-    def _refine(self, free: list[int], loop: "_Loop", unexplained: Float[Tensor, "row reach target"]) -> None:
+    def _refine(self, free: Section, rough: Tensor, loop: "_Loop", unexplained: Tensor) -> None:
         response, graph = self.response, self.split.graph
-        raw = response.steps[:, free] + loop.steps(unexplained)
-        ahead = raw.new_tensor([steps > 0 for steps in graph.plant.horizons.values()])
-        for place, control in enumerate(free):
+        raw, targets = rough + loop.steps(unexplained), [graph.plant.targets[n] for n in free.targets]
+        ahead = raw.new_tensor([graph.plant.horizons[target] > 0 for target in targets])
+        for place, control in enumerate(free.controls):
             lags = declared_lags(graph, graph.plant.controls[control])
             # A declared lag is rough, and is often the time to half of the effect.
-            earliest = torch.tensor([int(lags.get(target, 0) / 2) for target in graph.plant.targets])
+            earliest = torch.tensor([int(lags.get(target, 0) / 2) for target in targets])
             likely = likely_steps(raw[:, place].T.cpu(), loop.noise(unexplained, place).cpu(), earliest)
-            response.steps[:, control], response.doubt[:, control] = (each.T.to(raw) * ahead for each in likely)
+            for table, values in zip((response.steps, response.doubt), likely, strict=True):
+                table[:, control, free.targets] = (values.T.to(raw) * ahead).float()
 
     @torch.no_grad()
     def join(self, held: Table) -> tuple[Response, Table]:
@@ -94,16 +120,26 @@ class Identification:
         Also gives the errors of the two together, with the recorded controls as the plan.
         """
         graph, validation = self.split.graph, self.split.validation.thinned(VALIDATION_WINDOWS)
-        response = Response(graph).to(self.split.windows.device)
-        response.load_state_dict(self.response.state_dict())
-        features = torch.cat([response.features(batch) for batch in validation.batches(response.lookback)])
-        effect = response.effect(_futures(validation, graph.horizon)[0])[:, : graph.horizon]
+        response = copy.deepcopy(self.response, {id(graph): graph})
+        response.drift_weights.copy_(self._early_weights)
+        (drift,) = validation.collect(lambda batch: [response.drift(batch)[:, : graph.horizon]], response.lookback)
+        response.drift_weights.copy_(self.response.drift_weights)
+        effect = response.effect(_offsets(validation, graph.horizon, slice(None)))[:, : graph.horizon]
         errors = held - (validation.changes - effect).cpu().numpy()
-        towards = torch.tensordot(features, self._early_weights, dims=1).cpu().numpy() - held
-        towards = np.where(np.isnan(errors), 0, towards) * [steps > 0 for steps in graph.plant.horizons.values()]
+        towards = np.where(np.isnan(errors), 0, drift.cpu().numpy() - held)
+        towards *= [steps > 0 for steps in graph.plant.horizons.values()]
         share = (-np.nansum(errors * towards, axis=(0, 1)) / (np.square(towards).sum(axis=(0, 1)) + 1e-12)).clip(0, 1)
         response.linear_share.copy_(torch.tensor(share))
         return response, errors + share * towards
+
+
+def _z_scores(
+    readings: Float[Tensor, "row lag node"], moves: Float[Tensor, "row control"]
+) -> Float[Tensor, "node control"]:
+    """Of each correlation, at the lag where it is clearest."""
+    flat = readings.flatten(1).T
+    scores = product(flat, moves).abs() / (product(flat.square(), moves.square()) + 1e-12).sqrt()
+    return scores.unflatten(0, readings.shape[1:]).amax(dim=0)
 
 
 class _Loop:
@@ -141,43 +177,6 @@ class _Loop:
         return torch.einsum("nc,nrt->rct", evidence, unexplained.isfinite().float()).clamp(min=0.01)
 
 
-class _Regression:
-    """Ridge regression of labels (row, ..., series). Penalties are judged by a fit to the first `early` rows."""
-
-    def __init__(self, features: Float[Tensor, "row feature"], early: int) -> None:
-        self.features, self.early = features, early
-        self.problems = {rows: LeastSquares(features[:rows]) for rows in {early, len(features)}}
-
-    def penalties(self, labels: Float[Tensor, "row step series"]) -> Float[Tensor, " series"]:
-        some = labels[:, :: -(-labels.shape[1] // 4)]
-        candidates, errors = labels.new_tensor(PENALTIES), []
-        for penalty in candidates:
-            forecast = self._forecast(self.features[self.early :], self.fit(some, penalty, early=True))
-            errors.append((forecast - some[self.early :]).square().nansum(dim=(0, 1)))
-        return candidates[torch.stack(errors).argmin(dim=0)]
-
-    def fit(self, labels: Tensor, penalties: Tensor, early: bool = False) -> Tensor:
-        """Weights, the constant's last."""
-        rows = self.early if early else len(labels)
-        flat, penalties = labels[:rows].flatten(1), penalties.expand(labels.shape[1:]).flatten()
-        # Gaps make a solution many times slower, so a few of them count as no change.
-        full = flat.isnan().sum(dim=0) < FEW_GAPS * rows
-        weights = flat.new_empty(self.features.shape[1] + 1, len(full))
-        for chosen, part in ((full, flat[:, full].nan_to_num()), (~full, flat[:, ~full])):
-            weights[:-1, chosen], weights[-1, chosen] = self.problems[rows].solve(part, penalties[chosen])
-        return weights.view(-1, *labels.shape[1:])
-
-    def surprise(self, labels: Tensor, penalties: Tensor | None = None) -> Tensor:
-        """By default the penalty is as slight as the rows allow, since any would leave some of the past in it."""
-        if penalties is None:
-            penalties = labels.new_tensor(1e-5 + 0.02 * (self.features.shape[1] / len(labels)) ** 2)
-        return labels - self._forecast(self.features, self.fit(labels, penalties))
-
-    @staticmethod
-    def _forecast(features: Tensor, weights: Tensor) -> Tensor:
-        return torch.tensordot(features, weights[:-1], dims=1) + weights[-1]
-
-
 @dataclass(frozen=True, kw_only=True)
 class _SpikeScaler(Scaler):
     middle: Table
@@ -201,12 +200,12 @@ def _without_spikes(windows: Windows) -> Windows:
     return Windows(windows.recording, _SpikeScaler(**vars(windows.scaler), middle=middle, reach=reach), windows.device)
 
 
-def _examples(windows: Windows) -> tuple[Examples, Tensor]:
+def _examples(windows: Windows, controls: list[int]) -> tuple[Examples, Tensor]:
     """Evenly spread origins, which the mask marks, and more just before moves, so that rare ones are kept."""
     # Unlike a forecast's origin, these need no fresh target: a seldom measured one is then seen at every step ahead.
-    recording, planned = windows.recording, windows.planned
+    recording, planned = windows.recording, windows.planned[:, controls]
     inside = np.arange(len(recording)) + max(recording.plant.horizons.values()) <= recording.run_end
-    origins = (torch.tensor(inside, device=windows.device) & windows.mask.any(dim=1)).nonzero()[:, 0]
+    origins = torch.tensor(np.flatnonzero(inside & windows.gaps.known.any(axis=1)), device=windows.device)
     everything = Examples(windows, origins)
     regular = everything.thinned(MAX_ROWS).origins
     moved = planned[(origins + 1).clamp(max=len(planned) - 1)] != planned[origins]
@@ -215,13 +214,20 @@ def _examples(windows: Windows) -> tuple[Examples, Tensor]:
     return Examples(windows, chosen), torch.isin(chosen, regular)
 
 
-def _futures(examples: Examples, steps: int) -> tuple[Tensor, Tensor]:
-    """How far the controls and the targets lay from their last values at each step; the targets NaN if unmeasured."""
+def _offsets(examples: Examples, steps: int, controls: Columns) -> Float[Tensor, "origin step control"]:
+    """How far the controls lay from their last values."""
+    planned, origins = examples.windows.planned[:, controls], examples.origins[:, None]
+    wanted = origins + torch.arange(1, steps + 1, device=origins.device)
+    return planned[wanted.minimum(examples.windows.run_end[origins])] - planned[origins]
+
+
+def _changes(examples: Examples, steps: int, targets: list[int]) -> Float[Tensor, "origin step target"]:
+    """How far the targets lay from their last values; NaN where unmeasured."""
     windows, origins = examples.windows, examples.origins[:, None]
     wanted = origins + torch.arange(1, steps + 1, device=origins.device)
     rows = wanted.minimum(windows.run_end[origins])
-    changes = (windows.measured[rows] - examples.last).where((rows == wanted)[..., None], torch.nan)
-    return windows.planned[rows] - windows.planned[origins], changes
+    changes = windows.measured[:, targets][rows] - examples.last[..., targets]
+    return changes.where((rows == wanted)[..., None], torch.nan)
 
 
 def _seen(windows: Windows) -> Float[Tensor, "3 control"]:

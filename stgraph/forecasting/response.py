@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
+from stgraph.forecasting.sections import MAX_CONTROLS
 from stgraph.nn.bins import GeometricBins
+from stgraph.nn.product import product
 from stgraph.nn.standardise import Standardise
 
-MAX_SENSORS = 48  # that the linear forecasts read, besides the controls
+MAX_SENSORS = 48  # that the linear forecasts read, besides the controls of a section
 FEATURE_LIMIT = 8  # in deviations
 BEYOND_SEEN = 0.1  # as a share of the span of the settings in the training rows
 
@@ -19,20 +21,23 @@ BEYOND_SEEN = 0.1  # as a share of the span of the settings in the training rows
 class Response(nn.Module):
     """Step responses over twice the horizon, and linear forecasts of the operator's moves and of the plant without.
 
-    All is in standard units. `stgraph.forecasting.identification` fills it in.
+    Each of the plant's sections has its own features. All is in standard units.
+    `stgraph.forecasting.identification` fills it in.
     """
 
-    def __init__(self, graph: PlantGraph) -> None:
+    def __init__(self, graph: PlantGraph, sections: int = 1) -> None:
         super().__init__()
         self.graph, self.reach = graph, 2 * graph.horizon
         self.lookback = max(graph.window, self.reach)
         targets, controls = len(graph.targets), len(graph.controls)
-        shown = min(graph.nodes, controls + MAX_SENSORS)
+        shown = min(graph.nodes, min(controls, MAX_CONTROLS) + MAX_SENSORS)
         self.bins = GeometricBins(self.lookback, 1.35, 4)
-        self.scale = Standardise(shown * self.bins.count)
-        self.shown = nn.Buffer(torch.arange(shown))
-        self.move_weights = nn.Buffer(torch.zeros(shown * self.bins.count + 1, graph.horizon, controls))
-        self.drift_weights = nn.Buffer(torch.zeros(shown * self.bins.count + 1, self.reach, targets))
+        self.scale = Standardise(sections, shown * self.bins.count)
+        self.shown = nn.Buffer(torch.zeros(sections, shown, dtype=torch.long))
+        self.control_section = nn.Buffer(torch.zeros(controls, dtype=torch.long))
+        self.target_section = nn.Buffer(torch.zeros(targets, dtype=torch.long))
+        self.move_weights = nn.Buffer(torch.zeros(controls, shown * self.bins.count + 1, graph.horizon))
+        self.drift_weights = nn.Buffer(torch.zeros(targets, shown * self.bins.count + 1, self.reach))
         self.linear_share = nn.Buffer(torch.zeros(targets))
 
         # After a step of one deviation in a control, and the standard error of that.
@@ -59,13 +64,19 @@ class Response(nn.Module):
         spread = float(self.graph.scaler.spread[plant.position[control]])
         return [each * spread for each in self.seen[:, plant.controls.index(control)].tolist()]
 
-    def features(self, batch: GraphBatch) -> Float[Tensor, "batch feature"]:
-        scaled = self.scale(self.bins(batch.past[:, -self.lookback :, self.shown]).flatten(1))
-        return torch.cat([scaled.clamp(-FEATURE_LIMIT, FEATURE_LIMIT), torch.ones_like(scaled[:, :1])], dim=1)
+    def binned(self, batch: GraphBatch, nodes: Int[Tensor, " node"]) -> Float[Tensor, "batch feature"]:
+        return self.bins(batch.past[:, -self.lookback :].index_select(2, nodes)).flatten(1)
+
+    def scaled(self, binned: Tensor, section: int | slice = slice(None)) -> Tensor:
+        return self.scale(binned, section).clamp(-FEATURE_LIMIT, FEATURE_LIMIT)
+
+    def _linear(self, batch: GraphBatch, section: Tensor, weights: Tensor) -> Float[Tensor, "batch step series"]:
+        features = self.scaled(self.binned(batch, self.shown.flatten()).view(len(batch), len(self.shown), -1))
+        return (features.transpose(0, 1)[section] @ weights[:, :-1] + weights[:, -1:]).permute(1, 2, 0)
 
     def drift(self, batch: GraphBatch) -> Float[Tensor, "batch reach target"]:
         """The targets' change from their last values if the controls are held."""
-        return torch.tensordot(self.features(batch), self.drift_weights, dims=1)
+        return self._linear(batch, self.target_section, self.drift_weights)
 
     def effect(self, offsets: Float[Tensor, "batch step control"]) -> Float[Tensor, "batch reach target"]:
         """What comes of setting the controls this far from where they stand. Their last setting stays."""
@@ -86,7 +97,7 @@ class Response(nn.Module):
         One window may come with many plans.
         """
         horizon, present = self.graph.horizon, batch.past[:, -1:, self.graph.controls]
-        usual = torch.tensordot(self.features(batch), self.move_weights, dims=1)
+        usual = self._linear(batch, self.control_section, self.move_weights)
         held = members(replace(batch, controls=present + usual)) - self.effect(usual)[:, :horizon]
         held = held + self.linear_share * (self.drift(batch)[:, :horizon] - held)
         return held + self.effect(batch.controls - present)[:, :horizon]
@@ -97,7 +108,8 @@ def superpose(
 ) -> Float[Tensor, "batch reach target"]:
     """Each move starts a step response of its own size."""
     moves = torch.cat([offsets[:, :1], offsets[:, 1:] - offsets[:, :-1]], dim=1)
-    return torch.einsum("bmc,mrct->brt", moves, shifted(steps, offsets.shape[1]))
+    responses = shifted(steps, offsets.shape[1]).transpose(1, 2).flatten(2).flatten(0, 1)
+    return product(moves.flatten(1), responses).unflatten(1, (len(steps), -1))
 
 
 def shifted(steps: Tensor, moves: int) -> Tensor:

@@ -23,7 +23,7 @@ from stgraph.training.recipe import Recipe
 from stgraph.training.regimes import Regimes
 from stgraph.training.settings import TrainerSettings
 
-FORM = SavedForm("model", format=1)
+FORM = SavedForm("model", format=2)
 
 
 def check_folder(folder: Path, overwrite: bool) -> None:
@@ -66,6 +66,8 @@ def load(folder: Path, device: str = "auto") -> Forecaster:
 
 
 def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device) -> Forecaster:
+    if description["format"] == 1:
+        _upgrade(plant, description, groups)
     arrays, quantiles = ({k: v.numpy() for k, v in groups[name].items()} for name in ("forecaster", "quantiles"))
     scaler = Scaler(arrays["centre"], arrays["spread"], description["daily"], arrays["limits"])
     graph = PlantGraph(plant, [Link(**link) for link in description["links"]], scaler)
@@ -83,7 +85,18 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
     regimes = Regimes(graph).to(device)
     regimes.load_state_dict(groups["regimes"])
     norms = Norms.from_arrays({name: tensor.numpy() for name, tensor in groups["norms"].items()})
-    if response := Response(graph).to(device) if "response" in groups else None:
-        response.load_state_dict(groups["response"])
+    response = restore(Response(graph), groups["response"]).to(device) if "response" in groups else None
     name, weights, opening = description["name"], arrays["weights"], arrays.get("opening")
     return Forecaster(name, graph, members, weights, quantiles, (first, last), regimes, norms, response, opening)
+
+
+def _upgrade(plant: Plant, description: dict, groups: dict) -> None:
+    """In format 1 every target read every control, and the response was one section with its series last."""
+    for member in description["members"]:
+        if member["name"] in ("lagnet", "lightgbm"):
+            member["settings"]["controls"] = max(1, len(plant.controls))
+    if response := groups.get("response"):
+        response |= {name: response[name][None] for name in ("shown", "scale.centre", "scale.gain")}
+        for weights, section in (("move_weights", "control_section"), ("drift_weights", "target_section")):
+            response[weights] = response[weights].permute(2, 0, 1)
+            response[section] = torch.zeros(len(response[weights]), dtype=torch.long)

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import lightgbm
 import torch
@@ -15,26 +15,23 @@ from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
 from stgraph.models.anchor import Anchor, recency
 from stgraph.models.model import Model
-from stgraph.models.sources import telling_sensors
+from stgraph.models.sources import NEAR_CONTROLS, nearest_controls, telling_sensors
 from stgraph.models.upstream import Upstream
 from stgraph.nn.bins import GeometricBins, from_last, median_offsets
 
-MAX_ORIGINS = 10_000
+MAX_ORIGINS, MIN_ORIGINS = 10_000, 2000
+MAX_ARRIVALS = 250_000_000  # a gigabyte; more targets than fit into it learn from fewer origins
 MIN_TREES = 30
 GRID = 2**16 + 1  # odd, so that no mean of a few readings falls on a tie
 CONTROL_LAGS = (0, 1, 2, 4, 8)
 
 
-@dataclass(frozen=True)
-class Features:
+class Features(NamedTuple):
     history: Float[Tensor, "origin node bin"]
-    own: Float[Tensor, "origin target own"]
     planned: Float[Tensor, "origin horizon planned"]
+    own: Float[Tensor, "origin target own"]
     arriving: Float[Tensor, "origin target horizon route"]
-
-    def table(self, target: int, shown: Tensor, origin: Int[Tensor, " row"], step: Int[Tensor, " row"]) -> Tensor:
-        parts = (self.history[:, shown].flatten(1)[origin], self.own[origin, target], self.planned[origin, step])
-        return torch.cat([*parts, self.arriving[origin, target, step], step[:, None].float()], dim=1)
+    medians: Float[Tensor, "origin target span"]  # for the anchor, so on the model's device and not rounded
 
 
 class LightGBM(Model):
@@ -47,7 +44,8 @@ class LightGBM(Model):
         feature_share: Annotated[float, Field(gt=0, le=1)] = 0.3
         extra_trees: bool = True
         rows: PositiveInt = 20_000  # pairs of origin and step, for each target
-        sensors: PositiveInt = 10  # shown to each target, besides the controls
+        controls: PositiveInt = NEAR_CONTROLS  # shown to each target, at most
+        sensors: PositiveInt = 10  # besides those
         routes: PositiveInt = 8
         min_lookback: Annotated[int, Field(ge=max(CONTROL_LAGS))] = 64
 
@@ -56,7 +54,11 @@ class LightGBM(Model):
         self.upstream = Upstream(graph, settings.routes, settings.min_lookback)
         self.lookback, targets = self.upstream.lookback, len(graph.targets)
         self.bins, self.own_bins = GeometricBins(self.lookback, 2.0, 2), GeometricBins(self.lookback, 1.4, 4)
-        shown = min(graph.nodes, settings.sensors + len(graph.controls))
+        self.near = nearest_controls(graph, settings.controls)
+        # Where those controls lie among the planned features, which end with the clock.
+        kinds = len(graph.controls) * torch.arange(len(CONTROL_LAGS) + 2)
+        self.planned = torch.cat([*(self.near + kind for kind in kinds[:-1]), kinds[-1].expand(targets, 1)], dim=1)
+        shown = min(graph.nodes, settings.sensors + self.near.shape[1])
         self.shown = nn.Buffer(torch.zeros(targets, shown, dtype=torch.long))
         self.change_size: Tensor = nn.Buffer(torch.ones(graph.horizon, targets))
         self.anchor = Anchor(graph.horizon, targets)
@@ -72,29 +74,33 @@ class LightGBM(Model):
     def features(self, batch: GraphBatch) -> Features:
         """In double precision and then rounded, or the order of a sum could send a row down another branch."""
         batch = replace(batch, past=batch.past.double(), controls=batch.controls.double())
-        own_past, horizon = batch.past[..., self.graph.targets], self.graph.horizon
-        restless = own_past[:, -12:].diff(dim=1).abs().mean(dim=1)
-        extra = torch.stack([restless, batch.age[:, self.graph.targets].double()], dim=-1)
-        own = torch.cat([from_last(self.own_bins(own_past)), median_offsets(own_past), extra], dim=-1)
-        past_controls = batch.past[..., self.graph.controls]
+        own_past, horizon = batch.past.index_select(2, self.target_nodes), self.graph.horizon
+        restless, medians = own_past[:, -12:].diff(dim=1).abs().mean(dim=1), median_offsets(own_past)
+        extra = torch.stack([restless, batch.age[:, self.target_nodes].double()], dim=-1)
+        own = torch.cat([from_last(self.own_bins(own_past)), medians, extra], dim=-1)
+        past_controls = batch.past[:, -max(CONTROL_LAGS) :, self.control_nodes]
         moves = torch.cat([past_controls, batch.controls], dim=1) - past_controls[:, -1:]
-        lagged = [moves[:, self.lookback - lag :][:, :horizon] for lag in CONTROL_LAGS]
+        lagged = [moves[:, max(CONTROL_LAGS) - lag :][:, :horizon] for lag in CONTROL_LAGS]
         mean_move = lagged[0].cumsum(dim=1) / torch.arange(1, horizon + 1, device=moves.device)[:, None]
         planned = torch.cat([*lagged, mean_move, batch.future_clock.double()[..., None]], dim=-1)
         arrivals = self.upstream(batch)
-        parts = (from_last(self.bins(batch.past)), own, planned, (arrivals[..., 1:] - arrivals[..., :1]).mT)
-        return Features(*(((part * GRID).round() / GRID).float().cpu() for part in parts))
+        parts = (from_last(self.bins(batch.past)), planned, own, (arrivals[..., 1:] - arrivals[..., :1]).mT)
+        return Features._make([*((part * GRID).round_().div_(GRID).float().cpu() for part in parts), medians.float()])
+
+    def table(
+        self, features: Features, target: int, origin: Int[Tensor, " row"], step: Int[Tensor, " row"]
+    ) -> Float[Tensor, "row feature"]:
+        past = torch.cat([features.history[:, self.shown[target].cpu()].flatten(1), features.own[:, target]], dim=1)
+        planned = features.planned.index_select(2, self.planned[target])
+        ahead = torch.cat([planned, features.arriving[:, target]], dim=-1)
+        return torch.cat([past[origin], ahead[origin, step], step[:, None].float()], dim=1)
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         features, pairs = self.features(batch), torch.arange(len(batch) * self.graph.horizon)
         origin, step = pairs // self.graph.horizon, pairs % self.graph.horizon
-        tables = (features.table(target, shown, origin, step) for target, shown in enumerate(self.shown.cpu()))
-        changes = torch.stack([self.walk_trees(target, table) for target, table in enumerate(tables)], dim=-1)
-        start = self.last(batch) + self.anchor(self._medians(batch))
-        return start + changes.to(batch.past).view(len(batch), *self.change_size.shape) * self.change_size
-
-    def _medians(self, batch: GraphBatch) -> Float[Tensor, "batch target span"]:
-        return median_offsets(batch.past[..., self.graph.targets])
+        changes = [self.walk_trees(n, self.table(features, n, origin, step)) for n in range(len(self.trees))]
+        change = torch.stack(changes, dim=-1).to(batch.past).view(len(batch), *self.change_size.shape)
+        return self.last(batch) + self.anchor(features.medians) + change * self.change_size
 
     def walk_trees(self, target: int, table: Float[Tensor, "row feature"]) -> Float[Tensor, " row"]:
         return torch.tensor(self.boosters[target].predict(table.numpy(), num_threads=torch.get_num_threads()))
@@ -104,33 +110,33 @@ class LightGBM(Model):
         return sum(2 * int(booster.feature_importance().sum()) + booster.num_trees() for booster in self.boosters)
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
-        training = training.thinned(MAX_ORIGINS)
-        medians = torch.cat([self._medians(batch) for batch in training.batches(self.lookback)])
-        self.anchor.fit(medians, training.changes, recency(medians))
-        self.change_size = training.change_size.clamp(min=1e-6)
-        parts = [self._labelled(examples.thinned(MAX_ORIGINS)) for examples in (training, validation) if examples]
-        history = parts[0][0].history[..., 1:]
-        history = ((history - history.mean(dim=0)) / (history.std(dim=0) + 1e-6)).clamp(-3, 3)
-        for target, changes in enumerate(parts[0][1].unbind(dim=-1)):
-            self.shown[target] = telling_sensors(history, changes, self.graph.controls, self.shown.shape[1])
+        most = min(MAX_ORIGINS, max(MIN_ORIGINS, MAX_ARRIVALS // (len(self.upstream.lags) * self.graph.horizon)))
+        parts = [examples.thinned(most) for examples in (training, validation) if examples]
+        features = [Features(*examples.collect(self.features, self.lookback)) for examples in parts]
+        self.anchor.fit(features[0].medians, parts[0].changes, recency(features[0].medians))
+        self.change_size = parts[0].change_size.clamp(min=1e-6)
+        labelled = [
+            (each, ((examples.changes - self.anchor(each.medians)) / self.change_size).cpu())
+            for each, examples in zip(features, parts, strict=True)
+        ]
+        self._choose_sensors(*labelled[0])
         # One thread a target is faster than several on each, and the trees do not depend on the number of cores.
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            self.boosters = list(pool.map(partial(self._boost, parts), range(len(self.trees))))
+            self.boosters = list(pool.map(partial(self._boost, labelled), range(len(self.trees))))
         text = "".join(f"{booster.model_to_string()}\0" for booster in self.boosters)
         self.text = torch.frombuffer(bytearray(text, "ascii"), dtype=torch.uint8)
 
-    def _labelled(self, examples: Examples) -> tuple[Features, Tensor]:
-        batches = [vars(self.features(batch)).values() for batch in examples.batches(self.lookback)]
-        starts = torch.cat([self.anchor(self._medians(batch)) for batch in examples.batches(self.lookback)])
-        changes = (examples.changes - starts) / self.change_size
-        return Features(*map(torch.cat, zip(*batches, strict=True))), changes.cpu()
+    def _choose_sensors(self, features: Features, changes: Float[Tensor, "origin horizon target"]) -> None:
+        history, wanted = features.history[..., 1:], self.control_nodes.cpu()[self.near]
+        history = (history - history.mean(dim=0)).div_(history.std(dim=0) + 1e-6).clamp_(-3, 3)
+        self.shown.copy_(telling_sensors(history, changes.nan_to_num(), wanted, self.shown.shape[1]))
 
     def _boost(self, parts: list[tuple[Features, Tensor]], target: int) -> lightgbm.Booster:
         settings, generator, sets = self.settings, torch.Generator().manual_seed(self.seed), []
         for (features, changes), most in zip(parts, (settings.rows, settings.rows // 4), strict=False):
             pairs = changes[..., target].isfinite().nonzero()
             origin, step = pairs[torch.randperm(len(pairs), generator=generator)[:most]].T
-            table = features.table(target, self.shown[target].cpu(), origin, step)
+            table = self.table(features, target, origin, step)
             if len(pairs):
                 sets.append(lightgbm.Dataset(table.numpy(), changes[origin, step, target].numpy()))
             elif not sets:  # nothing to learn from, so the trees say "no change"

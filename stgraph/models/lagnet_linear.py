@@ -1,15 +1,19 @@
 """LagNet's linear path: a sparse, robust regression for each target, solved in closed form."""
 
+from dataclasses import dataclass
+
 import torch
 from jaxtyping import Float
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
 from stgraph.models.anchor import Anchor, recency
-from stgraph.models.sources import telling_sensors
+from stgraph.models.sources import NEAR_CONTROLS, nearest_controls, telling_sensors
 from stgraph.models.upstream import Arrivals, Upstream
 from stgraph.nn.bins import MEDIAN_SPANS, GeometricBins, median_offsets
+from stgraph.nn.indices import indices
 from stgraph.nn.robust_ridge import RobustRidge, Solution, relevance_penalty
 from stgraph.nn.stacking import stack_weights
 from stgraph.nn.standardise import Standardise
@@ -19,24 +23,34 @@ OWN_LIMIT, OTHER_LIMIT = 8, 4  # in deviations
 OWN_PENALTY, ARRIVAL_PENALTY = 0.1, 0.3
 
 
+@dataclass(frozen=True)
+class LinearSettings:
+    controls: PositiveInt = NEAR_CONTROLS  # that each target reads, at most
+    linear_sensors: PositiveInt = 10  # besides those
+    linear_routes: NonNegativeInt = 3
+    half_life: PositiveFloat = 1.0  # of a row's weight, as a share of the record
+
+
 class LinearPath(nn.Module):
     """A target's features are its own history, the histories of the sensors that tell most about it, and then, step
     by step, what the controls do and what arrives from upstream. A step sees nothing that is planned for a later one.
     """
 
-    def __init__(self, graph: PlantGraph, upstream: Upstream, sensors: int, routes: int, half_life: float) -> None:
+    def __init__(self, settings: LinearSettings, graph: PlantGraph, upstream: Upstream) -> None:
         super().__init__()
-        self.graph, self.routes, self.half_life = graph, min(routes, upstream.count), half_life
-        targets, controls = len(graph.targets), len(graph.controls)
+        self.routes, self.half_life = min(settings.linear_routes, upstream.count), settings.half_life
+        self.target_nodes, self.control_nodes = indices(graph.targets), indices(graph.controls)
+        self.near = nn.Buffer(nearest_controls(graph, settings.controls), persistent=False)
+        targets, controls = self.near.shape
         self.own_bins, self.bins = GeometricBins(upstream.lookback, 1.25, 6), GeometricBins(upstream.lookback, 1.5, 3)
         self.own_scale = Standardise(targets, self.own_bins.count - 1 + len(MEDIAN_SPANS))
         self.history_scale = Standardise(graph.nodes, self.bins.count)
         self.arrival_scale = Standardise(targets, graph.horizon, controls + self.routes)
-        self.shown = nn.Buffer(torch.zeros(targets, min(graph.nodes, sensors + controls), dtype=torch.long))
+        shown = min(graph.nodes, settings.linear_sensors + controls)
+        self.shown = nn.Buffer(torch.zeros(targets, shown, dtype=torch.long))
 
         # Each feature's group for the penalty, and the first step that may use it.
-        own, shown, per_step = 1 + self.own_scale.gain.shape[1], self.shown.shape[1], controls + self.routes
-        self.own_count, history = own, shown * self.bins.count
+        own, history, per_step = 1 + self.own_scale.gain.shape[1], shown * self.bins.count, controls + self.routes
         steps, zeros = torch.arange(graph.horizon), torch.zeros(own, dtype=torch.long)
         sensor = [
             zeros,
@@ -52,75 +66,77 @@ class LinearPath(nn.Module):
 
     def raw_features(self, batch: GraphBatch, arrivals: Arrivals) -> list[Tensor]:
         """Differences between neighbouring bins, which stay small when a sensor drifts to a new level."""
-        own_past, bins = batch.past[..., self.graph.targets], self.bins(batch.past)
+        own_past, bins = batch.past.index_select(2, self.target_nodes), self.bins(batch.past)
         own = torch.cat([self.own_bins(own_past).diff(dim=-1), median_offsets(own_past)], dim=-1)
         history = torch.cat([bins.diff(dim=-1), bins[..., :4].mean(dim=-1, keepdim=True)], dim=-1)
-        moves = batch.controls.diff(dim=1, prepend=batch.past[:, -1:, self.graph.controls])
-        moves = moves[:, None].expand(-1, len(self.graph.targets), -1, -1)
-        return [own, history, torch.cat([moves, arrivals[:, :, : self.routes].diff(dim=-1).mT], dim=-1)]
+        moves = batch.controls.diff(dim=1, prepend=batch.past[:, -1:, self.control_nodes])
+        return [own, history, moves, arrivals[:, :, : self.routes].diff(dim=-1).mT]
 
-    def scaled(self, own: Tensor, history: Tensor, arrivals: Tensor) -> list[Tensor]:
+    def scaled(self, own: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
         bins, medians = self.own_scale(own).tensor_split([-len(MEDIAN_SPANS)], dim=-1)
         own = torch.cat([torch.ones_like(medians[..., :1]), bins.clamp(-OWN_LIMIT, OWN_LIMIT), medians], dim=-1)
-        return [
-            own,
-            self.history_scale(history).clamp(-OTHER_LIMIT, OTHER_LIMIT),
-            self.arrival_scale(arrivals).flatten(2),
-        ]
+        return own, self.history_scale(history).clamp_(-OTHER_LIMIT, OTHER_LIMIT)
 
     def forward(self, batch: GraphBatch, arrivals: Arrivals) -> Float[Tensor, "batch horizon target"]:
-        raw = self.raw_features(batch, arrivals)
-        own, history, arriving = self.scaled(*raw)
-        features = torch.cat([own, history[:, self.shown].flatten(2), arriving], dim=-1)
-        return self.anchor(raw[0][..., -len(MEDIAN_SPANS) :]) + torch.einsum("btf,tfh->bht", features, self.weights)
+        own, history, moves, routes = self.raw_features(batch, arrivals)
+        start = self.anchor(own[..., -len(MEDIAN_SPANS) :])
+        own, history = self.scaled(own, history)
+        arriving = self.arrival_scale(torch.cat([moves[..., self.near].transpose(1, 2), routes], dim=-1))
+        features = torch.cat([own, history[:, self.shown].flatten(2), arriving.flatten(2)], dim=-1)
+        return start + torch.einsum("btf,tfh->bht", features, self.weights)
 
     @torch.no_grad()
     def solve(self, examples: Examples, upstream: Upstream) -> None:
         examples = examples.thinned(MAX_ROWS)
-        batches = [self.raw_features(batch, upstream(batch)) for batch in examples.batches(upstream.lookback)]
-        raw = [torch.cat(part) for part in zip(*batches, strict=True)]
-        for scale, features in zip((self.own_scale, self.history_scale, self.arrival_scale), raw, strict=True):
-            scale.fit(features)
-        own, history, arriving = self.scaled(*raw)
-
-        changes, medians = examples.changes, raw[0][..., -len(MEDIAN_SPANS) :]
+        own, history, moves, routes = examples.collect(
+            lambda batch: self.raw_features(batch, upstream(batch)), upstream.lookback
+        )
+        changes, medians = examples.changes, own[..., -len(MEDIAN_SPANS) :]
         importance = recency(changes, self.half_life)
         self.anchor.fit(medians, changes, importance)
-        for target, labels in enumerate((changes - self.anchor(medians)).unbind(dim=-1)):
-            rows = labels.isfinite().any(dim=1)
-            size = labels.abs().nanmean(dim=0).nan_to_num()
-            if size.any():
-                problem = RobustRidge((labels / size.clamp(min=1e-9))[rows], importance[rows])
-                self._solve_target(target, problem, own[rows, target], history[rows], arriving[rows, target])
-                self.weights[target] *= size
+        labels = changes - self.anchor(medians)
+        self.own_scale.fit(own)
+        self.history_scale.fit(history)
+        own, history = self.scaled(own, history)
 
-    def _solve_target(self, target: int, problem: RobustRidge, own: Tensor, history: Tensor, arriving: Tensor) -> None:
+        sizes, begun = labels.abs().nanmean(dim=0).nan_to_num(), {}
+        labels /= sizes.clamp(min=1e-9)
+        for target in sizes.any(dim=0).nonzero()[:, 0].tolist():
+            rows = labels[..., target].isfinite().any(dim=1)
+            problem = RobustRidge(labels[rows, :, target], importance[rows])
+            guess, penalty = torch.zeros_like(problem.labels), own.new_ones(own.shape[-1])
+            alone = self._refine(problem, own[rows, target], penalty, guess, 3)
+            begun[target] = rows, problem, alone
+            labels[rows, :, target] -= alone.fitted
+        wanted = torch.cat([self.target_nodes[:, None], self.control_nodes[self.near]], dim=1)
+        self.shown.copy_(telling_sensors(history[..., :-1], labels, wanted, self.shown.shape[1]))
+
+        self.weights.zero_()
+        for target, (rows, problem, alone) in begun.items():
+            arriving = torch.cat([moves[..., self.near[target]], routes[:, target]], dim=-1)
+            self.arrival_scale.fit(arriving, target)
+            parts = (own[:, target], history[:, self.shown[target]], self.arrival_scale(arriving, target))
+            features = torch.cat([part.flatten(1) for part in parts], dim=1)[rows]
+            self.weights[target] = self._solve_target(problem, features, alone) * sizes[:, target]
+
+    def _refine(self, problem: RobustRidge, features: Tensor, penalty: Tensor, guess: Tensor, rounds: int) -> Solution:
+        allowed = self.allowed[: len(penalty)]
+        solution = problem.solve(features, penalty, guess, allowed)
+        for _ in range(rounds - 1):
+            solution = problem.solve(features, penalty, solution.fitted, allowed, solution.strength)
+        return solution
+
+    def _solve_target(self, problem: RobustRidge, features: Tensor, alone: Solution) -> Float[Tensor, "feature step"]:
         """From its own history alone to ever sparser uses of the rest; the held-out errors decide the mix."""
-
-        def refine(features: Tensor, penalty: Tensor, guess: Tensor, rounds: int) -> Solution:
-            solution = problem.solve(features, penalty, guess, self.allowed[: len(penalty)])
-            for _ in range(rounds - 1):
-                solution = problem.solve(
-                    features, penalty, solution.fitted, self.allowed[: len(penalty)], solution.strength
-                )
-            return solution
-
-        solutions = [refine(own, own.new_ones(self.own_count), torch.zeros_like(problem.labels), 3)]
-        wanted = [self.graph.targets[target], *self.graph.controls]
-        unexplained = problem.labels - solutions[0].fitted
-        self.shown[target] = telling_sensors(history[..., :-1], unexplained, wanted, self.shown.shape[1])
-        features = torch.cat([own, history[:, self.shown[target]].flatten(1), arriving], dim=1)
         penalty = torch.where(self.kind == 0, OWN_PENALTY, torch.where(self.kind == 1, ARRIVAL_PENALTY, 1.0))
-        solutions.append(refine(features, penalty, solutions[0].fitted, 2))
+        solutions = [alone, self._refine(problem, features, penalty, alone.fitted, 2)]
         for _ in range(2):
             penalty = relevance_penalty(solutions[-1].weights, self.sensor, self.kind)
-            solutions.append(refine(features, penalty, solutions[-1].fitted, 1))
+            solutions.append(self._refine(problem, features, penalty, solutions[-1].fitted, 1))
 
-        errors = (
-            torch.stack([*(solution.held_out for solution in solutions), torch.zeros_like(problem.labels)])
-            - problem.labels
-        )
-        shares = stack_weights((errors * problem.importance[:, None])[..., None], tolerance=0.002)[:-1, 0]
-        self.weights[target] = 0
+        forecasts = torch.stack([*(solution.held_out for solution in solutions), torch.zeros_like(problem.labels)])
+        errors = (forecasts - problem.labels) * problem.importance[:, None]
+        shares, weights = stack_weights(errors[..., None], tolerance=0.002)[:-1, 0], torch.zeros_like(self.weights[0])
         for share, solution in zip(shares, solutions, strict=True):
-            self.weights[target, : len(solution.weights)] += share * solution.weights
+            weights[: len(solution.weights)] += share * solution.weights
+        return weights

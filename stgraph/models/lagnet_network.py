@@ -62,8 +62,9 @@ class Network(nn.Module):
         self.head_by_step = _weights(targets, horizon, width, gain=0.01)
 
     def fit_scales(self, examples: Examples, upstream: Upstream) -> None:
-        batches = [(from_last(self.bins(each.past)), upstream(each)) for each in examples.batches(upstream.lookback)]
-        history, arrivals = map(torch.cat, zip(*batches, strict=True))
+        history, arrivals = examples.collect(
+            lambda batch: (from_last(self.bins(batch.past)), upstream(batch)), upstream.lookback
+        )
         self.history_scale.fit(history)
         self.arrival_size = (arrivals - arrivals[..., :1]).square().mean(dim=(0, 3)).sqrt().clamp(min=0.1)[..., None]
         self.change_size = examples.change_size.clamp(min=1e-4)

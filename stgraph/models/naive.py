@@ -31,7 +31,7 @@ class HistoricalInertia(Model):
         self.lookback = graph.horizon
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
-        return batch.past[..., self.graph.targets]
+        return batch.past[..., self.target_nodes]
 
 
 class HistoricalAverage(Model):
@@ -60,4 +60,4 @@ class HistoricalAverage(Model):
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         usual = self.daily_mean[self.slot(batch.future_clock)]
-        return usual.where(usual.isfinite(), batch.past[..., self.graph.targets].mean(dim=1, keepdim=True))
+        return usual.where(usual.isfinite(), batch.past[..., self.target_nodes].mean(dim=1, keepdim=True))

@@ -11,11 +11,12 @@ from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
 from stgraph.models.model import Model
 from stgraph.nn.bins import GeometricBins
-from stgraph.nn.least_squares import LeastSquares
+from stgraph.nn.least_squares import LeastSquares, without_few_gaps
+from stgraph.nn.product import product
 
 MAX_SIDE = 4000  # of the matrix that is decomposed: the features or the rows, whichever are fewer
 HOPELESS = 1.3
-MAX_CELLS = 100_000_000
+MAX_CELLS = 100_000_000  # of the features, and of the labels
 
 
 class Ridge(Model):
@@ -36,23 +37,26 @@ class Ridge(Model):
         return torch.cat([self.bins(batch.past).flatten(1), batch.controls.flatten(1)], dim=1)
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
-        change = torch.addmm(self.bias, self.features(batch), self.weights)
+        change = product(self.features(batch), self.weights) + self.bias
         return self.last(batch) + change.unflatten(1, (self.graph.horizon, -1))
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
-        training = training.thinned(MAX_SIDE if len(self.weights) > MAX_SIDE else MAX_CELLS // len(self.weights))
-        problem = LeastSquares(torch.cat([self.features(batch) for batch in training.batches(self.lookback)]))
-        changes = training.changes.flatten(1)
+        training = training.thinned(MAX_SIDE if len(self.weights) > MAX_SIDE else MAX_CELLS // max(self.weights.shape))
+        problem, changes = LeastSquares(self._features_of(training)), training.changes.flatten(1)
         if validation:
-            self._choose_penalties(problem, changes, validation.thinned(MAX_SIDE))
+            self._choose_penalties(problem, without_few_gaps(changes), validation.thinned(MAX_SIDE))
         self.weights, self.bias = problem.solve(changes, self.penalty.repeat(self.graph.horizon))
+
+    def _features_of(self, examples: Examples) -> Float[Tensor, "origin feature"]:
+        return examples.collect(lambda batch: [self.features(batch)], self.lookback)[0]
 
     def _choose_penalties(self, problem: LeastSquares, changes: Tensor, validation: Examples) -> None:
         """From strong to weak, until every target is clearly past its best; the weak ones are slow to solve."""
+        features, actual = self._features_of(validation), validation.changes
+        penalties = changes.new_tensor(sorted(self.settings.penalties, reverse=True))
         best = torch.full_like(self.penalty, torch.inf)
-        for penalty in sorted(self.settings.penalties, reverse=True):
-            self.weights, self.bias = problem.solve(changes, changes.new_tensor([penalty]))
-            error = (self.predict(validation) - validation.labels).abs().nansum(dim=(0, 1))
+        for penalty, (weights, bias) in zip(penalties, problem.solve_each(changes, penalties), strict=True):
+            error = ((product(features, weights) + bias).view_as(actual) - actual).abs().nansum(dim=(0, 1))
             if (error > HOPELESS * best).all():
                 break
             self.penalty[error < best], best = penalty, best.minimum(error)

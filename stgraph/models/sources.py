@@ -1,21 +1,45 @@
 """Which sensors are worth showing to a model that is fitted target by target."""
 
+import networkx as nx
+import numpy as np
 import torch
 from jaxtyping import Float, Int
+from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
+
+from stgraph.data.batch import PlantGraph
+from stgraph.models.upstream import against_flow
+from stgraph.nn.product import product
+
+NEAR_CONTROLS = 12
+TARGETS_AT_ONCE = 32
+
+
+def nearest_controls(graph: PlantGraph, count: int) -> Int[Tensor, "target chosen"]:
+    """For each target, the places among the controls of at most `count` of them.
+
+    Broadcast ones come first, then those with the strongest routes to it, then those listed closest to it.
+    """
+    controls, targets = np.array(graph.controls, np.int64), np.array(graph.targets)
+    if len(controls) <= count:
+        return torch.arange(len(controls)).repeat(len(targets), 1)
+    cost = dijkstra(nx.to_scipy_sparse_array(against_flow(graph), weight="cost"), indices=targets)[:, controls]
+    cost[:, np.isin(controls, graph.broadcast)] = 0
+    return torch.tensor(np.sort(np.lexsort((abs(controls - targets[:, None]), cost))[:, :count]))
 
 
 def telling_sensors(
     features: Float[Tensor, "row node feature"],
-    unexplained: Float[Tensor, "row horizon"],
-    wanted: list[int],
+    unexplained: Float[Tensor, "row horizon target"],
+    wanted: Int[Tensor, "target wanted"],
     count: int,
-) -> Int[Tensor, " chosen"]:
+) -> Int[Tensor, "target chosen"]:
     """`wanted` first, then the sensors with the standardised feature that best correlates with what is unexplained."""
-    errors = unexplained.nan_to_num()
-    bound = 2 * errors.abs().mean()
-    errors = errors.clamp(-bound, bound)
-    products = features.flatten(1).T @ (errors - errors.mean(dim=0))
-    score = products.square().sum(dim=1).view(features.shape[1:]).amax(dim=1)
-    score[wanted] = torch.inf
-    return score.argsort(descending=True, stable=True)[:count]
+    flat, scores = features.flatten(1), []
+    for part in unexplained.split(TARGETS_AT_ONCE, dim=-1):
+        errors = part.nan_to_num().where(part.isfinite().any(dim=1, keepdim=True), torch.nan)
+        bound = 2 * errors.abs().nanmean(dim=(0, 1))
+        errors = errors.clamp(-bound, bound)
+        products = product((errors - errors.nanmean(dim=0)).nan_to_num().flatten(1).T, flat)
+        scores.append(products.view(*part.shape[1:], *features.shape[1:]).square().sum(dim=0).amax(dim=-1))
+    return torch.cat(scores).scatter(1, wanted, torch.inf).argsort(descending=True, stable=True)[:, :count]

@@ -22,7 +22,7 @@ class GeometricBins(nn.Module):
         self.count = len(bounds) - 1
 
     def forward(self, past: Float[Tensor, "batch time node"]) -> Float[Tensor, "batch node bin"]:
-        return past.mT @ self.weights
+        return (self.weights.T.expand(len(past), -1, -1) @ past).mT  # this way round, nothing is copied
 
 
 def from_last(bins: Float[Tensor, "batch node bin"]) -> Float[Tensor, "batch node bin"]:

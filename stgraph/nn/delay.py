@@ -9,14 +9,14 @@ SPEED_ITERATIONS = 3
 
 
 def interpolate(
-    series: Float[Tensor, "batch node time"], nodes: Int[Tensor, " edge"], at: Float[Tensor, "#batch edge step"]
+    series: Float[Tensor, "batch time node"], nodes: Int[Tensor, " edge"], at: Float[Tensor, "#batch edge step"]
 ) -> Float[Tensor, "batch edge step"]:
     """Each edge's node at times between rows, differentiable in `at`; the ends are held."""
-    batch, _, length = series.shape
+    batch, length, width = series.shape
     row = at.detach().floor().clamp(0, length - 2)
     # Indexing one long series spares copying a node for each of its edges.
-    index = (row.long() + length * nodes[:, None]).flatten(1).expand(batch, -1)
-    before, after = (series.flatten(1)[:, shift:].gather(1, index).view(batch, *at.shape[1:]) for shift in (0, 1))
+    index, flat = (row.long() * width + nodes[:, None]).flatten(1).expand(batch, -1), series.flatten(1)
+    before, after = (flat[:, shift:].gather(1, index).view(batch, *at.shape[1:]) for shift in (0, width))
     return torch.addcmul(before, (at - row).clamp(0, 1), after - before)
 
 
@@ -34,14 +34,14 @@ class Delay(nn.Module):
         self.arrivals = nn.Buffer(torch.arange(lookback - 1.0, lookback + horizon), persistent=False)
 
     def forward(
-        self, lags: Float[Tensor, " edge"], speeds: Float[Tensor, "batch speed time"]
+        self, lags: Float[Tensor, " edge"], speeds: Float[Tensor, "batch time speed"]
     ) -> Float[Tensor, "#batch edge step"]:
         """`speeds` are shares of the usual speed."""
         departures = (self.arrivals - lags[:, None])[None]
         if not len(self.carried):
             return departures
-        odometer = speeds.clamp(min=SLOWEST).cumsum(dim=-1)
-        reached, distance = odometer[:, self.pace, -len(self.arrivals) :], lags[self.carried, None]
+        odometer = speeds.clamp(min=SLOWEST).cumsum(dim=1)
+        reached, distance = odometer[:, -len(self.arrivals) :, self.pace].mT, lags[self.carried, None]
         lag = distance.detach().expand_as(reached)
         for _ in range(SPEED_ITERATIONS):
             span = lag.detach().clamp(min=1).minimum(self.arrivals)

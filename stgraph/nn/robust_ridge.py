@@ -6,6 +6,8 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from stgraph.nn.product import product
+
 BLOCKS = 6
 STRENGTHS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0)
 
@@ -51,8 +53,10 @@ class RobustRidge:
 
         root = weight.sqrt()[:, None]
         blocks = list(zip((features * root).chunk(BLOCKS), (labels * root).chunk(BLOCKS), strict=True))
-        grams = torch.stack([x.T @ x for x, _ in blocks]).double()
+        grams = torch.stack([product(x.T, x) for x, _ in blocks]).double()
         moments = torch.stack([x.T @ y for x, y in blocks]).double()
+        whole = grams.sum(dim=0), moments.sum(dim=0)
+        all_but_each = whole[0] - grams, whole[1] - moments
 
         def weights(gram: Tensor, moment: Tensor, strength: float) -> Tensor:
             ridge = weight.sum() * strength * penalty + 1e-5 * gram.diagonal(dim1=-2, dim2=-1) + 1e-6
@@ -61,16 +65,13 @@ class RobustRidge:
             half = torch.linalg.solve_triangular(lower, moment, upper=False) * allowed
             return torch.linalg.solve_triangular(lower.mT, half, upper=True).float()
 
-        def held_out(strength: float) -> Tensor:
-            others = weights(grams.sum(dim=0) - grams, moments.sum(dim=0) - moments, strength)
-            return torch.cat([x @ w for x, w in zip(features.chunk(BLOCKS), others, strict=True)])
-
-        tried = {
-            strength: held_out(strength) for strength in (STRENGTHS if near is None else (near / 3, near, near * 3))
-        }
+        strengths = STRENGTHS if near is None else (near / 3, near, near * 3)
+        others = torch.cat([weights(*all_but_each, strength) for strength in strengths], dim=-1)
+        held_out = torch.cat([product(x, w) for x, w in zip(features.chunk(BLOCKS), others, strict=True)])
+        tried = dict(zip(strengths, held_out.chunk(len(strengths), dim=1), strict=True))
         strength = min(tried, key=lambda strength: self.error(tried[strength]))
-        best = weights(grams.sum(dim=0), moments.sum(dim=0), strength)
-        return Solution(best, features @ best, tried[strength], strength)
+        best = weights(*whole, strength)
+        return Solution(best, features @ best, tried[strength].clone(), strength)
 
 
 def relevance_penalty(

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+SAMPLE = 2000
+
 
 class Standardise(nn.Module):
     """Centres on the median and divides by a deviation that a few spikes cannot inflate. Constant features give 0."""
@@ -12,19 +14,20 @@ class Standardise(nn.Module):
         self.centre: Tensor = nn.Buffer(torch.zeros(shape))
         self.gain: Tensor = nn.Buffer(torch.ones(shape))
 
-    def fit(self, features: Tensor) -> None:
+    def fit(self, features: Tensor, part: int | slice = slice(None)) -> None:
+        """With `part`, the features are those at that place on the first axis."""
         if not features.numel():
             return
-        sample = features[:: len(features) // 2000 + 1]
-        self.centre = sample.median(dim=0).values
-        distance = (sample - self.centre).abs()
-        usual = distance.kthvalue(max(1, int(0.98 * len(sample))), dim=0).values
-        deviation = distance.minimum(usual.maximum(_rms(distance)))
-        self.gain = (1 / _rms(deviation)).where(_rms(deviation) > 1e-5, 0)
+        sample = features[:: len(features) // SAMPLE + 1].movedim(0, -1).contiguous()
+        centre = sample.median(dim=-1, keepdim=True).values
+        distance = (sample - centre).abs_()
+        usual = distance.kthvalue(max(1, int(0.98 * sample.shape[-1])), keepdim=True).values
+        deviation = _rms(distance.minimum(usual.maximum(_rms(distance))))
+        self.centre[part], self.gain[part] = centre[..., 0], (1 / deviation).where(deviation > 1e-5, 0)[..., 0]
 
-    def forward(self, features: Tensor) -> Tensor:
-        return (features - self.centre) * self.gain
+    def forward(self, features: Tensor, part: int | slice = slice(None)) -> Tensor:
+        return (features - self.centre[part]).mul_(self.gain[part])
 
 
 def _rms(values: Tensor) -> Tensor:
-    return values.square().mean(dim=0).sqrt()
+    return values.square().mean(dim=-1, keepdim=True).sqrt()

@@ -6,21 +6,26 @@ A driver's strength is the share of the held-out squared error that it removes g
 one scores near zero.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from stgraph.data.recording import Recording, Rows, Table, last_known_rows
 from stgraph.data.scaler import Scaler
+from stgraph.progress import progress
+from stgraph.training.lagged_products import LaggedProducts
 from stgraph.training.stepwise import Stepwise, held_out_error
 
 MAX_ROWS = 8000
 MIN_ROWS = 40
 OWN_LAGS = (1, 2, 3, 4, 6, 9, 14, 24)
 KNOTS = (0.5, 0.25, 0.75, 0.07, 0.93)  # quantiles at which a link may bend
+BEND_LIMIT = 5  # in deviations
 LEVEL, SURPRISE, SHAPES = 0, 1, 2 + len(KNOTS)
 SOURCES, EXPECTED_SOURCES, LAGS_A_SOURCE = 8, 6, 6  # how many get past the screen
 MAX_TERMS = 14
@@ -51,18 +56,22 @@ def find_drivers(recording: Recording, scaler: Scaler, expected: Table, max_lag:
         return []
     instant = expected < 1
     instant[controls] = True
-    screen = signals.screen(problems, max_lag)
-    drivers = []
-    for place, problem in enumerate(problems):
-        target, scores = problem.target, screen[:, :, place].copy()
-        scores[0, ~instant[:, target]] = scores[:, target] = -1
-        pairs = _shortlist(scores, expected[:, target])
-        if len(pairs):
-            drivers += _select(signals.grams(problem, pairs), pairs, target, len(problem.rows), seeds)
-    return sorted(drivers, key=lambda driver: -driver.strength)
+    # Seldom measured sensors need rows from all over the record, which the others are spared.
+    common = [problem for problem in problems if np.isin(problem.rows, signals.sample).all()]
+    groups = [common, [problem for problem in problems if problem not in common]]
+    drivers: list[Driver] = []
+    with progress("links and lags", len(problems)) as update:
+        for done, (problem, scores, lags) in enumerate(
+            chain(*(signals.screen(each, instant, max_lag) for each in groups))
+        ):
+            target = problem.target
+            if len(pairs := _shortlist(scores, lags, expected[:, target], instant[:, target], max_lag)):
+                drivers += _select(signals.grams(problem, pairs), pairs, target, len(problem.rows), seeds)
+            update(done + 1)
+    return sorted(drivers, key=lambda driver: (-driver.strength, driver.target))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Problem:
     """One sensor's fresh readings, with a weight that keeps a few spikes from deciding everything."""
 
@@ -82,11 +91,11 @@ class _Signals:
             torch.from_numpy(self.values[some]).copy_(torch.from_numpy(scaler.measurements(recording, some)).T)
         for values, fresh in zip(self.values, usable, strict=True):
             fresh[:] = ~np.isnan(values)
-            values[:] = np.nan_to_num(values[last_known_rows(fresh[:, None])[:, 0].clip(0)], copy=False)
+            values[:] = np.nan_to_num(values[last_known_rows(fresh).clip(0)], copy=False)
         usable[:, self.start] = usable[scaler.spread == 0] = False
         self.knots = np.quantile(self.values[:, _spread(np.arange(length))], KNOTS, axis=1).astype(np.float32)
         self.surprises = np.zeros_like(self.values)
-        sample = _spread(np.flatnonzero(usable.any(axis=0)))
+        self.sample = sample = _spread(np.flatnonzero(usable.any(axis=0)))
         self.problems = {}
         for sensor in np.flatnonzero(np.count_nonzero(usable, axis=1) >= MIN_ROWS).tolist():
             rows = sample[usable[sensor, sample]]
@@ -95,12 +104,6 @@ class _Signals:
 
     def before(self, rows: Rows, lag: int | Rows) -> Rows:
         return np.maximum(rows - lag, self.start[rows])
-
-    def shapes(self, sensors: Rows, rows: Rows) -> NDArray[np.float32]:
-        """(sensor, shape, row); `rows` is one set for all, or one for each sensor."""
-        level, surprise = (table[sensors[:, None], rows] for table in (self.values, self.surprises))
-        bends = (abs(level.clip(-5, 5) - knot[sensors, None]) for knot in self.knots)
-        return np.stack([level, surprise, *bends], axis=1)
 
     def own(self, target: int, rows: Rows) -> Table:
         """A constant, the sensor's own past, and last the change that is to be explained."""
@@ -117,28 +120,45 @@ class _Signals:
         self.surprises[sensor, rows] = surprise
         return _Problem(sensor, rows, weight, (surprise * weight**2).astype(np.float32))
 
-    def screen(self, problems: list[_Problem], max_lag: int) -> NDArray[np.float32]:
-        """A quick score (lag, source, problem): the largest squared correlation of a shape with the surprise."""
-        rows = np.unique(np.concatenate([problem.rows for problem in problems]))
-        surprises = np.zeros((len(rows), len(problems)), np.float32)
-        for place, problem in enumerate(problems):
-            surprises[np.searchsorted(rows, problem.rows), place] = problem.surprise - problem.surprise.mean()
-        lagged = np.stack([self.before(rows, lag) for lag in range(max_lag + 1)])
-        needed, places = np.unique(lagged, return_inverse=True)
-        scores = []
-        for sensors in np.array_split(np.arange(len(self.values)), -(-len(self.values) * len(needed) // 2_000_000)):
-            level, surprise, middle, low, high = torch.from_numpy(self.shapes(sensors, needed)[:, :5]).unbind(dim=1)
-            shapes = torch.stack([level, surprise, middle, low - high - level / 2], dim=1).flatten(0, 1).T.contiguous()
-            shapes = (shapes / shapes.std(dim=0).clamp(min=1e-6)).clamp(-8, 8)
-            products = [shapes[at].T @ torch.from_numpy(surprises) for at in torch.from_numpy(places)]
-            scores.append(torch.stack(products).square().unflatten(1, (len(sensors), -1)).amax(dim=2))
-        return torch.cat(scores, dim=1).numpy()
+    def screen(
+        self, problems: list[_Problem], instant: NDArray[np.bool_], max_lag: int
+    ) -> Iterator[tuple[_Problem, NDArray[np.float32], NDArray[np.int16]]]:
+        """Each source's score, the largest squared correlation of a shape with the surprise, and its best lags."""
+        if not problems:
+            return
+        targets, count = [problem.target for problem in problems], len(self.values)
+        surprises = [(problem.rows, problem.surprise - problem.surprise.mean()) for problem in problems]
+        correlate = LaggedProducts(surprises, self.start, max_lag)
+        scores = np.empty((len(problems), count), np.float32)
+        lags = np.empty((*scores.shape, min(LAGS_A_SOURCE, max_lag + 1)), np.int16)
+        for sensors in np.array_split(np.arange(count), min(count, -(-count * 4 // correlate.signals_at_once))):
+            products = correlate(self._screened_shapes(sensors, correlate.needed))
+            by_lag = products.square_().unflatten(1, (len(sensors), -1)).amax(dim=2)
+            by_lag[..., 0].masked_fill_(torch.from_numpy(~instant[np.ix_(sensors, targets)].T), -1)
+            best, lags[:, sensors] = (each.numpy() for each in by_lag.topk(lags.shape[-1]))
+            scores[:, sensors] = best[..., 0]
+        scores[np.arange(len(problems)), targets] = -1
+        yield from zip(problems, scores, lags, strict=True)
+
+    def _screened_shapes(self, sensors: Rows, rows: Rows) -> Tensor:
+        some = slice(sensors[0], sensors[-1] + 1)
+        level, surprise = (torch.from_numpy(table[some].take(rows, axis=1)) for table in (self.values, self.surprises))
+        middle, low, high = (level.clamp(-BEND_LIMIT, BEND_LIMIT) - torch.from_numpy(self.knots[:3, some, None])).abs_()
+        shapes = torch.stack([level, surprise, middle, low - high - level / 2], dim=1).flatten(0, 1)
+        spread = torch.from_numpy(shapes.numpy().std(axis=1, keepdims=True))
+        return shapes.div_(spread.clamp(min=1e-6)).clamp_(-8, 8)
 
     def grams(self, problem: _Problem, pairs: Rows) -> Table:
         """A Gram matrix for each block of rows, over the pairs' shapes and then `own`."""
         sources, lags = pairs.T
-        shapes = self.shapes(sources, self.before(problem.rows, lags[:, None])).reshape(-1, len(problem.rows))
-        columns = np.vstack([shapes, self.own(problem.target, problem.rows)])
+        cells = sources[:, None] * len(self.start) + self.before(problem.rows, lags[:, None])
+        columns = np.empty((len(pairs) * SHAPES + len(OWN_LAGS) + 2, len(problem.rows)))
+        shapes, level = columns[: len(pairs) * SHAPES].reshape(len(pairs), SHAPES, -1), self.values.take(cells)
+        shapes[:, LEVEL], shapes[:, SURPRISE] = level, self.surprises.take(cells)
+        level.clip(-BEND_LIMIT, BEND_LIMIT, out=level)
+        for place, knots in enumerate(self.knots, SURPRISE + 1):
+            shapes[:, place] = abs(level - knots[sources, None])
+        columns[len(pairs) * SHAPES :] = self.own(problem.target, problem.rows)
         columns *= problem.weight
         bounds = np.linspace(0, len(problem.rows), BLOCKS + 1).astype(int)
         return np.stack([columns[:, a:b] @ columns[:, a:b].T for a, b in pairwise(bounds)])
@@ -152,17 +172,17 @@ def _spread(rows: Rows) -> Rows:
     return rows[(starts[:, None] + np.arange(MAX_ROWS // 16)).ravel()]
 
 
-def _shortlist(scores: NDArray[np.float32], expected: Table) -> Rows:
-    """The (source, lag) pairs worth an exact fit, from one target's scores (lag, source)."""
-    ranked = [source for source in np.argsort(-scores.max(axis=0)) if scores[:, source].max() > 0]
-    declared = [source for source in ranked if not np.isnan(expected[source])]
+def _shortlist(
+    scores: NDArray[np.float32], lags: NDArray[np.int16], expected: Table, instant: NDArray[np.bool_], max_lag: int
+) -> Rows:
+    """The (source, lag) pairs worth an exact fit, from one target's screen."""
+    ranked = np.argsort(-scores)[: np.count_nonzero(scores > 0)]
+    declared = ranked[~np.isnan(expected[ranked])]
     pairs = []
-    for source in dict.fromkeys(ranked[:SOURCES] + declared[:EXPECTED_SOURCES]):
-        best = np.argsort(-scores[:, source])[:LAGS_A_SOURCE]
+    for source in dict.fromkeys([*ranked[:SOURCES], *declared[:EXPECTED_SOURCES]]):
+        best = lags[source].tolist()
         near = [0, 1, best[0] - 2, best[0] - 1, best[0] + 1, *([round(expected[source])] if source in declared else [])]
-        pairs += [
-            (source, lag) for lag in sorted({*best, *near}) if 0 <= lag < len(scores) and scores[lag, source] >= 0
-        ]
+        pairs += [(source, lag) for lag in sorted({*best, *near}) if (0 if instant[source] else 1) <= lag <= max_lag]
     return np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar, cast
 
 import torch
 
@@ -26,6 +26,8 @@ CONTROL_MODES = ("recorded", "held")
 VALIDATION_WINDOWS = 4000
 FINAL_LEARNING_RATE = 0.5  # as a share of the first fit's
 
+Module = TypeVar("Module", bound=torch.nn.Module)
+
 
 @dataclass(frozen=True)
 class Member:
@@ -39,8 +41,8 @@ class Member:
         return {"steps": self.steps, "hit_budget": self.hit_budget, "seconds": self.seconds}
 
 
-def restore(model: Model, state: Tensors) -> Model:
-    """Load a state whose buffers may have grown in `solve`, as trees and chosen features do."""
+def restore(model: Module, state: Tensors) -> Module:
+    """Load a state whose buffers may have grown in fitting, as trees and chosen features do."""
     for name, buffer in model.named_buffers():
         if name in state:
             buffer.resize_(state[name].shape)

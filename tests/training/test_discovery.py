@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import stgraph
 from stgraph.data.scaler import Scaler
 from stgraph.training.discovery import estimate_links, nominal_links, search
+from stgraph.training.lagged_products import LaggedProducts
 from stgraph.training.stepwise import Stepwise, held_out_error
 from tests.plants import plant_from, tank, tank_history
 from tests.random_plants import random_plant, recovery
@@ -37,6 +39,20 @@ def test_held_out_error_matches_a_plain_loop():
         others = np.vstack(np.delete(blocks, n, axis=0))
         expected += ((block[:, :2] @ np.linalg.lstsq(others[:, :2], others[:, -1])[0] - block[:, -1]) ** 2).sum()
     assert held_out_error(blocks.mT @ blocks, [0, 1]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("max_lag", "share"), [(0, 1), (5, 0.9), (16, 0.05)])
+def test_lagged_products_match_a_plain_loop(max_lag, share):
+    rng = np.random.default_rng(0)
+    run = np.cumsum(rng.random(400) < 0.02)
+    start, signals = np.searchsorted(run, run), rng.normal(size=(3, 400)).astype(np.float32)
+    chosen = [np.flatnonzero(rng.random(400) < share) for _ in range(2)]
+    series = [(rows, rng.normal(size=len(rows)).astype(np.float32)) for rows in chosen]
+    correlate = LaggedProducts(series, start, max_lag)
+    products = correlate(torch.tensor(signals[:, correlate.needed]))
+    for (rows, values), ours in zip(series, products, strict=True):
+        expected = [signals[:, np.maximum(rows - lag, start[rows])] @ values for lag in range(max_lag + 1)]
+        np.testing.assert_allclose(ours.T, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", [11, 12])
