@@ -33,11 +33,11 @@ def small(name, graph, **settings):
     return network(name, graph, **SMALL[name] | settings)
 
 
-def assert_agrees_with_plain_form(name, graph, dtype, tolerance, **settings):
+def assert_agrees_with_plain_form(name, graph, dtype, tolerance, windows=3, **settings):
     model = small(name, graph, **settings | ({} if name == "agcrn" else {"dropout": 0})).to(dtype)
     for parameter in model.parameters():  # off their starting values, at which a swapped gate or gain would not show
         parameter.data += 0.1 * torch.randn_like(parameter)
-    batch = random_batch(graph, 3, dtype)
+    batch = random_batch(graph, windows, dtype)
     fast, plain = model(batch) if name == "promix" else model.extrapolate(batch), PLAIN[name](model, batch)
     torch.testing.assert_close(fast, plain, rtol=tolerance, atol=tolerance)
     parameters, direction = dict(model.named_parameters()), torch.randn_like(plain)
@@ -60,10 +60,21 @@ def test_values_and_gradients_agree_with_the_plain_form(name, settings, window):
 
 
 @pytest.mark.parametrize("name", PLAIN)
+def test_a_single_window_agrees_too(name):
+    assert_agrees_with_plain_form(name, chain_graph(14, 6), torch.float64, 1e-5, windows=1)
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_the_standard_operators_of_a_gpu_agree_too(name, monkeypatch):
+    monkeypatch.setattr(product, "eager", lambda: False)
+    assert_agrees_with_plain_form(name, chain_graph(14, 6), torch.float64, 1e-5)
+
+
+@pytest.mark.parametrize("name", PLAIN)
 def test_the_paths_for_large_plants_agree_too(name, monkeypatch):
     monkeypatch.setattr(product, "MIN_MULTIPLICATIONS", 0)
     monkeypatch.setattr(diffusion, "MAX_STACKED", 5000)
-    monkeypatch.setattr(transitions, "BAND", 4)
+    monkeypatch.setattr(transitions, "BAND", 2)
     assert_agrees_with_plain_form(name, chain_graph(30, 6), torch.float32, 1e-3)
 
 
