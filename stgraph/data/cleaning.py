@@ -1,7 +1,8 @@
 """Rules that keep doubtful readings from a model's inputs. Each looks only backwards, and never outside the run."""
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,16 +59,6 @@ def fit_limits(training: Recording) -> Table:
     return limits
 
 
-def clean(recording: Recording, limits: Table) -> Recording:
-    """The recording with its `values` masked and smoothed; the same one if the plant file has no rules."""
-    if not _ruled(recording.plant):
-        return recording
-    values = recording.values.copy()
-    for column, kept in cleaned_columns(recording, limits):
-        values[:, column] = kept
-    return replace(recording, values=values)
-
-
 def cleaned_columns(recording: Recording, limits: Table, among: Container[int] | None = None) -> Iterator[Column]:
     """The columns of `values` that have rules, masked and smoothed, one at a time."""
     plant = recording.plant
@@ -94,6 +85,7 @@ def rejections(recording: Recording, limits: Table) -> Iterator[tuple[str, str, 
             counted |= rejected
 
 
+@lru_cache(maxsize=4)
 def _ruled(plant: Plant) -> list[tuple[str, int]]:
     return [
         (sensor, column)

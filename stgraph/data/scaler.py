@@ -41,10 +41,6 @@ class Scaler:
         daily = step < pd.Timedelta(days=1) and len(training) * step >= pd.Timedelta(days=MIN_DAYS)
         return cls(centre.copy(), spread.copy(), daily, limits)
 
-    def clean(self, recording: Recording) -> Recording:
-        """The recording with the plant file's rules applied to its `values`."""
-        return cleaning.clean(recording, self.limits)
-
     def standardise(self, values: Table, columns: Columns = slice(None)) -> Standard:
         spread = self.spread[columns]
         scaled = values - self.centre[columns]

@@ -1,5 +1,7 @@
 """What the plant file says of a control's effect on the sensors downstream of it."""
 
+from functools import lru_cache
+
 import networkx as nx
 
 from stgraph.data.batch import PlantGraph
@@ -9,22 +11,32 @@ SIGNS = {"positive": (1,), "negative": (-1,), None: (1, -1)}
 
 def declared_lags(graph: PlantGraph, control: str) -> dict[str, float]:
     """In steps, along the quickest declared route to each sensor that has one."""
-    step, edges = graph.plant.step.total_seconds(), nx.DiGraph()
-    edges.add_node(control)
-    edges.add_weighted_edges_from(
-        (link.source, link.target, (link.lag or 0) / step) for link in graph.links if link.declared
-    )
-    return nx.single_source_dijkstra_path_length(edges, control)
+    return nx.single_source_dijkstra_path_length(_edges(graph), control, weight="steps")
 
 
 def declared_sign(graph: PlantGraph, control: str, target: str) -> int:
     """The sign of the edge between them, or else the one that every route has; 0 if there is none."""
+    if sign := _edges(graph).get_edge_data(control, target, {}).get("sign"):
+        return SIGNS[sign][0]
+    reached = nx.descendants(_signed(graph), (control, 1))
+    return sum(sign for sign in (1, -1) if (target, sign) in reached)
+
+
+@lru_cache(maxsize=1)
+def _edges(graph: PlantGraph) -> nx.DiGraph:
+    step, edges = graph.plant.step.total_seconds(), nx.DiGraph()
+    edges.add_nodes_from(graph.plant.controls)
+    for link in graph.links:
+        if link.declared:
+            edges.add_edge(link.source, link.target, steps=(link.lag or 0) / step, sign=link.sign)
+    return edges
+
+
+@lru_cache(maxsize=1)
+def _signed(graph: PlantGraph) -> nx.DiGraph:
+    """A node for each sensor and each direction in which it may move."""
     edges = nx.DiGraph()
-    edges.add_node((control, 1))
-    for link in graph.plant.links:
-        if (link.source, link.target) == (control, target) and link.sign:
-            return SIGNS[link.sign][0]
-        edges.add_edges_from(
-            ((link.source, so_far), (link.target, so_far * sign)) for so_far in (1, -1) for sign in SIGNS[link.sign]
-        )
-    return sum(sign for sensor, sign in nx.descendants(edges, (control, 1)) if sensor == target)
+    edges.add_nodes_from((control, 1) for control in graph.plant.controls)
+    for source, target, declared in _edges(graph).edges.data("sign"):
+        edges.add_edges_from(((source, way), (target, way * sign)) for way in (1, -1) for sign in SIGNS[declared])
+    return edges

@@ -95,7 +95,9 @@ class Fitter:
 def _quantiles(errors: Table, split: Split) -> Table:
     """From standard units, which hide the errors of a target that first moved after the training rows."""
     scaler, targets = split.scaler, split.graph.targets
-    spread, origins = scaler.spread[targets], split.validation.thinned(VALIDATION_WINDOWS).origins.cpu().numpy()
-    flat = split.windows.last[origins, None] - actuals(split.recording, origins)
-    size = np.where(spread > 0, spread, np.maximum(abs(scaler.centre[targets]), 1))
-    return error_quantiles(np.where(spread > 0, errors * spread, flat), fallback=size)
+    spread = scaler.spread[targets]
+    errors = errors * spread
+    if (flat := spread == 0).any():
+        origins = split.validation.thinned(VALIDATION_WINDOWS).origins.cpu().numpy()
+        errors = np.where(flat, split.windows.last[origins, None] - actuals(split.recording, origins), errors)
+    return error_quantiles(errors, fallback=np.where(flat, np.maximum(abs(scaler.centre[targets]), 1), spread))

@@ -30,8 +30,8 @@ class Forecaster:
     trained_on: tuple[pd.Timestamp, pd.Timestamp]
     regimes: Regimes
     norms: Norms
-    response: Response | None = None  # for a model that uses controls
-    opening: Table | None = None  # the targets' first training rows
+    response: Response | None  # for a model that uses controls
+    opening: Table  # the targets' first training rows
 
     @property
     def plant(self) -> Plant:
@@ -48,7 +48,7 @@ class Forecaster:
     def seen(self, recording: Recording) -> slice:
         """The rows that it learned from. Files without a clock all start alike, so the readings must agree too."""
         first, last = self.trained_on
-        if self.opening is not None and recording.times[0] == first:
+        if recording.times[0] == first:
             ours, theirs = self.opening[: len(recording)], opening_of(recording)[: len(self.opening)]
             if np.isclose(ours, theirs, equal_nan=True).mean() < 0.9:
                 return slice(0, 0)

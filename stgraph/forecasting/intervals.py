@@ -28,11 +28,6 @@ def error_quantiles(errors: Table, fallback: Table) -> Table:
     return np.where(np.isnan(quantiles), fallback, np.maximum(quantiles, 1e-3 * fallback))
 
 
-def check_level(level: float) -> None:
-    if not LEVELS[0] <= level <= LEVELS[-1]:
-        raise StgraphError(f"an interval's level lies from {LEVELS[0]} to {LEVELS[-1]}, not {level}")
-
-
 class IntervalTracker:
     """Half-widths (horizon, target) for a stream of forecasts. It sees one row at a time, so it cannot look ahead.
 
@@ -41,7 +36,8 @@ class IntervalTracker:
     """
 
     def __init__(self, plant: Plant, quantiles: Table, level: float) -> None:
-        check_level(level)
+        if not LEVELS[0] <= level <= LEVELS[-1]:
+            raise StgraphError(f"an interval's level lies from {LEVELS[0]} to {LEVELS[-1]}, not {level}")
         self.level, self.steps = level, steps_ahead(plant)
         self.start = np.apply_along_axis(lambda column: np.interp(level, LEVELS, column), 0, quantiles)
         self.asked, self.outputs = self.steps >= 0, np.arange(self.steps.size).reshape(self.steps.shape)

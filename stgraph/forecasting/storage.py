@@ -35,8 +35,7 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
     check_folder(folder, overwrite)
     plant, scaler = forecaster.plant, forecaster.graph.scaler
     arrays = {"weights": forecaster.weights, "centre": scaler.centre, "spread": scaler.spread, "limits": scaler.limits}
-    if forecaster.opening is not None:
-        arrays["opening"] = forecaster.opening.copy()
+    arrays["opening"] = forecaster.opening
     groups = {
         "forecaster": {name: torch.tensor(array) for name, array in arrays.items()},
         "quantiles": {mode: torch.tensor(array) for mode, array in forecaster.quantiles.items()},
@@ -80,13 +79,13 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
                 Member(recipe, restore(recipe.build(graph), groups[f"member{n}"]).to(device), **saved["fit"])
             )
     first, last = map(pd.Timestamp, description["trained_on"])
-    if zone := description.get("zone"):
+    if zone := description["zone"]:
         first, last = first.tz_convert(zone), last.tz_convert(zone)
     regimes = Regimes(graph).to(device)
     regimes.load_state_dict(groups["regimes"])
     norms = Norms.from_arrays({name: tensor.numpy() for name, tensor in groups["norms"].items()})
     response = restore(Response(graph), groups["response"]).to(device) if "response" in groups else None
-    name, weights, opening = description["name"], arrays["weights"], arrays.get("opening")
+    name, weights, opening = description["name"], arrays["weights"], arrays["opening"]
     return Forecaster(name, graph, members, weights, quantiles, (first, last), regimes, norms, response, opening)
 
 

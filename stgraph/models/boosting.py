@@ -90,10 +90,11 @@ class LightGBM(Model):
     def table(
         self, features: Features, target: int, origin: Int[Tensor, " row"], step: Int[Tensor, " row"]
     ) -> Float[Tensor, "row feature"]:
-        past = torch.cat([features.history[:, self.shown[target].cpu()].flatten(1), features.own[:, target]], dim=1)
-        planned = features.planned.index_select(2, self.planned[target])
-        ahead = torch.cat([planned, features.arriving[:, target]], dim=-1)
-        return torch.cat([past[origin], ahead[origin, step], step[:, None].float()], dim=1)
+        history = features.history.index_select(1, self.shown[target].cpu()).flatten(1)
+        past = torch.cat([history, features.own[:, target]], dim=1).index_select(0, origin)
+        planned = features.planned.flatten(0, 1).index_select(1, self.planned[target])
+        planned = planned.index_select(0, origin * self.graph.horizon + step)
+        return torch.cat([past, planned, features.arriving[origin, target, step], step[:, None].float()], dim=1)
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         features, pairs = self.features(batch), torch.arange(len(batch) * self.graph.horizon)

@@ -1,8 +1,11 @@
 """A long history in a few numbers: fine near the present, coarse further back."""
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+
+from stgraph.nn.product import eager_cpu
 
 MEDIAN_SPANS = (3, 9, 17, 41)
 TETHER = 2  # in usual steps from one reading to the next
@@ -36,14 +39,15 @@ def median_offsets(past: Float[Tensor, "batch time node"]) -> Float[Tensor, "bat
     Unlike a mean, a median ignores a spike. The long ones are tethered to the second, so that they follow a shift of
     level as soon as it does.
     """
-    series = past.mT
+    series = past[:, -MEDIAN_SPANS[-1] :].mT.contiguous()
     shortest, short, *long = (_median(series[..., -span:]) for span in MEDIAN_SPANS)
-    recent = series[..., -MEDIAN_SPANS[-1] :]
-    slack = TETHER * _median((recent[..., 1:] - recent[..., :-1]).abs())
+    slack = TETHER * _median((series[..., 1:] - series[..., :-1]).abs())
     tethered = (each.maximum(short - slack).minimum(short + slack) for each in long)
     return torch.stack([shortest, short, *tethered], dim=-1) - series[..., -1:]
 
 
 def _median(values: Tensor) -> Tensor:
-    """ONNX has no median, but it has the k smallest."""
-    return values.topk((values.shape[-1] + 1) // 2, largest=False, sorted=False).values.amax(dim=-1)
+    half = (values.shape[-1] + 1) // 2
+    if eager_cpu(values) and not values.requires_grad:  # NumPy sorts short rows several times faster
+        return torch.from_numpy(np.sort(values.numpy())[..., half - 1])
+    return values.topk(half, largest=False, sorted=False).values.amax(dim=-1)  # ONNX has no median

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -21,10 +22,16 @@ from stgraph.training.settings import TrainerSettings
 
 
 def jitter(values: Float[Tensor, "*rows node"], graph: PlantGraph, size: float) -> Float[Tensor, "*rows node"]:
-    """Add Gaussian noise. Controls are plans, which no instrument measures, and a constant sensor stays at zero."""
+    """Add Gaussian noise."""
+    return values + size * _noisy(graph, values.device) * torch.randn_like(values)
+
+
+@lru_cache(maxsize=1)
+def _noisy(graph: PlantGraph, device: torch.device) -> Tensor:
+    """Controls are plans, which no instrument measures, and a constant sensor stays at zero."""
     noisy = graph.scaler.spread > 0
     noisy[graph.controls] = False
-    return values + values.new_tensor(size * noisy) * torch.randn_like(values)
+    return torch.tensor(noisy, device=device)
 
 
 def with_noise(examples: Examples, graph: PlantGraph, size: float) -> Examples:

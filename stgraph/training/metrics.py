@@ -21,12 +21,7 @@ def ratio(above: Table, below: Table) -> Table:
     return above / np.where(below > 0, below, np.nan)
 
 
-def relative_errors(forecast: Table, actual: Table, last: Table) -> Table:
-    """Absolute errors, each over its target's MAE when the last value is repeated."""
-    return ratio(abs(forecast - actual), mean(abs(last - actual), (0, 1)))
-
-
 def relative_mae(forecast: Table, actual: Table, last: Table) -> float:
     """Each target's MAE over that of repeating its last value, averaged over the targets that moved."""
-    score = float(mean(mean(relative_errors(forecast, actual, last), (0, 1))))
+    score = float(mean(ratio(mean(abs(forecast - actual), (0, 1)), mean(abs(last - actual), (0, 1)))))
     return 1.0 if np.isnan(score) else score

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples, Windows
+from stgraph.nn.indices import indices
 from stgraph.training.fuzzy import fuzzy_centres, memberships
 
 NAMES = ("stable", "transitional", "unstable")
@@ -25,7 +26,7 @@ class Regimes(nn.Module):
 
     def __init__(self, graph: PlantGraph) -> None:
         super().__init__()
-        self.window, self.targets = graph.window, graph.targets
+        self.window, self.targets = graph.window, indices(graph.targets)
         self.usual_movement: Tensor = nn.Buffer(torch.ones(len(graph.targets)))
         self.directions: Tensor = nn.Buffer(torch.zeros(graph.nodes, DIRECTIONS))
         self.offset: Tensor = nn.Buffer(torch.zeros(1 + DIRECTIONS))
@@ -39,8 +40,7 @@ class Regimes(nn.Module):
         return torch.cat([self(batch) for batch in examples.batches(self.window)])
 
     def fit(self, training: Examples) -> "Regimes":
-        outlines = map(self._outline, training.thinned(FITTED_WINDOWS).batches(self.window))
-        level, movement = map(torch.cat, zip(*outlines, strict=True))
+        level, movement = training.thinned(FITTED_WINDOWS).collect(self._outline, self.window)
         self.usual_movement = movement.mean(dim=0).clamp(min=1e-6)
         self.directions = _principal_directions(level)
         features = self._features(level, movement)

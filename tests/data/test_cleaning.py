@@ -4,17 +4,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import stgraph
+from stgraph.data.cleaning import cleaned_columns, fit_limits
 from stgraph.data.scaler import Scaler
 from stgraph.data.windows import Windows
 from tests.plants import tank, tank_history
-from tests.recordings import _, column, recording_from
+from tests.recordings import _, recording_from
 
 NOISE = np.random.default_rng(0).uniform(-1, 1, 400)
 
 
 def cleaned(values, training=200, run=None, **rules):
     recording = recording_from({"y": np.zeros(len(values)), "x": values}, run=run, sensors={"x": rules})
-    return column(Scaler.fit(recording[:training]).clean(recording), "values", "x")
+    ((_, kept),) = cleaned_columns(recording, fit_limits(recording[:training]))
+    return kept
 
 
 @pytest.mark.parametrize(("rule", "lost"), [({"iqr": 1.5}, 4), ({"hampel": 5}, 4), ({"max_rate": 3}, 1)])

@@ -16,7 +16,6 @@ from tests.recordings import _, aligned_from, column, recording_from
 def test_plain_readings_are_not_copied():
     recording = recording_from({"a": [1, _, 3]})
     assert recording.values is recording.measured is recording.readings
-    assert Scaler.fit(recording).clean(recording) is recording
     assert not recording.stopped.any()
 
 
@@ -102,7 +101,7 @@ def test_later_rows_change_no_input(seed, cut):
     whole = recording_from(columns, **description)
     scaler = Scaler.fit(whole[:20])
     start = recording_from({name: values[:cut] for name, values in columns.items()}, **description)
-    assert_array_equal(scaler.clean(start).values, scaler.clean(whole).values[:cut])
+    assert_array_equal(scaler.inputs(start), scaler.inputs(whole)[:cut])
     assert_array_equal(start.age, whole.age[:cut])
     assert_array_equal(start.stopped, whole.stopped[:cut])
 

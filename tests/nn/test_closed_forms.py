@@ -54,3 +54,8 @@ def test_medians_ignore_a_spike_and_follow_a_shift_of_level():
     noise[0, -5:, 1] += 5
     levels = median_offsets(noise)[0] + noise[0, -1, :, None]
     torch.testing.assert_close(levels, torch.tensor([[0.0], [5.0]]).expand(2, 4), atol=0.05, rtol=0)
+
+
+def test_the_fast_medians_are_those_of_the_plain_path():
+    past = torch.randn(3, 50, 4)
+    assert torch.equal(median_offsets(past), median_offsets(past.clone().requires_grad_()))
