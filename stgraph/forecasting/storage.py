@@ -9,6 +9,7 @@ import torch
 
 from stgraph.data.batch import PlantGraph
 from stgraph.data.scaler import Scaler
+from stgraph.errors import StgraphError
 from stgraph.files import atomic, check_ours
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.norms import Norms

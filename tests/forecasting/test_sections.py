@@ -1,0 +1,54 @@
+"""A plant with more controls than any one target reads."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stgraph
+from stgraph.forecasting.sections import MAX_CONTROLS, sections
+from tests.many_controls import GAINS, INERTIA, tanks, tanks_history
+
+TANKS = 15
+BRIEF = ["trainer.max_steps=2", "lightgbm.trees=40", "lightgbm.sensors=1", "lagnet.linear_sensors=1"]
+FEW_CONTROLS = ["lagnet.controls=3", "lightgbm.controls=3", "model.min_lookback=8", "lagnet.routes=1"]
+
+
+@pytest.fixture(scope="module")
+def history():
+    return tanks_history(TANKS, 1500)
+
+
+@pytest.fixture(scope="module")
+def model(history):
+    return stgraph.train(tanks(TANKS), history, overrides=BRIEF + FEW_CONTROLS)
+
+
+def test_each_target_lies_in_one_section_with_the_controls_that_act_on_it(model):
+    parts = sections(model.forecaster.graph)
+    assert len(parts) > 1
+    assert sorted(target for part in parts for target in part.targets) == list(range(TANKS))
+    for part in parts:
+        assert len(part.controls) <= MAX_CONTROLS
+        assert {2 * target + side for target in part.targets for side in (0, 1)} <= set(part.controls)
+
+
+def test_every_gain_is_found_and_only_the_steered_valve_reacts(model):
+    response, graph = model.forecaster.response, model.forecaster.graph
+    gains = response.steps[1].numpy() * graph.scaler.spread[graph.targets] / graph.scaler.spread[graph.controls, None]
+    assert gains == pytest.approx((1 + INERTIA) * np.kron(np.eye(TANKS), GAINS).T, abs=0.15)
+    assert response.reacts.nonzero().tolist() == [[0]]
+
+
+def test_members_that_read_few_controls_read_the_right_ones(model, history):
+    examples = model.forecaster.windows(model.read(history)).examples(1300)
+    for member in model.forecaster.members:
+        error = (member.model.predict(examples) - examples.labels).abs().mean(dim=(0, 1))
+        assert (error < 0.6 * examples.change_size.mean(dim=0)).all(), member.recipe.name
+
+
+def test_it_forecasts_alike_once_saved(model, history, tmp_path):
+    model.save(tmp_path / "model")
+    plan = pd.DataFrame({"valve14b": [3.0]})
+    pd.testing.assert_frame_equal(
+        stgraph.load(tmp_path / "model").forecast(history, plan), model.forecast(history, plan)
+    )
