@@ -1,7 +1,8 @@
 """Time a live step at 221 sensors, and watch memory over a long replay.
 
-python benchmarks/live.py step [--model FOLDER] [--grown]
-python benchmarks/live.py memory [--steps 100000]
+python -m benchmarks.live step [--model FOLDER] [--grown]
+python -m benchmarks.live memory [--steps 100000]
+python -m benchmarks.live restart --model FOLDER --data FILE
 """
 
 import argparse
@@ -34,7 +35,7 @@ from stgraph.live.opcua_source import OpcUaSource, now
 from stgraph.live.pipeline import Pipeline
 from stgraph.live.record import Record
 from stgraph.live.service import Service
-from stgraph.live.sources import readings_of
+from stgraph.live.sources import Replay, readings_of
 from stgraph.monitor.monitor import Monitor
 from stgraph.plant.description import PlantFile
 
@@ -135,7 +136,7 @@ async def time_steps(model, folder: Path) -> dict[str, list[float]]:
                 times["whole step"].append(done - source.began)
                 times["then publishing"].append(time.perf_counter() - done)
     source.pipe.send(None)
-    print(f"The record grew by {(folder / 'live.sqlite').stat().st_size / STEPS / 1000:.0f} kB a row")
+    print_growth(folder)
     return times
 
 
@@ -148,6 +149,25 @@ def step(folder: Path, saved: Path | None, grown: bool) -> None:
     for name in ("read", "monitor", "forecast", "record", "whole step", "then publishing"):
         median, high = 1000 * np.quantile(times[name], [0.5, 0.95])
         print(f"{name:16} median {median:5.1f} ms, 95th percentile {high:5.1f} ms")
+
+
+def restart(folder: Path, saved: Path, data: Path) -> None:
+    """Any model on the last rows of its data: regaining the state, and then each step, in CPU time."""
+    forecaster = stgraph.load(saved).forecaster
+    pipeline, aligned = Pipeline(forecaster, 0.9, Monitor(forecaster), None, None, None), align(forecaster.plant, data)
+    rows = list(readings_of(aligned, start=max(0, len(aligned.times) - pipeline.memory - STEPS)))
+    with Record(folder / "live.sqlite", forecaster.plant, Replay.kind, Replay.name) as record:
+        began = time.process_time()
+        pipeline.recall([(reading, None) for reading in rows[:-STEPS]])
+        recalled = time.process_time()
+        for reading in rows[-STEPS:]:
+            record.add(pipeline.step(reading))
+        print(f"Restart {recalled - began:.1f} s, a step {1000 * (time.process_time() - recalled) / STEPS:.0f} ms")
+    print_growth(folder)
+
+
+def print_growth(folder: Path) -> None:
+    print(f"The record grew by {(folder / 'live.sqlite').stat().st_size / STEPS / 1000:.0f} kB a row")
 
 
 def memory(folder: Path, steps: int) -> None:
@@ -179,11 +199,17 @@ def memory(folder: Path, steps: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["step", "memory"])
+    parser.add_argument("what", choices=["step", "memory", "restart"])
     parser.add_argument("--model", type=Path, help=f"a saved model of {PLANT}; by default one is trained briefly")
+    parser.add_argument("--data", type=Path, help="for restart: history of that model's plant, which may be any")
     parser.add_argument("--grown", action="store_true", help="with the most trees that a full training can give")
     parser.add_argument("--steps", type=int, default=100_000)
     given = parser.parse_args()
     logging.getLogger("asyncua").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
-        step(Path(scratch), given.model, given.grown) if given.what == "step" else memory(Path(scratch), given.steps)
+        if given.what == "step":
+            step(Path(scratch), given.model, given.grown)
+        elif given.what == "restart":
+            restart(Path(scratch), given.model, given.data)
+        else:
+            memory(Path(scratch), given.steps)

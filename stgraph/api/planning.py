@@ -7,7 +7,7 @@ import numpy as np
 
 from stgraph.control.advice import Advice
 from stgraph.control.adviser import Adviser
-from stgraph.control.corrections import Corrections
+from stgraph.control.corrections import RecentCorrections
 from stgraph.control.goals import Goals, parse_goals
 from stgraph.control.outlook import recent
 from stgraph.data.recording import Recording
@@ -40,7 +40,7 @@ def advise(
     if method == "policy":
         adviser.learn_policy(history)
     history = recent(history, forecaster)
-    corrections = Corrections.of(forecaster, history)
+    corrections = RecentCorrections.of(forecaster, history)
     if doubted := corrections.doubted(history.plant.window):
         log.warning("The advice uses the monitor's estimates in place of doubtful readings of %s", some(doubted, 8))
     return adviser.advise(corrections.applied(history), given)

@@ -16,7 +16,7 @@ from stgraph.plant.plant import Plant
 WARM_UP = 300  # rows that a new monitor goes through before its verdicts are used
 
 
-class Corrections:
+class RecentCorrections:
     """What the monitor put in place of readings in the latest `rows` rows."""
 
     def __init__(self, plant: Plant, rows: int) -> None:

@@ -17,7 +17,7 @@ from stgraph.forecasting.deviations import AHEAD, LEVEL, PEERS, WHITE, Deviation
 from stgraph.forecasting.one_step import KINDS, MIN_ROWS, Regression, Sample, computed, fit_regressions
 from stgraph.plant.plant import ELAPSED
 
-MAX_ROWS, STRETCHES = 8000, 8
+MAX_ROWS, STRETCH = 8000, 1000
 MIN_NOISE = 1e-3  # in standard units
 GLITCH = 8  # in usual steps: a lone training reading this far from those around it is left out
 # Shares of rows in which a sensor moves. Below the first, nothing tells a true jump from a spike; below the second,
@@ -111,12 +111,17 @@ def _sizes(*signals: NDArray[np.float32]) -> Table:
     return np.nan_to_num(np.sqrt(squares), nan=1.0).clip(MIN_NOISE)
 
 
+def stretches(rows: Rows, most: int, length: int) -> Rows:
+    """All of `rows`, or if there are over `most`, that many in stretches of `length` that are evenly spread."""
+    if len(rows) <= max(most, length):
+        return rows
+    starts = np.linspace(0, len(rows) - length, max(1, most // length)).astype(int)
+    return rows[(starts[:, None] + np.arange(length)).ravel()]
+
+
 def _sample(recording: Recording, graph: PlantGraph) -> tuple[Sample, Table]:
     """At most MAX_ROWS running rows without their glitches, and the same rows' readings (sensor, row)."""
-    rows = np.flatnonzero(recording.mask.any(axis=1))
-    if len(rows) > MAX_ROWS:
-        starts = np.linspace(0, len(rows) - MAX_ROWS // STRETCHES, STRETCHES).astype(int)
-        rows = rows[(starts[:, None] + np.arange(MAX_ROWS // STRETCHES)).ravel()]
+    rows = stretches(np.flatnonzero(recording.mask.any(axis=1)), MAX_ROWS, STRETCH)
     run = np.cumsum((np.diff(rows, prepend=0) > recording.plant.max_gap + 1) | (recording.run_start[rows] == rows))
     scaler, readings, age = graph.scaler, recording.values[rows], recording.age[rows]
     for column, cleaned in cleaned_columns(recording, scaler.limits):

@@ -11,7 +11,7 @@ import torch
 
 from stgraph.control.advice import Advice, Refusal
 from stgraph.control.adviser import Adviser
-from stgraph.control.corrections import Corrections
+from stgraph.control.corrections import RecentCorrections
 from stgraph.data.recording import Recording, Table
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import WARM_UP
@@ -68,7 +68,7 @@ class Pipeline:
         self.forecasts = ForecastStream(forecaster, level)
         lookback = max(forecaster.lookback, self.plant.window, classifier.lookback if classifier else 0)
         self.history = History(self.plant, lookback, zone)
-        self.corrections = Corrections(self.plant, self.history.size)
+        self.corrections = RecentCorrections(self.plant, self.history.size)
         self.memory = max(self.history.size, monitor.memory, WARM_UP)  # the rows to recall after a restart
 
     def recall(self, earlier: Sequence[tuple[Reading, Table | None]]) -> None:

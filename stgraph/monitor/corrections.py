@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from stgraph.data.cleaning import Flags
 from stgraph.data.recording import Table
-from stgraph.monitor.rules import Flags
 from stgraph.plant.plant import Plant
 from stgraph.plant.sensor import Correction
 

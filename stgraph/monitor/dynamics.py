@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from stgraph.data.batch import PlantGraph
+from stgraph.data.cleaning import Flags
 from stgraph.data.recording import Table
 from stgraph.forecasting.one_step import near_links
-from stgraph.monitor.rules import Flags
 
 TIME_CONSTANTS = np.array([0, 0.5, 1, 1.5, 2, 3, 4.5, 7, 10, 15, 22, 33, 50])  # in steps
 KEPT = np.exp(-1 / TIME_CONSTANTS.clip(1e-3))

@@ -3,10 +3,10 @@
 import numpy as np
 
 from stgraph.data.batch import PlantGraph
+from stgraph.data.cleaning import Flags
 from stgraph.data.recording import Table
 from stgraph.forecasting.norms import Norms
 from stgraph.forecasting.one_step import near_links
-from stgraph.monitor.rules import Flags
 
 MOVED = 3.0  # in usual steps
 COMPARABLE = 0.5  # and as a share of the move in doubt

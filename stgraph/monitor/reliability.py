@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stgraph.data.batch import PlantGraph
+from stgraph.data.cleaning import Flags
 from stgraph.data.derived import evaluate
 from stgraph.data.recording import Rows, Table
 from stgraph.forecasting.deviations import AHEAD, PEERS
@@ -15,7 +16,7 @@ from stgraph.monitor.corrections import Corrections
 from stgraph.monitor.neighbours import Neighbours
 from stgraph.monitor.pasts import Pasts
 from stgraph.monitor.rows import Row, Status
-from stgraph.monitor.rules import Flags, Rules
+from stgraph.monitor.rules import Rules
 from stgraph.monitor.witnesses import LOCKOUT, Witnesses
 from stgraph.plant.sensor import Correction
 

@@ -1,14 +1,12 @@
 """The rules that condemn a reading whatever its neighbours say: range, rate, frozen value and balance."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from stgraph.data.cleaning import Flags
 from stgraph.data.recording import Table
 from stgraph.forecasting.norms import Norms
 from stgraph.plant.fields import in_steps
 from stgraph.plant.plant import Plant
-
-Flags = NDArray[np.bool_]
 
 QUIET, LATELY = 0.3, 20  # a sensor that repeated this share of about its last so many readings may come to rest
 

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stgraph.data.batch import PlantGraph
+from stgraph.data.cleaning import Flags
 from stgraph.data.recording import Rows, Table
 from stgraph.forecasting.deviations import PEERS
 from stgraph.forecasting.norms import Norms
 from stgraph.monitor.pasts import Pasts
-from stgraph.monitor.rules import Flags
 
 DOUBT = 3.0  # in deviations of a sensor's error from its peers' estimate
 MIN_ERROR = 0.3  # in standard units; less is not worth a correction

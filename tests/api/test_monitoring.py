@@ -67,9 +67,10 @@ def test_bad_settings_are_refused(settings, message):
 def test_drift_brings_a_better_model_that_no_longer_alarms(name, tmp_path):
     old = stgraph.train(plant_from(PIPE), pipe_history(600, 0), name, overrides=QUICK if name == "gru" else {})
     drifted = pipe_history(900, outlet_gain=-2.0)
-    assert old.monitor(drifted).drifted
+    watched = old.monitor(drifted)
+    assert watched.drifted
     before = old.forecast(drifted)
-    outcome = old.adapt(drifted, trials=1, out=tmp_path / "new")
+    outcome = old.adapt(watched if name == "ridge" else drifted, trials=1, out=tmp_path / "new")
     assert outcome.replaced
     assert stgraph.load(tmp_path / "new").monitor(pipe_history(300, 2, outlet_gain=-2.0)).alarms["alarm"].mean() < 0.05
     pd.testing.assert_frame_equal(old.forecast(drifted), before)

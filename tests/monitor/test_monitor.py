@@ -7,6 +7,7 @@ import pytest
 import stgraph
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import rows_of
+from stgraph.monitor.settings import MonitorSettings
 from tests.monitor.rigs import from_row, of, pipe_history, pipe_model
 from tests.plants import LEVEL_GAIN, tank, tank_history
 
@@ -42,6 +43,24 @@ def test_a_replay_rebuilds_the_state_and_memory_stays_flat():
     np.testing.assert_allclose(restarted.tables()[1], [each.value for each in seen[2200:]], atol=0.01)
     np.testing.assert_allclose(restarted.alarms["score"], [each.score for each in seen[2200:]], atol=0.05)
     assert sizes[1] < sizes[0] + 500
+
+
+def test_the_pieces_are_the_table_and_the_table_is_what_each_step_gave(monkeypatch):
+    monkeypatch.setattr("stgraph.monitor.record.PIECE", 500)
+    monkeypatch.setattr("stgraph.data.recording.BLOCK_CELLS", 300)
+    model, data = pipe_model("sensors: {wall1: {valid: [0, 100]}}"), rough_history(200, 1)
+    data.loc[[0, 90], "wall1"] = 999
+    data.loc[:100, "ambient"] = 0.0
+    data.loc[50, "ambient"] = np.nan
+    watched, monitor = (
+        model.monitor(data, correction="median"),
+        Monitor(model.forecaster, MonitorSettings(0.01, "median")),
+    )
+    seen = [monitor.step(row) for row in rows_of(watched.recording)]
+    for name in ("raw", "value"):
+        np.testing.assert_array_equal(watched.readings[name], np.ravel([getattr(each, name) for each in seen]))
+    assert of(watched, "ambient")["value"][50] == 0
+    pd.testing.assert_frame_equal(pd.concat(watched.pieces(), ignore_index=True), watched.readings)
 
 
 def test_the_false_alarm_rate_is_the_one_chosen():

@@ -53,7 +53,8 @@ class Classifier:
     def frames(self, recording: Recording) -> Frames:
         if recording.plant is not self.plant:
             self.check(recording.plant)
-            columns = [recording.plant.position.get(sensor, 0) for sensor in self.plant.sensors]
+            places = [recording.plant.position.get(sensor, 0) for sensor in self.plant.sensors]
+            columns = slice(None) if recording.plant.sensors == self.plant.sensors else places
             values, age = recording.values[:, columns], recording.age[:, columns]
             recording = replace(recording, plant=self.plant, values=values, age=age, measured=values, readings=values)
         return Frames(self.normal.deviations(recording, self.sensors), recording.run_start, self.window)

@@ -4,6 +4,7 @@ A change of recipe moves the readings far more than a faint anomaly does, so it 
 """
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,11 +13,16 @@ from numpy.typing import NDArray
 
 from stgraph.data import cleaning
 from stgraph.data.recording import Recording, Rows, Table
+from stgraph.forecasting.norms import stretches
 from stgraph.monitor.classes.steadying import changes, counters, steady
 from stgraph.plant.fields import in_steps
 from stgraph.plant.plant import Plant
+from stgraph.training.stepwise import Stepwise
 
 FIT_ROWS = 6000
+FIT_CELLS, STRETCH = 25_000_000, 8  # the most readings that they are drawn from, in stretches of so many windows
+MOST_CONTROLS = 16  # that one sensor is regressed on
+CELLS_AT_ONCE = 1_000_000
 ROUNDS = 3
 RIDGE = 1e-6
 LIMIT = 50.0  # in usual deviations
@@ -43,7 +49,9 @@ class NormalOperation:
     @classmethod
     def fit(cls, recording: Recording, rows: Rows, normal: Rows, window: int) -> Self:
         """Scales come from the training `rows`, and the regression from those of them that are `normal`."""
-        plant, training = recording.plant, recording[rows]
+        plant = recording.plant
+        rows = stretches(rows, FIT_CELLS // len(plant.sensors), STRETCH * window)
+        training = recording[rows]
         sensors = np.arange(len(plant.sensors))
         lags = np.unique([0, *(-(-window >> halvings) for halvings in range(2, 8))])
         limits, counts = cleaning.fit_limits(training), counters(training.values, training.run_start)
@@ -62,13 +70,16 @@ class NormalOperation:
         controls = np.array([column for column in plant.indices(plant.controls) if dependable[column]], np.int64)
         model = replace(model, floor=floor, centre=np.nan_to_num(centre), spread=spread, controls=controls)
 
-        terms = model._terms(levels[:, controls], training.run_start)
-        chosen = _sample(np.flatnonzero(np.isin(rows, normal) & np.isfinite(terms).all(axis=1)))
+        terms, spared = model._terms(levels[:, controls], training.run_start), max(0, len(controls) - MOST_CONTROLS)
+        chosen = _sample(np.flatnonzero(np.isin(rows, normal) & (np.isnan(terms).sum(axis=1) <= spared)))
+        terms, levels = np.asfortranarray(terms[chosen]), levels[chosen]
         weights, usual = np.zeros((terms.shape[1], len(sensors))), np.where(np.isfinite(spread), 1.0, np.inf)
-        for sensor in np.setdiff1d(np.flatnonzero(np.isfinite(spread)), controls):
-            known = chosen[np.isfinite(levels[chosen, sensor])]
-            if len(known) > terms.shape[1]:
-                weights[:, sensor], usual[sensor] = _regress(terms[known], levels[known, sensor])
+        regressed = np.setdiff1d(np.flatnonzero(np.isfinite(spread)), controls)
+        for sensor, own in zip(regressed, _own_controls(levels[:, controls], levels[:, regressed]), strict=True):
+            places = np.append(0, 1 + own + len(controls) * np.arange(len(lags))[:, None])
+            known = np.isfinite(levels[:, sensor]) & np.isfinite(terms[:, 1 + own]).all(axis=1)
+            if known.sum() > len(places):
+                weights[places, sensor], usual[sensor] = _regress(terms[:, places][known], levels[known, sensor])
         return replace(model, weights=weights, usual=usual)
 
     def reach(self, plant: Plant) -> int:
@@ -78,15 +89,29 @@ class NormalOperation:
         return 2 * int(self.lags[-1]) + 1 + rules
 
     def deviations(self, recording: Recording, sensors: Rows) -> NDArray[np.float32]:
-        """In usual deviations, by row and sensor. NaN without a recent reading of that sensor, or of some control."""
-        columns = np.concatenate([sensors, self.controls])
+        """In usual deviations, by row and sensor. NaN without a recent reading of that sensor, or of its controls."""
+        reach, found = self.reach(recording.plant), np.empty((len(recording), len(sensors)), np.float32)
+        size = max(CELLS_AT_ONCE // (len(sensors) + len(self.weights)), 16 * reach)
+        for start in range(0, len(recording), size):
+            lead = min(start, reach)
+            found[start : start + size] = self._deviations(recording[start - lead : start + size], sensors)[lead:]
+        return found
+
+    def _deviations(self, recording: Recording, sensors: Rows) -> Table:
+        columns, weights = np.concatenate([sensors, self.controls]), self.weights[:, sensors]
         levels = _logarithms(self._steady(recording, columns), self.floor[columns]) - self.centre[columns]
         levels, controls = np.hsplit(levels / self.spread[columns], [len(sensors)])
-        residuals = levels - self._terms(controls, recording.run_start) @ self.weights[:, sensors]
-        return (residuals / self.usual[sensors]).clip(-LIMIT, LIMIT).astype(np.float32)
+        terms, absent = self._terms(controls, recording.run_start), np.isnan(controls)
+        residuals = levels - np.where(np.isnan(terms), 0, terms) @ weights
+        if len(gaps := np.flatnonzero(absent.any(axis=1))):
+            needs = (weights[1 : 1 + len(self.controls)] != 0) | ~weights.any(axis=0)
+            residuals[gaps] = np.where(absent[gaps] @ needs, np.nan, residuals[gaps])
+        return (residuals / self.usual[sensors]).clip(-LIMIT, LIMIT)
 
     def _steady(self, recording: Recording, columns: Rows) -> Table:
-        values, counts = cleaning.clean(recording, self.limits).values[:, columns], self.counts[columns]
+        values, counts = recording.values.take(columns, axis=1), self.counts[columns]
+        for column, cleaned in cleaning.cleaned_columns(recording, self.limits, set(columns.tolist())):
+            values[:, columns == column] = cleaned[:, None]
         values[:, counts] = changes(values[:, counts], recording.run_start)
         return steady(values, recording.run_start, int(self.lags[-1]))
 
@@ -103,6 +128,22 @@ def _logarithms(values: Table, floor: Table) -> Table:
 
 def _sample(table: np.ndarray) -> np.ndarray:
     return table[:: len(table) // FIT_ROWS + 1]
+
+
+def _own_controls(controls: Table, sensors: Table) -> Iterator[Rows]:
+    """For each sensor, all the controls; or of over MOST_CONTROLS, those that forward selection takes first."""
+    count = controls.shape[1]
+    if count <= MOST_CONTROLS:
+        yield from [np.arange(count)] * sensors.shape[1]
+        return
+    table = np.nan_to_num(np.column_stack([np.ones(len(controls)), controls, sensors]))
+    gram = table.T @ table
+    for sensor in range(1 + count, len(gram)):
+        places = np.r_[: 1 + count, sensor]
+        regression = Stepwise(gram[np.ix_(places, places)], [0])
+        for _ in range(MOST_CONTROLS):
+            regression.take([int(regression.gains().argmax())])
+        yield np.array(regression.taken[1:], np.int64) - 1
 
 
 def _regress(terms: Table, level: Table) -> tuple[Table, float]:

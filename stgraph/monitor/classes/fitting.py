@@ -63,9 +63,9 @@ class Course:
         self.parts, self.names, self.classes = parts[self.ends], marks.names, given[self.ends]
         self._check(self.names, self.classes[self.parts == TRAINING])
         if self.model_labelled:
-            self._choose_sensors(everything, deviations, max(CLUSTERED_SENSORS, settings.sensors))
+            self._choose_sensors(everything, max(CLUSTERED_SENSORS, settings.sensors))
             self._label_windows()
-        self._choose_sensors(everything, deviations, settings.sensors)
+        self._choose_sensors(everything, settings.sensors)
 
     @property
     def model_labelled(self) -> bool:
@@ -93,14 +93,14 @@ class Course:
         training = self.places(TRAINING)
         return training[balanced(self.classes[training], count, self._rng)]
 
-    def _choose_sensors(self, everything: Frames, deviations: np.ndarray, most: int) -> None:
+    def _choose_sensors(self, everything: Frames, most: int) -> None:
         plant, drawn = self.recording.plant, self._drawn(RANKED_WINDOWS)
         self.ranking = Ranking.of(Samples.at(everything, self.ends[drawn]), self.classes[drawn])
         varying, controls = np.flatnonzero(np.isfinite(self.normal.usual)), plant.indices(plant.controls)
         if self.model_labelled and len(readings := np.setdiff1d(varying, controls)):
             varying = readings  # or a rare recipe would be taken for an anomaly
         self.sensors = self.ranking.choose(varying, controls, most)
-        self.frames = Frames(deviations[:, self.sensors], self.recording.run_start, self.window)
+        self.frames = everything.of_sensors(self.sensors)
         self.whitening = Whitening(len(self.sensors))
         self.whitening.fit(self.frames.table[self.ends[(self.parts == TRAINING) & (self.classes == 0)]])
 
@@ -137,7 +137,7 @@ def fit(course: Course, trainer: TrainerSettings, folder: Path | None = None) ->
     network.to(pick_device(trainer.device))
     digest = hashlib.blake2b(repr((settings, trainer, seed)).encode(), digest_size=12)
     for array in (course.frames.table.numpy(), course.ends, course.classes, course.parts):
-        digest.update(array.tobytes())
+        digest.update(np.ascontiguousarray(array))
     checkpoint = Checkpoint(folder and folder / digest.hexdigest())
     teacher = Teacher(lessons, course.validation, trainer, seed, checkpoint, course.model_labelled)
     teacher.hybrid(network, resolutions)

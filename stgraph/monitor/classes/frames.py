@@ -1,6 +1,7 @@
 """Windows of deviations, gathered by index."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.signal import lfilter
 from torch import Tensor
 
-from stgraph.data.recording import Rows
+from stgraph.data.recording import Rows, row_blocks
 from stgraph.monitor.classes.settings import FRAMES
 from stgraph.monitor.classes.steadying import READINGS
 
@@ -23,14 +24,21 @@ class Frames:
     """A window ends at the row that it classifies. What is unknown, or lies before its run, reads as normal."""
 
     def __init__(self, deviations: NDArray[np.float32], run_start: Rows, window: int) -> None:
-        spacing = window // FRAMES
-        self.known = np.asarray(np.isfinite(deviations).any(axis=1))
-        table = np.nan_to_num(deviations)
+        """It works in the memory of `deviations`."""
+        spacing, unknown = window // FRAMES, np.isnan(deviations)
+        self.known = np.asarray(~unknown.all(axis=1))
+        deviations[unknown] = 0
         if spacing > READINGS:  # or the rows between frames would go unseen
-            runs = np.split(table, np.unique(run_start)[1:])
-            table = np.vstack([lfilter(np.ones(spacing) / spacing, 1, run, axis=0) for run in runs])
-        self.table, self.run_start = torch.from_numpy(table).float(), torch.from_numpy(run_start)
+            for run in np.split(deviations, np.unique(run_start)[1:]):
+                for columns in row_blocks(run.T):
+                    run[:, columns] = lfilter(np.ones(spacing) / spacing, 1, run[:, columns], axis=0)
+        self.table, self.run_start = torch.from_numpy(deviations), torch.from_numpy(run_start)
         self.back = torch.arange(1 - FRAMES, 1) * spacing
+
+    def of_sensors(self, columns: Rows) -> Self:
+        frames = copy(self)
+        frames.table = self.table[:, columns]
+        return frames
 
     def __call__(self, ends: Int[Tensor, " batch"]) -> Window:
         rows = ends[:, None] + self.back

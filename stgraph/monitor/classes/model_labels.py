@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stgraph.data.cleaning import MAD_TO_DEVIATION
+from stgraph.data.cleaning import MAD_TO_DEVIATION, Flags
 from stgraph.data.recording import Rows, Table
 from stgraph.errors import StgraphError
 from stgraph.monitor.classes.clusters import Features, k_means, nearest_centres
@@ -13,8 +12,6 @@ from stgraph.monitor.classes.label_file import NORMAL
 from stgraph.monitor.classes.marks import UNKNOWN, Marks
 from stgraph.monitor.classes.settings import ClassifierSettings
 from stgraph.monitor.classes.wavelets import FEATURES
-
-Flags = NDArray[np.bool_]
 
 # The features of a window's newest quarter, which say most about the row that it ends at.
 NEWEST = [FEATURES.index(("level", level)) for level in (3, 4)]

@@ -19,11 +19,12 @@ TELLING_CONTROL = 0.7  # of the best sensor's statistic
 
 def contingency(features: NDArray[np.floating], classes: Rows) -> Rows:
     """Counts (feature, bin, class), with each column cut at its quantiles."""
-    count = classes.max() + 1
     edges = np.sort(features, axis=0)[np.arange(1, BINS) * len(features) // BINS]
-    bins = sum((features > edge for edge in edges), np.zeros(features.shape, np.int8))
-    cells = (np.arange(features.shape[1]) * BINS + bins) * count + classes[:, None]
-    return np.bincount(cells.ravel(), minlength=features.shape[1] * BINS * count).reshape(-1, BINS, count)
+    counts = []
+    for kind in range(classes.max() + 1):
+        own = features[classes == kind]
+        counts.append(np.diff([(own <= edge).sum(axis=0) for edge in edges], axis=0, prepend=0, append=len(own)))
+    return np.transpose(counts)
 
 
 def chi_square(seen: Rows) -> Table:

@@ -65,7 +65,7 @@ def read_runs(plant: PlantFile, data: Data, labels: Labels | None) -> tuple[Reco
     ):
         named = align(plant.changed({"data": {"runs": mark}}), data)
         aligned = replace(named, plant=aligned.plant)  # the data that it will classify need not have that column
-    return record(aligned), Runs.of(aligned)
+    return record(aligned, in_place=True), Runs.of(aligned)
 
 
 def _mark(plant: PlantFile, data: Data, labels: Labels) -> str | None:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import chi2_contingency
 
 import stgraph
+from stgraph.monitor.classes import deviations
 from stgraph.monitor.classes.clusters import States
 from stgraph.monitor.classes.deviations import NormalOperation
 from stgraph.monitor.classes.frames import Frames, Samples
@@ -49,6 +50,26 @@ def test_deviations_show_a_fault_but_neither_a_new_setpoint_nor_a_counters_reset
     assert level[1705:1750].min() > 10
     assert abs(level[1410:1700]).max() < 5
     assert np.quantile(abs(inlet[1410:]), 0.98) < 5
+
+
+def test_of_many_controls_a_sensor_leans_on_its_own_and_blocks_of_rows_change_nothing(monkeypatch):
+    rng, history = np.random.default_rng(0), tank_history(3000)
+    idle = {f"idle{n}": rng.normal(size=30).repeat(100) for n in range(20)}
+    history = history.assign(**idle, level=3 * idle["idle17"] + rng.normal(0, 0.01, 3000))
+    history.loc[2500:2549, "level"] += 0.3
+    plant, rows = tank(stages={"elsewhere": list(idle)}, controls=["valve", *idle]), np.arange(2400)
+    monkeypatch.setattr(deviations, "MOST_CONTROLS", 3)
+    normal = NormalOperation.fit(stgraph.read(plant, history), rows, rows, 64)
+    recording = stgraph.read(plant, history)
+    level = np.array(recording.plant.indices(["level"]))
+    unused = normal.controls[normal.weights[1:22, level[0]] == 0]
+    assert len(unused) == 18
+    history.loc[2450:, recording.plant.sensors[unused[0]]] = np.nan
+    whole = normal.deviations(stgraph.read(plant, history), level)[:, 0]
+    assert whole[2505:2550].min() > 10
+    assert np.quantile(abs(whole[2560:]), 0.95) < 4
+    monkeypatch.setattr(deviations, "CELLS_AT_ONCE", 1)
+    np.testing.assert_allclose(normal.deviations(stgraph.read(plant, history), level)[:, 0], whole, atol=1e-5)
 
 
 @pytest.mark.parametrize("window", [64, 256])
