@@ -1,6 +1,6 @@
 """Time reading and aligning a month of 580 tags beside `pandas.read_csv` and `resample`.
 
-python benchmarks/reading.py [--json] [--memory] [--large]
+python -m benchmarks.reading [--json] [--memory] [--large]
 """
 
 import argparse
@@ -56,6 +56,11 @@ def with_pandas(path: Path, step: str) -> pd.DataFrame:
     return frame.resample(step, closed="right", label="right").mean()
 
 
+def parse_only(path: Path, step: str) -> None:
+    """The limit for any reader that stands on Arrow."""
+    pyarrow.csv.read_csv(path, pyarrow.csv.ReadOptions(block_size=4 << 20))
+
+
 def _growth(reader, path: Path, step: str) -> float:
     def resident(field: str) -> float:
         return next(int(line.split()[1]) for line in Path("/proc/self/status").open() if line.startswith(field)) / 1024
@@ -73,14 +78,19 @@ def peak_megabytes(reader, path: Path, step: str) -> float:
 
 def compare(path: Path, step: str, repeats: int) -> dict[str, float]:
     np.testing.assert_allclose(ours(path, step), with_pandas(path, step), rtol=1e-12)
-    seconds = {ours: [], with_pandas: []}
+    seconds = {ours: [], with_pandas: [], parse_only: []}
     for _ in range(repeats):
         for reader, times in seconds.items():
             start = time.perf_counter()
             reader(path, step)
             times.append(time.perf_counter() - start)
-    our_time, their_time = (float(np.median(times)) for times in seconds.values())
-    return {"seconds": our_time, "pandas seconds": their_time, "speed-up": their_time / our_time}
+    our_time, their_time, parsing = (float(np.median(times)) for times in seconds.values())
+    return {
+        "seconds": our_time,
+        "pandas seconds": their_time,
+        "Arrow alone": parsing,
+        "speed-up": their_time / our_time,
+    }
 
 
 def main() -> None:

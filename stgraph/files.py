@@ -96,6 +96,7 @@ def write_table(table: "pd.DataFrame | Iterable[pd.DataFrame]", path: Path) -> N
     """Write Parquet or CSV, by the path's ending. In CSV, times are ISO 8601 and names cannot act as formulas.
 
     A table that is too large for memory may come as one or more pieces, with the same columns and types.
+    Several are written at once, so they must not share a buffer.
     """
     import pandas as pd
 

@@ -31,9 +31,10 @@ def write_parquet(first: pd.DataFrame, rest: Iterable[pd.DataFrame], path: Path)
     if len(twice := first.columns[first.columns.duplicated()]):
         raise StgraphError(f"Parquet cannot hold two columns called {twice[0]!r}; write a .csv instead")
     schema = pa.Schema.from_pandas(first, preserve_index=False)
+    to_arrow = partial(pa.Table.from_pandas, schema=schema, preserve_index=False, nthreads=1)
     with pq.ParquetWriter(path, schema) as writer:
-        for piece in chain([first], rest):
-            writer.write_table(pa.Table.from_pandas(piece.rename(columns=str), schema, preserve_index=False))
+        for piece in map_ahead(to_arrow, (piece.rename(columns=str) for piece in chain([first], rest))):
+            writer.write_table(piece)
 
 
 def write_csv(first: pd.DataFrame, rest: Iterable[pd.DataFrame], path: Path, separator: str) -> None:

@@ -143,7 +143,10 @@ class Recording:
 
     def to_frame(self) -> pd.DataFrame:
         """The aligned table: `time`, then each sensor's measurements."""
-        frame = pd.DataFrame(np.array(self.measured), columns=self.plant.sensors, copy=False)
+        table = np.empty(self.measured.shape, order="F")  # each column in one piece, as pandas and Arrow want it
+        for rows in row_blocks(table):
+            table[rows] = self.measured[rows]
+        frame = pd.DataFrame(table, columns=self.plant.sensors, copy=False)
         frame.insert(0, "time", self.times, allow_duplicates=True)
         return frame
 
