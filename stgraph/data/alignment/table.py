@@ -3,13 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stgraph.data.aligned import Aligned
 from stgraph.data.alignment.gathering import aggregate_of, gather, hold
-from stgraph.data.alignment.rows import Axis, Columns, lay_out, no_readings
+from stgraph.data.alignment.rows import Axis, Columns, lay_out, no_readings, timelines
 from stgraph.data.alignment.runs import number_runs
 from stgraph.data.alignment.screening import Screened, screen
 from stgraph.data.ledger import Masked
@@ -137,9 +138,7 @@ def _first_rows(
     store: Store, columns: Columns, axis: Axis, starts: Times, sampled: NDArray[np.bool_], readings: Table
 ) -> Times:
     """The time of each run's first row. A step in which one run ends and the next begins belongs to neither."""
-    times = max(
-        (store.timeline(pieces).times for pieces in map(store.pieces, list(columns.values())[:8]) if pieces), key=len
-    )
+    times = max((timeline.times for timeline in islice(timelines(store, columns), 8)), key=len)
     rows, first = np.append(axis.rows(times), -1), np.searchsorted(times, starts)
     shared = rows[first][(rows[first] == rows[first - 1]) & (rows[first] >= 0)]
     sampled[shared], readings[shared] = False, np.nan

@@ -49,3 +49,16 @@ def test_sheets_that_disagree_are_asked_about(tmp_path):
             pd.DataFrame({"a": np.arange(12) * 10**n}, minutes(12)).to_excel(book, sheet_name=name)
     with pytest.raises(StgraphError, match="choose a `sheet`"):
         align(plant_of(), tmp_path / "a.xlsx")
+
+
+def test_runs_are_found_though_the_first_sensors_are_lost():
+    frame = pd.DataFrame(1.0, minutes(4), list("abcdefghz")).assign(drum=[1, 1, 2, 2])
+    plant = align(plant_of(list("abcdefghz"), target="z", runs="drum"), frame).plant
+    assert align(plant, frame[["z", "drum"]]).run.tolist() == [0, 0, 1, 1]
+
+
+def test_blank_rows_end_a_run_and_are_left_out():
+    values = [1.0, 2.0, *[np.nan] * 9, 3.0, np.nan, 4.0]
+    aligned = align(plant_of(), pd.DataFrame({"a": values}, minutes(14)))
+    np.testing.assert_equal(aligned.readings[:, 0], [1, 2, 3, np.nan, 4])
+    assert aligned.run.tolist() == [0, 0, 1, 1, 1]
