@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32", help="in our epochs")
     parser.add_argument("--compile", action="store_true", help="in our epochs")
     options, ratios = parser.parse_args(), {}
-    console.quiet, report = True, sys.stderr if options.json else sys.stdout
+    console().quiet, report = True, sys.stderr if options.json else sys.stdout
 
     ours, usual = product_rates(options.device)
     print(f"one large product: {ours / 1e9:.0f} GFLOP/s, and {usual / 1e9:.0f} with torch.matmul", file=report)

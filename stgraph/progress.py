@@ -3,11 +3,21 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
 
-from rich.console import Console
+if TYPE_CHECKING:
+    from rich.console import Console
 
-console = Console(stderr=True)
 log = logging.getLogger("stgraph")
+
+
+@cache
+def console() -> "Console":
+    """Made when first needed, so that help and mistakes do not wait for Rich."""
+    from rich.console import Console
+
+    return Console(stderr=True)
 
 
 @contextmanager
@@ -22,15 +32,15 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[..., Non
         TimeElapsedColumn(),
         TextColumn("{task.fields[note]}", markup=False),
     )
-    shown = console.is_terminal or console.is_jupyter
-    with Progress(*columns, console=console, transient=True, disable=not shown, refresh_per_second=4) as bar:
+    shown = console().is_terminal or console().is_jupyter
+    with Progress(*columns, console=console(), transient=True, disable=not shown, refresh_per_second=4) as bar:
         task = bar.add_task(label, total=total, note="")
         yield lambda completed, note="": bar.update(task, completed=completed, note=note)
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        console.print(self.format(record), markup=False, highlight=False, emoji=False, soft_wrap=True)
+        console().print(self.format(record), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def show_notes() -> None:

@@ -100,6 +100,6 @@ def _hire(workers: Workers, jobs: int, gpu: bool) -> AbstractContextManager[Sequ
 
 
 def _work(function: Callable[[Job], Result], job: Job, threads: int) -> Result:
-    console.quiet = True
+    console().quiet = True
     torch.set_num_threads(threads)
     return function(job)

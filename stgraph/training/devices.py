@@ -34,7 +34,7 @@ def team() -> tuple[int, int]:
             torch.cuda.set_device(pick_device("auto"))
         distributed.init_process_group()
         atexit.register(distributed.destroy_process_group)
-        console.quiet = distributed.get_rank() > 0
+        console().quiet = distributed.get_rank() > 0
     return distributed.get_rank(), distributed.get_world_size()
 
 
