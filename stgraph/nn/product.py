@@ -45,10 +45,10 @@ def along_nodes(
 
 def multiply(left: Tensor, right: Tensor, into: Tensor | None = None, add: bool = False) -> Tensor:
     """`product` without a gradient, for layers that take their own. It may overwrite `into`, or add to it."""
-    if not _suits_onednn(left, right):
-        return _multiply(left, right, into, add)
     setting = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, setting.fp32_precision = setting.fp32_precision, "bf16"
+    if not _suits_onednn(left, right) or (before := setting.fp32_precision) == "bf16":  # by another thread, say
+        return _multiply(left, right, into, add)
+    setting.fp32_precision = "bf16"
     try:
         return _multiply(left, right, into, add)
     finally:

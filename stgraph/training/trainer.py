@@ -17,6 +17,7 @@ from stgraph.progress import progress
 from stgraph.training.allocator import reusing_memory
 from stgraph.training.checkpoint import Checkpoint, Tensors
 from stgraph.training.devices import from_leader, in_step, team
+from stgraph.training.optimiser import AdamW
 from stgraph.training.settings import TrainerSettings
 
 WARMUP_STEPS = 30
@@ -45,10 +46,7 @@ class Trainer:
         self.model, self.settings, self.seed, self.label, self.checkpoint = model, settings, seed, label, checkpoint
         self.average = copy.deepcopy(model, {id(model.graph): model.graph} if isinstance(model, Model) else {})
         self.best = copy.deepcopy(model.state_dict())
-        matrices = [parameter for parameter in model.parameters() if parameter.ndim > 1]
-        others = [parameter for parameter in model.parameters() if parameter.ndim <= 1]
-        groups: list[dict] = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
-        self.optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+        self.optimiser = AdamW(model, settings.weight_decay)
         self.averaged, self.current = _learned(self.average), _learned(model)
         self.device = self.current[0].device
 
@@ -96,14 +94,12 @@ class Trainer:
     def _step(self, objective: nn.Module, chosen: Tensor, step: int) -> None:
         settings = self.settings
         cosine = 0.55 + 0.45 * math.cos(math.pi * step / settings.max_steps)
-        for group in self.optimiser.param_groups:
-            group["lr"] = settings.learning_rate * min(1, (step + 1) / WARMUP_STEPS) * cosine
-        self.optimiser.zero_grad()
+        self.model.zero_grad()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=settings.precision == "bfloat16"):
             loss = objective(chosen)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.current, settings.max_grad_norm, foreach=True)
-        self.optimiser.step()
+        self.optimiser.step(settings.learning_rate * min(1, (step + 1) / WARMUP_STEPS) * cosine)
         with torch.no_grad():
             torch._foreach_lerp_(self.averaged, self.current, 1 - min(settings.averaging, (1 + step) / (10 + step)))
 
@@ -123,10 +119,8 @@ class Trainer:
         return StgraphError(f"{self.label} diverged; try a lower trainer.learning_rate")
 
     def _save(self, descent: Descent) -> None:
-        moments = self.optimiser.state_dict()["state"]
         groups: dict[str, Tensors] = {"model": self.model.state_dict(), "average": self.average.state_dict()}
-        groups |= {"best": self.best} | {str(index): state for index, state in moments.items()}
-        self.checkpoint.save(groups, asdict(descent))
+        self.checkpoint.save(groups | {"best": self.best} | self.optimiser.state, asdict(descent))
 
     def _resume(self) -> Descent:
         if (saved := self.checkpoint.load()) is None:
@@ -135,8 +129,7 @@ class Trainer:
         self.model.load_state_dict(groups.pop("model"))
         self.average.load_state_dict(groups.pop("average"))
         self.best = groups.pop("best")
-        moments = {int(index): state for index, state in groups.items()}
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        self.optimiser.load(groups)
         return Descent(**notes)
 
 
