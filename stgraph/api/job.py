@@ -55,9 +55,7 @@ class Job:
             self._refuse_simulator_settings()
             return given
         if self.plant.dataset is None:
-            raise StgraphError(
-                f"plant {self.plant.name!r} is not built in, so it needs its history; give it with --data"
-            )
+            raise StgraphError("give the plant's history with --data; only a built-in plant needs none")
         if "source" not in catalog.entry("datasets", self.plant.dataset):
             return self.simulator().history()
         from stgraph.data.downloads import PublicData

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from stgraph.data.parts import default_parts
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 
@@ -48,7 +49,7 @@ def rolling_folds(
 
 
 def default_test_start(recording: Recording) -> int:
-    return len(recording) * 8 // 10
+    return default_parts(len(recording))["test"].start
 
 
 def _row(recording: Recording, time: str | pd.Timestamp) -> int:

@@ -3,24 +3,23 @@
 import networkx as nx
 
 from stgraph.errors import some
-from stgraph.interpret.edges import UNSUPPORTED
 from stgraph.report.figures import duration
 
-MOST_TARGETS, MOST_DRIVERS = 20, 3
+MOST_TARGETS, MOST_DRIVERS, LEAST_WEIGHT = 20, 3, 0.01
 SIGNS = {"positive": "rises with", "negative": "moves against", "mixed": "varies with"}
 
 
 def target_drivers(graph: nx.DiGraph) -> dict[str, str]:
-    """For each target, its strongest edges that the data supports."""
+    """For each target, its strongest edges."""
     lines = {}
     for target in (sensor for sensor, role in graph.nodes(data="role") if role == "target"):
-        found = [(source, edge) for source, edge in graph.pred[target].items() if edge["verdict"] != UNSUPPORTED]
+        found = [(source, edge) for source, edge in graph.pred[target].items() if edge["weight"] >= LEAST_WEIGHT]
         found.sort(key=lambda pair: -pair[1]["weight"])
         words = [
             f"{SIGNS[edge['sign']]} {source} {_when(edge['lag_seconds'])} ({edge['weight']:.0%})"
             for source, edge in found
         ]
-        lines[target] = some(words, MOST_DRIVERS) or "follows no other sensor that the data can show"
+        lines[target] = some(words, MOST_DRIVERS) or "has no driver that the data shows clearly"
     return lines
 
 

@@ -66,7 +66,7 @@ def test_a_recording_passes_though_reading_froze_a_tags_states():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: stgraph.read(tank()), "needs its history"),
+        (lambda: stgraph.read(tank()), "history with --data"),
         (lambda: stgraph.simulate(tank()), "only built-in plants"),
         (lambda: stgraph.simulate("skab"), "skab has no simulator"),
         (lambda: stgraph.download("sinter"), "not a public data set"),
