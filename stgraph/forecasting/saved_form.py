@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -40,6 +41,7 @@ class SavedForm:
         save_tensors(groups, folder / WEIGHTS)
         description["checksum"] = _checksum(description, folder / WEIGHTS)
         (folder / self.description).write_text(json.dumps(description, indent=1))
+        shutil.copymode(folder / self.description, folder / WEIGHTS)  # safetensors lets only the owner read it
 
     def read(self, folder: Path, rebuild: Callable[[Plant, dict[str, Any], dict[str, Tensors]], T]) -> T:
         if not (folder / self.description).is_file():

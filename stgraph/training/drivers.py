@@ -31,7 +31,7 @@ SOURCES, EXPECTED_SOURCES, LAGS_A_SOURCE = 8, 6, 6  # how many get past the scre
 MAX_TERMS = 14
 EVIDENCE = 20  # the chi-square statistic that a term must reach; chance reaches about 15 among this many
 BLOCKS = 8
-SENSORS_AT_ONCE = 64
+SENSORS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,12 @@ def find_drivers(recording: Recording, scaler: Scaler, expected: Table, max_lag:
     instant[controls] = True
     # Seldom measured sensors need rows from all over the record, which the others are spared.
     common = [problem for problem in problems if np.isin(problem.rows, signals.sample).all()]
-    groups = [common, [problem for problem in problems if problem not in common]]
+    rare = [problem for problem in problems if problem not in common]
+    groups = [common, *(rare[first : first + SENSORS_AT_ONCE] for first in range(0, len(rare), SENSORS_AT_ONCE))]
+    screened = chain.from_iterable(signals.screen(group, instant, max_lag) for group in groups if group)
     drivers: list[Driver] = []
     with progress("links and lags", len(problems)) as update:
-        for done, (problem, scores, lags) in enumerate(
-            chain(*(signals.screen(each, instant, max_lag) for each in groups))
-        ):
+        for done, (problem, scores, lags) in enumerate(screened):
             target = problem.target
             if len(pairs := _shortlist(scores, lags, expected[:, target], instant[:, target], max_lag)):
                 drivers += _select(signals.grams(problem, pairs), pairs, target, len(problem.rows), seeds)
@@ -94,7 +94,7 @@ class _Signals:
             values[:] = np.nan_to_num(values[last_known_rows(fresh).clip(0)], copy=False)
         usable[:, self.start] = usable[scaler.spread == 0] = False
         self.knots = np.quantile(self.values[:, _spread(np.arange(length))], KNOTS, axis=1).astype(np.float32)
-        self.surprises = np.zeros_like(self.values)
+        self.surprises = np.zeros(self.values.shape, np.float32)
         self.sample = sample = _spread(np.flatnonzero(usable.any(axis=0)))
         self.problems = {}
         for sensor in np.flatnonzero(np.count_nonzero(usable, axis=1) >= MIN_ROWS).tolist():
@@ -124,8 +124,6 @@ class _Signals:
         self, problems: list[_Problem], instant: NDArray[np.bool_], max_lag: int
     ) -> Iterator[tuple[_Problem, NDArray[np.float32], NDArray[np.int16]]]:
         """Each source's score, the largest squared correlation of a shape with the surprise, and its best lags."""
-        if not problems:
-            return
         targets, count = [problem.target for problem in problems], len(self.values)
         surprises = [(problem.rows, problem.surprise - problem.surprise.mean()) for problem in problems]
         correlate = LaggedProducts(surprises, self.start, max_lag)
@@ -133,20 +131,20 @@ class _Signals:
         lags = np.empty((*scores.shape, min(LAGS_A_SOURCE, max_lag + 1)), np.int16)
         for sensors in np.array_split(np.arange(count), min(count, -(-count * 4 // correlate.signals_at_once))):
             products = correlate(self._screened_shapes(sensors, correlate.needed))
-            by_lag = products.square_().unflatten(1, (len(sensors), -1)).amax(dim=2)
-            by_lag[..., 0].masked_fill_(torch.from_numpy(~instant[np.ix_(sensors, targets)].T), -1)
-            best, lags[:, sensors] = (each.numpy() for each in by_lag.topk(lags.shape[-1]))
-            scores[:, sensors] = best[..., 0]
+            by_lag = products.square_().unflatten(2, (-1, len(sensors))).amax(dim=2)
+            by_lag[0].masked_fill_(torch.from_numpy(~instant[np.ix_(sensors, targets)].T), -1)
+            best, where = (each.numpy() for each in by_lag.permute(1, 2, 0).contiguous().topk(lags.shape[-1]))
+            scores[:, sensors], lags[:, sensors] = best[..., 0], where
         scores[np.arange(len(problems)), targets] = -1
-        yield from zip(problems, scores, lags, strict=True)
+        return zip(problems, scores, lags, strict=True)
 
     def _screened_shapes(self, sensors: Rows, rows: Rows) -> Tensor:
         some = slice(sensors[0], sensors[-1] + 1)
         level, surprise = (torch.from_numpy(table[some].take(rows, axis=1)) for table in (self.values, self.surprises))
         middle, low, high = (level.clamp(-BEND_LIMIT, BEND_LIMIT) - torch.from_numpy(self.knots[:3, some, None])).abs_()
-        shapes = torch.stack([level, surprise, middle, low - high - level / 2], dim=1).flatten(0, 1)
+        shapes = torch.stack([level, surprise, middle, low - high - level / 2]).flatten(0, 1)
         spread = torch.from_numpy(shapes.numpy().std(axis=1, keepdims=True))
-        return shapes.div_(spread.clamp(min=1e-6)).clamp_(-8, 8)
+        return shapes.div_(spread.clamp(min=1e-6)).clamp_(-8, 8).T.contiguous()
 
     def grams(self, problem: _Problem, pairs: Rows) -> Table:
         """A Gram matrix for each block of rows, over the pairs' shapes and then `own`."""

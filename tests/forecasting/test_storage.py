@@ -12,6 +12,7 @@ FORMAT_1 = Path(__file__).with_name("format-1")
 
 def test_a_model_in_format_1_forecasts_as_it_did_and_can_be_saved_again(tmp_path):
     stgraph.load(FORMAT_1 / "model").save(tmp_path / "model")
+    assert len({file.stat().st_mode for file in (tmp_path / "model").iterdir()}) == 1
     expected = pd.read_csv(FORMAT_1 / "forecast.csv")
     forecast = stgraph.load(tmp_path / "model").forecast(tanks_history(13, 700), pd.DataFrame({"valve12b": [1.0]}))
     pd.testing.assert_frame_equal(forecast[expected.columns], expected, atol=1e-3, rtol=0)

@@ -49,10 +49,10 @@ def test_lagged_products_match_a_plain_loop(max_lag, share):
     chosen = [np.flatnonzero(rng.random(400) < share) for _ in range(2)]
     series = [(rows, rng.normal(size=len(rows)).astype(np.float32)) for rows in chosen]
     correlate = LaggedProducts(series, start, max_lag)
-    products = correlate(torch.tensor(signals[:, correlate.needed]))
-    for (rows, values), ours in zip(series, products, strict=True):
+    products = correlate(torch.tensor(signals.T[correlate.needed]))
+    for (rows, values), ours in zip(series, products.unbind(dim=1), strict=True):
         expected = [signals[:, np.maximum(rows - lag, start[rows])] @ values for lag in range(max_lag + 1)]
-        np.testing.assert_allclose(ours.T, expected, atol=1e-4)
+        np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", [11, 12])
