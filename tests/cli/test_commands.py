@@ -119,7 +119,13 @@ def test_a_damaged_model(name, content):
         assert "damaged" in message or "not a saved model" in message
 
 
-def test_missing_files():
+def test_results_never_join_a_folder_of_data():
+    assert "read as data" in refusal("benchmark plant.yaml --data . --models last")
+
+
+def test_missing_files_and_stray_words():
+    assert "--data data.csv" in refusal("benchmark plant.yaml data.csv")
+    assert "with commas" in refusal("benchmark plant.yaml --models last ridge")
     assert "gone.csv" in refusal("benchmark plant.yaml --data gone.csv --models last")
     assert "gone.yaml" in refusal("benchmark gone.yaml --data data.csv")
     assert "--data" in refusal("benchmark plant.yaml --models last")
