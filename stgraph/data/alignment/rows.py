@@ -50,10 +50,15 @@ def union(times: Times, more: Times) -> Times:
 
 def event_times(store: Store, columns: Columns) -> Times:
     """The times of the rows in which these sensors stand; of only the filled ones, for a sparse column."""
-    events = np.zeros(0, np.int64)
+    events, whole = np.zeros(0, np.int64), None
     for pieces in filter(None, map(store.pieces, columns.values())):
-        times, filled = store.timeline(pieces).times, ~np.isnan(store.values(pieces))
-        events = union(events, times[filled] if 0 < filled.sum() < len(times) / 2 else times)
+        if (timeline := store.timeline(pieces)) is whole:
+            continue
+        filled = ~np.isnan(store.values(pieces, timeline))
+        if 0 < filled.sum() < len(filled) / 2:
+            events = union(events, timeline.times[filled])
+        else:
+            events, whole = union(events, timeline.times), timeline
     return events
 
 

@@ -75,9 +75,9 @@ def _clash(store: Store, tables: list[Table]) -> tuple[Table, Table] | None:
         for tag in islice((tag for tag in first.tags.values() if tag in second.tags.values()), 12):
             sides = [[piece for piece in store.pieces([tag]) if piece.table is table] for table in (first, second)]
             if all(sides):
-                times = [store.timeline(side).times for side in sides]
-                _, *places = np.intersect1d(times[0], times[1], return_indices=True)
-                one, other = (store.values(side)[at] for side, at in zip(sides, places, strict=True))
+                lines = [store.timeline(side) for side in sides]
+                _, *places = np.intersect1d(lines[0].times, lines[1].times, return_indices=True)
+                one, other = (store.values(side, line)[at] for side, line, at in zip(sides, lines, places, strict=True))
                 both = np.isfinite(one) & np.isfinite(other)
                 if both.sum() >= 10:
                     shared += 1

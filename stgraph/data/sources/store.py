@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta, tzinfo
 from itertools import groupby
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
@@ -119,7 +120,7 @@ class Store:
         return [piece for name in names if name in series for piece in series[name].pieces]
 
     def timeline(self, pieces: list[Piece]) -> Timeline:
-        key = tuple((piece.table, piece.at) for piece in pieces)
+        key = tuple(map(attrgetter("table", "at"), pieces))
         if key not in self._timelines:
             runs = groupby(pieces, lambda piece: piece.table)
             times = np.concatenate([self._times(table.time, [piece.at for piece in run]) for table, run in runs])
@@ -138,8 +139,8 @@ class Store:
         at = self._spool.get(stored) if stored else np.concatenate(rows)
         return column.times[at] if column.later is None else in_file_order(column.times[at], column.later[at])
 
-    def values(self, pieces: list[Piece]) -> NDArray[np.float64]:
-        return self._spool.get([piece.values for piece in pieces])[self.timeline(pieces).order]
+    def values(self, pieces: list[Piece], timeline: Timeline) -> NDArray[np.float64]:
+        return self._spool.get([piece.values for piece in pieces])[timeline.order]
 
     def tag(self, names: list[str]) -> Tag:
         """The samples of a sensor that goes by any of these names."""
@@ -154,10 +155,9 @@ class Store:
             codes = np.concatenate(parts)[timeline.order] if len(words) > 1 else None
         if any(piece.flags for piece in pieces):
             flags = ((piece, self._codes(piece.flags, piece)) for piece in pieces)
-            bad = np.concatenate([p.table.bad_flags[each] if p.flags else each > 0 for p, each in flags])[
-                timeline.order
-            ]
-        return Tag(timeline, self.values(pieces), words, codes, bad)
+            bad = np.concatenate([piece.table.bad_flags[each] if piece.flags else each > 0 for piece, each in flags])
+            bad = bad[timeline.order]
+        return Tag(timeline, self.values(pieces, timeline), words, codes, bad)
 
     def _codes(self, stored: Stored | None, piece: Piece) -> Codes:
         return self._spool.get([stored]) if stored else np.zeros(piece.values.length, np.int16)
