@@ -12,7 +12,7 @@ import pytest
 from typer.main import get_command
 
 import stgraph
-from stgraph import settings
+from stgraph import catalog, settings
 from stgraph.cli import app, main
 from tests.plants import plant_from
 
@@ -24,14 +24,15 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 NOT_RUN = re.compile(
     r"^(make|pip|python3 -m venv|ray|torchrun|export STGRAPH_TOKEN)\b|--workers ray|--opcua |python -m benchmarks\."
 )
-# The others run small: no setting of these names exceeds its cap, and these options follow the page's own.
-CAPS = {"max_steps": 2, "trees": 2, "seeds": 1, "windows": 100}
+# The others run small: settings are capped, histories and suites are short, and these options follow the page's own.
+CAPS = {"max_steps": 2, "seeds": 1, "windows": 100}
 CAPS |= dict.fromkeys(["batch_size", "validation_windows", "units", "channels", "skip_channels", "end_channels"], 8)
 HISTORIES = {
     "SinterSettings": {"rows": 300},
     "FurnaceSettings": {"rows": 8000},
     "ExtrusionSettings": {"runs": 8, "shortest": 8, "longest": 8},
 }
+SUITES = {"auto": {"models": ["ridge"], "trust": [1]}, "default": {"models": ["last", "auto"]}}
 BUILDERS = ["training.recipe", "simulate.registry", "evaluation.experiment", "api.classifying"]
 OPTIONS = {
     "benchmark": "--seeds 1",
@@ -50,6 +51,10 @@ def build_small(kind, values, group):
     built = settings.build(kind, values, group)
     caps = HISTORIES.get(kind.__name__, CAPS)
     return replace(built, **{name: cap for name, cap in caps.items() if vars(built).get(name, 0) > cap})
+
+
+def entry_small(group, name, entry=catalog.entry):
+    return SUITES[name] if group == "baselines/suites" else entry(group, name)
 
 
 def save_blank(figure, target, **options):
@@ -75,6 +80,7 @@ def given(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for module in BUILDERS:
             patch.setattr(import_module(f"stgraph.{module}"), "build", build_small)
+        patch.setattr(catalog, "entry", entry_small)
         patch.setattr("matplotlib.figure.Figure.savefig", save_blank)
         with chdir(folder):
             Path("plant.yaml").write_text(next(text for _, language, text in blocks(PAGES[0]) if language == "yaml"))
