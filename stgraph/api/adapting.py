@@ -10,13 +10,12 @@ from stgraph.api.monitoring import Monitoring
 from stgraph.data.reading import Data
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
-from stgraph.evaluation.adaptation import best_successor
-from stgraph.evaluation.succession import Comparison, holdout_start
 from stgraph.forecasting.storage import check_folder
 from stgraph.monitor.monitor import DRIFT_ROWS, DRIFT_SHARE
 
 if TYPE_CHECKING:
     from stgraph.api.model import TrainedModel
+    from stgraph.evaluation.succession import Comparison
 
 LEARNED_SHARE = 2 / 3  # of the rows since the drift; the rest validate
 
@@ -26,7 +25,7 @@ class Adaptation:
     model: "TrainedModel"  # the new one if it validated better, else the old
     replaced: bool
     method: str
-    comparison: Comparison
+    comparison: "Comparison"
 
     def __repr__(self) -> str:
         verdict = f"The new model, {self.method}, replaces the old." if self.replaced else "The old model stays."
@@ -41,6 +40,9 @@ def adapt(
     out: str | Path | None,
     overwrite: bool,
 ) -> Adaptation:
+    from stgraph.evaluation.adaptation import best_successor
+    from stgraph.evaluation.succession import holdout_start
+
     if trials < 1:
         raise StgraphError(f"ask for at least one trial, not {trials}")
     if out is not None:

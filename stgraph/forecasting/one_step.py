@@ -23,6 +23,7 @@ EVIDENCE = 12  # the chi-square statistic that a term must reach
 BLOCKS, MIN_ROWS = 6, 30
 STRETCHES, WANDERING = 8, 0.3  # the share of a wandering sensor's variance that lies between stretches of rows
 SMOOTH = 0.25  # and the most that changes from row to row
+DENSE_CELLS = 12_000  # below this, a dense product is over before a sparse one has begun
 SPIKE = 5  # in deviations of a sensor's steps; rows with larger ones count for less
 
 
@@ -62,14 +63,15 @@ class Regression:
         return int(self.lags.max()) + 1
 
     @cached_property
-    def _matrix(self) -> csr_array:
+    def _matrix(self) -> csr_array | Table:
         count, used = len(self.constant), self.weights.nonzero()
         cells = self.lags[used] * count + self.sources[used]
-        return csr_array((self.weights[used], (used[0], cells)), (count, self.depth * count))
+        matrix = csr_array((self.weights[used], (used[0], cells)), (count, self.depth * count))
+        return matrix.toarray() if self.depth * count**2 < DENSE_CELLS else matrix
 
     @cached_property
-    def _squares(self) -> csr_array:
-        return self._matrix.power(2)
+    def _squares(self) -> csr_array | Table:
+        return self._matrix**2
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,7 +80,8 @@ class Witnesses:
         usable = usable & self.judged
         errors, moves = np.where(usable, past[0] - self.estimate(past), 0.0), past[0] - self.level
         variance = np.maximum(self.variance, self.least_variance)
-        variance += self.leverage @ np.where(self.judged ^ usable, variance, 0.0)
+        if (guessed := self.judged ^ usable).any():
+            variance += self.leverage @ np.where(guessed, variance, 0.0)
         noise, expired = np.sqrt(variance), self.isolated_for >= LOCKOUT
         if expiring := expired.any():
             expired[self.witness[expired[self.accused]]] = True  # its new offset throws out their estimates too

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int
 from numpy.typing import NDArray
-from scipy.signal import lfilter
+from scipy.ndimage import uniform_filter1d
 from torch import Tensor
 
-from stgraph.data.recording import Rows, row_blocks
+from stgraph.data.recording import Rows
 from stgraph.monitor.classes.settings import FRAMES
 from stgraph.monitor.classes.steadying import READINGS
 
@@ -30,8 +30,7 @@ class Frames:
         deviations[unknown] = 0
         if spacing > READINGS:  # or the rows between frames would go unseen
             for run in np.split(deviations, np.unique(run_start)[1:]):
-                for columns in row_blocks(run.T):
-                    run[:, columns] = lfilter(np.ones(spacing) / spacing, 1, run[:, columns], axis=0)
+                uniform_filter1d(run, spacing, axis=0, output=run, mode="constant", origin=(spacing - 1) // 2)
         self.table, self.run_start = torch.from_numpy(deviations), torch.from_numpy(run_start)
         self.back = torch.arange(1 - FRAMES, 1) * spacing
 

@@ -81,6 +81,14 @@ def test_a_window_ends_at_its_row_and_stays_in_its_run(window):
     assert cut[cut > 0].tolist() == list(range(501, 522, spacing))
 
 
+@pytest.mark.parametrize("spacing", [6, 7])
+def test_frames_far_apart_are_the_means_of_the_rows_since_the_one_before(spacing):
+    table = np.random.default_rng(0).normal(size=(90, 2)).astype(np.float32)
+    frames = Frames(table.copy(), np.where(np.arange(90) < 50, 0, 50), 64 * spacing)
+    sums = pd.DataFrame(table).groupby(np.arange(90) >= 50).rolling(spacing, min_periods=1).sum()
+    np.testing.assert_allclose(frames.table, sums / spacing, atol=1e-6)
+
+
 def test_fading_keeps_the_noise_and_weakens_the_anomaly():
     table = np.random.default_rng(0).normal(size=(20_000, 1)).astype(np.float32)
     table[:10_000] += 10
