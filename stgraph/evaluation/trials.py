@@ -1,9 +1,10 @@
 """A benchmark's unit of work: one model, with one seed, on one fold."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product, starmap
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -88,18 +89,18 @@ class Bench:
         rows, start = trial.fold.tested_rows(self.recording), trial.fold.start
         planned = rows.plant.controls and any(member.model.uses_controls for member in forecaster.members)
         held = backtest_pieces(forecaster, rows, start, "held") if planned else None
-        tallies, latest, seconds, started = [], [], 0.0, time.perf_counter()
+        tallies, excerpt, seconds, started = [], None, 0.0, time.perf_counter()
         for piece in backtest_pieces(forecaster, rows, start):
             seconds += time.perf_counter() - started
             tallies.append(Tally.of(piece, next(held) if held else piece))
-            latest = [_ending([*latest, piece])]
+            excerpt = _ending([excerpt, piece] if excerpt else [piece])
             started = time.perf_counter()
         stress = stress_curves(forecaster, rows, start, trial.seed) if self.stress else None
-        return Outcome(forecaster, tallies, latest[0], seconds, stress)
+        return Outcome(forecaster, tallies, cast(Forecasts, excerpt), seconds, stress)
 
 
 def _ending(pieces: list[Forecasts]) -> Forecasts:
     """A copy of the last origins, which keeps no larger array alive."""
     ends = [piece[-EXCERPT_ORIGINS:] for piece in pieces]
-    arrays = {name: np.concatenate([getattr(end, name) for end in ends]) for name in ARRAYS}
-    return replace(pieces[-1], **arrays)[-EXCERPT_ORIGINS:]
+    arrays = (np.concatenate([getattr(end, name) for end in ends]) for name in ARRAYS)
+    return Forecasts(pieces[-1].recording, *arrays)[-EXCERPT_ORIGINS:]

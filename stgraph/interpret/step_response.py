@@ -21,8 +21,8 @@ def step_responses(forecaster: Forecaster, recording: Recording) -> pd.DataFrame
     graph, plant = forecaster.graph, forecaster.plant
     sizes, centres = graph.scaler.spread[graph.controls], graph.scaler.centre[graph.controls]
     stepped = [n for n, name in enumerate(plant.controls) if sizes[n] and name not in plant.derived]
-    origins = recording.origins()
-    origins = origins[~np.isnan(recording.values[:, [graph.controls[n] for n in stepped]]).any(axis=1)[origins]]
+    origins, settings = recording.origins(), recording.values[:, [graph.controls[n] for n in stepped]]
+    origins = origins[np.isfinite(settings)[origins].all(axis=1)]
     if not stepped or not len(origins):
         return pd.DataFrame(columns=COLUMNS)
 
