@@ -167,3 +167,9 @@ def test_no_result_replaces_or_joins_the_data(command):
 def test_no_result_replaces_the_plan_or_the_plant_file():
     assert "an input itself" in refusal("forecast model --data data.csv --plan p.csv --out p.csv --overwrite")
     assert "an input itself" in refusal("check plant.yaml --data data.csv --out plant.yaml --overwrite")
+
+
+def test_the_version_is_that_of_the_newest_change_log_entry(capsys):
+    run("--version")
+    newest = (Path(__file__).parents[2] / "CHANGELOG.md").read_text().split("## ")[1].split()[0]
+    assert capsys.readouterr().out == f"stgraph {newest}\n"
