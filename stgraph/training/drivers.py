@@ -124,7 +124,7 @@ class _Signals:
         self, problems: list[_Problem], instant: NDArray[np.bool_], max_lag: int
     ) -> Iterator[tuple[_Problem, NDArray[np.float32], NDArray[np.int16]]]:
         """Each source's score, the largest squared correlation of a shape with the surprise, and its best lags."""
-        targets, count = [problem.target for problem in problems], len(self.values)
+        targets, count = np.array([problem.target for problem in problems]), len(self.values)
         surprises = [(problem.rows, problem.surprise - problem.surprise.mean()) for problem in problems]
         correlate = LaggedProducts(surprises, self.start, max_lag)
         scores = np.empty((len(problems), count), np.float32)
