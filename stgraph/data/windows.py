@@ -171,11 +171,13 @@ class Examples:
         for origins in self.origins.split(size):
             yield self.windows.batch(origins, lookback, hold_controls)
 
-    def collect(self, describe: Callable[[GraphBatch], Sequence[Tensor]], lookback: int) -> list[Tensor]:
-        """What `describe` gives for each batch, joined. Unlike `torch.cat`, this never holds it twice."""
+    def collect(
+        self, describe: Callable[[GraphBatch], Sequence[Tensor]], lookback: int, hold_controls: bool = False
+    ) -> list[Tensor]:
+        """What `describe` gives for each batch, joined. A list of the parts would double it, and fragment the heap."""
         wholes: list[Tensor] = []
         done = 0
-        for batch in self.batches(lookback):
+        for batch in self.batches(lookback, hold_controls):
             parts = describe(batch)
             wholes = wholes or [part.new_empty(len(self), *part.shape[1:]) for part in parts]
             for whole, part in zip(wholes, parts, strict=True):

@@ -85,11 +85,12 @@ class Forecaster:
             raise StgraphError(f"{self.name} gave a forecast that is not finite; train it again")
         return change.cpu().numpy() * self.graph.scaler.spread[self.graph.targets]
 
+    @torch.no_grad()
     def predict_at(self, windows: Windows, origins: Rows, hold_controls: bool = False, chosen: bool = False) -> Table:
         """Forecasts (origin, horizon, target) with the recorded controls or with controls held, `chosen` or not."""
-        examples, change = Examples(windows, _tensor(origins, windows)), self.what_if if chosen else self.change
-        changes = [change(batch) for batch in examples.batches(self.lookback, hold_controls)]
-        return windows.last[origins, None] + np.concatenate(changes)
+        examples, change = Examples(windows, _tensor(origins, windows)), self.steered if chosen else self.blend
+        (changes,) = examples.collect(lambda batch: [change(batch)], self.lookback, hold_controls)
+        return windows.last[origins, None] + self._in_plant_units(changes)
 
     def predict(self, history: Recording, plans: Table) -> Table:
         """Forecasts (plan, horizon, target) from the last row, for plans (plan, horizon, control).

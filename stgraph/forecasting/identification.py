@@ -8,6 +8,7 @@ the moves that follow it in turn, and dividing those out leaves the plant alone.
 import copy
 import math
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,11 +106,11 @@ class Identification:
         response, graph = self.response, self.split.graph
         raw, targets = rough + loop.steps(unexplained), [graph.plant.targets[n] for n in free.targets]
         ahead = raw.new_tensor([graph.plant.horizons[target] > 0 for target in targets])
-        for place, control in enumerate(free.controls):
+        for control, steps, noise in zip(free.controls, raw.unbind(dim=1), loop.noises(unexplained), strict=True):
             lags = declared_lags(graph, graph.plant.controls[control])
             # A declared lag is rough, and is often the time to half of the effect.
             earliest = torch.tensor([int(lags.get(target, 0) / 2) for target in targets])
-            likely = likely_steps(raw[:, place].T.cpu(), loop.noise(unexplained, place).cpu(), earliest)
+            likely = likely_steps(steps.T.cpu(), noise.cpu(), earliest)
             for table, values in zip((response.steps, response.doubt), likely, strict=True):
                 table[:, control, free.targets] = (values.T.to(raw) * ahead).float()
 
@@ -160,20 +161,19 @@ class _Loop:
         found = torch.einsum("nc,nrt->rct", self.weights, unexplained.nan_to_num().double())
         return torch.tensordot(self.undo, found / self._measured(unexplained))
 
-    def noise(
-        self, unexplained: Float[Tensor, "row reach target"], control: int
-    ) -> Float[Tensor, "target reach reach"]:
-        """The covariance of the errors in one control's `steps`."""
-        terms = unexplained.nan_to_num() * self.weights[:, control, None, None].float()
-        terms = terms.permute(2, 1, 0) / self._measured(unexplained, control).float().permute(2, 0, 1)
-        undo = self.undo[:, control, :, control]
-        noise = undo @ (terms @ terms.mT).double() @ undo.T
+    def noises(self, unexplained: Float[Tensor, "row reach target"]) -> Iterator[Tensor]:
+        """For each control, the covariance (target, reach, reach) of the errors in its `steps`."""
+        errors, measured = unexplained.nan_to_num().permute(2, 1, 0).contiguous(), self._measured(unexplained)
         unknown = unexplained.isfinite().sum(dim=0).T < MIN_READINGS
-        return noise + (0.01 * noise.diagonal(dim1=1, dim2=2) + 1e-8 + 100 * unknown).diag_embed()
+        for control, weights in enumerate(self.weights.T.float().contiguous()):
+            terms = errors * weights
+            undo = self.undo[:, control, :, control] / measured[:, control].T[:, None]
+            noise = undo @ product(terms, terms.mT).double() @ undo.mT
+            yield noise + (0.01 * noise.diagonal(dim1=1, dim2=2) + 1e-8 + 100 * unknown).diag_embed()
 
-    def _measured(self, unexplained: Tensor, control: int | None = None) -> Float[Tensor, "reach control target"]:
+    def _measured(self, unexplained: Tensor) -> Float[Tensor, "reach control target"]:
         """The share of the evidence at which the target was measured."""
-        evidence = (self.weights * self.first).float()[:, slice(None) if control is None else [control]]
+        evidence = (self.weights * self.first).float()
         return torch.einsum("nc,nrt->rct", evidence, unexplained.isfinite().float()).clamp(min=0.01)
 
 

@@ -44,10 +44,8 @@ class LagNet(Model):
         """In steps. The linear path keeps the starting lags, for which it was solved."""
         return (self.upstream.lags + LAG_UNIT * self.shift).abs() if self.settings.delays else self.upstream.lags
 
-    def paths(self, batch: GraphBatch) -> Float[Tensor, "2 batch horizon target"]:
-        return torch.stack(
-            [self.linear(batch, self.upstream(batch)), self.network(batch, self.upstream(batch, self.lags))]
-        )
+    def paths(self, batch: GraphBatch) -> list[Float[Tensor, "batch horizon target"]]:
+        return [self.linear(batch, self.upstream(batch)), self.network(batch, self.upstream(batch, self.lags))]
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
         if self.training:
@@ -77,6 +75,5 @@ class LagNet(Model):
     @torch.no_grad()
     def settle(self, validation: Examples) -> None:
         self.eval()
-        changes = torch.cat([self.paths(batch) for batch in validation.batches(self.lookback)], dim=1)
-        errors = changes - validation.changes
+        errors = torch.stack(validation.collect(self.paths, self.lookback)) - validation.changes
         self.network_share = stack_weights(errors, tolerance=0.01, pooling=0.5)[1]

@@ -65,4 +65,4 @@ class Model(nn.Module):
     @torch.no_grad()
     def predict(self, examples: Examples, hold_controls: bool = False) -> Float[Tensor, "origin horizon target"]:
         self.eval()
-        return torch.cat([self(batch) for batch in examples.batches(self.lookback, hold_controls)])
+        return examples.collect(lambda batch: [self(batch)], self.lookback, hold_controls)[0]

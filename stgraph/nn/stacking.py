@@ -28,8 +28,11 @@ def stack_weights(
     leaning = np.array(trust or [1] * members) / 2
     mixes = errors.new_tensor(np.vstack([np.eye(members), rng.dirichlet(leaning, CANDIDATES)]))
     stretches = errors.nan_to_num().chunk(STRETCHES, dim=1)
-    by_target = [[(mixes @ one.flatten(1)).abs().sum(dim=1) for one in part.unbind(dim=-1)] for part in stretches]
-    loss = torch.stack([torch.stack(part, dim=-1) for part in by_target])
+    # Filled in place: small results kept between large temporaries would fragment the heap by gigabytes.
+    loss = errors.new_empty(len(stretches), len(mixes), errors.shape[-1])
+    for stretch, part in enumerate(stretches):
+        for target, one in enumerate(part.unbind(dim=-1)):
+            loss[stretch, :, target] = (mixes @ one.flatten(1)).abs_().sum(dim=1)
     loss = loss / loss.sum(dim=0).amin(dim=0).clamp(min=1e-12)
     loss = loss.lerp(loss.mean(dim=-1, keepdim=True), pooling)
     draws = errors.new_tensor(rng.exponential(size=(DRAWS, len(stretches))))

@@ -37,7 +37,7 @@ class Regimes(nn.Module):
         return memberships(self._points(*self._outline(batch)), self.centres)
 
     def of(self, examples: Examples) -> Float[Tensor, "origin regime"]:
-        return torch.cat([self(batch) for batch in examples.batches(self.window)])
+        return examples.collect(lambda batch: [self(batch)], self.window)[0]
 
     def fit(self, training: Examples) -> "Regimes":
         level, movement = training.thinned(FITTED_WINDOWS).collect(self._outline, self.window)

@@ -25,8 +25,9 @@ def unwanted_sensors(training: Examples, keep: int) -> list[int]:
 def importance(training: Examples) -> Table:
     """Each sensor's share of the gain in forecasting the targets' mean change over the horizon, summed over targets."""
     examples = training.thinned(ORIGINS)
-    pasts = (batch.past for batch in examples.batches(examples.windows.recording.plant.window))
-    features = torch.cat([torch.stack([past[:, -1], past[:, -1] - past.mean(dim=1)], dim=-1) for past in pasts]).cpu()
+    window = examples.windows.recording.plant.window
+    last, usual = examples.collect(lambda batch: (batch.past[:, -1], batch.past.mean(dim=1)), window)
+    features = torch.stack([last, last - usual], dim=-1).cpu()
     changes = mean(examples.changes.cpu().numpy(), 1).T
     parameters = PARAMETERS | {"force_col_wise": True, "num_threads": torch.get_num_threads(), "verbose": -1}
     total = np.zeros(features.shape[1])
