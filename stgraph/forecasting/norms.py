@@ -152,7 +152,7 @@ def _frozen_after(readings: Table) -> float:
     return 2 * float(np.quantile(repeats, TAIL, method="higher")) + 2
 
 
-def _scales(residuals: Table, sample: Sample, peers: Regression, graph: PlantGraph) -> Table:
+def _scales(residuals: np.ndarray, sample: Sample, peers: Regression, graph: PlantGraph) -> Table:
     smoother = Deviations(np.ones((len(WHITE), graph.nodes)))
     usual = np.sqrt(sum(smoother.smooth(row) ** 2 for row in residuals) / len(residuals))
     doubt = min(1, SHORT_RECORD / len(residuals))
@@ -167,7 +167,7 @@ def _scales(residuals: Table, sample: Sample, peers: Regression, graph: PlantGra
     return scales
 
 
-def _score_quantiles(residuals: Table, scales: Table) -> Table:
+def _score_quantiles(residuals: np.ndarray, scales: Table) -> Table:
     deviations = Deviations(scales)
     scores = np.array([deviations.step(row).max() for row in residuals])
     return np.quantile(scores, SCORE_LEVELS) * (1 + LIMIT_DOUBT * SHORT_RECORD / len(scores))

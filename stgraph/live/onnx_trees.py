@@ -29,10 +29,9 @@ def stand_in_for_trees(module: nn.Module) -> list[Booster]:
 
 
 def _stand_in(first: int, target: int, table: Tensor) -> Tensor:
-    operator, attributes = f"ai.onnx.ml::{OPERATOR}", {"booster": first + target}
-    return torch.onnx.ops.symbolic(
-        operator, [table], attributes, dtype=torch.float32, shape=(len(table), 1), version=3
-    )[:, 0]
+    operator, shape = f"ai.onnx.ml::{OPERATOR}", (len(table), 1)
+    place: dict[str, Any] = {"booster": first + target}
+    return torch.onnx.ops.symbolic(operator, [table], place, dtype=torch.float32, shape=shape, version=3)[:, 0]
 
 
 def plant_trees(program: torch.onnx.ONNXProgram, boosters: list[Booster]) -> None:

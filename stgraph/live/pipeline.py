@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -74,16 +75,15 @@ class Pipeline:
     def recall(self, earlier: Sequence[tuple[Reading, Table | None]]) -> None:
         """Go through earlier rows again, each with the forecast that was made from it."""
         for start in range(0, len(earlier), RECALLED_AT_ONCE):
-            taken = []
+            taken: list[tuple[Reading, Table | None]] = []
             for reading, forecast in earlier[start : start + RECALLED_AT_ONCE]:
-                for row in [*((blank, None) for blank in self.history.missed(reading)), (reading, forecast)]:
-                    self.history.add(row[0])
-                    taken.append(row)
+                blanks = list(self.history.missed(reading))
+                for each in (*blanks, reading):
+                    self.history.add(each)
+                taken += [*((blank, None) for blank in blanks), (reading, forecast)]
             recent = self.history.recording()
             first = len(recent) - len(taken)
-            for end, (row, (reading, forecast)) in enumerate(
-                zip(rows_of(recent, first), taken, strict=True), first + 1
-            ):
+            for end, row, (reading, forecast) in zip(count(first + 1), rows_of(recent, first), taken):
                 self._assess(row, reading)
                 self.forecasts.recall(recent[:end], forecast)
 

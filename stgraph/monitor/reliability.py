@@ -91,7 +91,7 @@ class Reliability:
         withheld = self._reconsider(readings, spikes, believed)
         pardoned = self.witnesses.isolated_for >= LOCKOUT
         trusted = usable & ~self.witnesses.judge(self.read, judged)
-        for sensor in (trusted & (believed | pardoned)).nonzero()[0]:
+        for sensor in (trusted & (believed | pardoned)).nonzero()[0].tolist():
             self.repaired[1:, sensor] = self.read[1:, sensor]
         self._fill(readings, ~trusted)
         closed, closing = self._close_balances(row, readings, trusted)
@@ -172,7 +172,7 @@ class Reliability:
     def _reconsider(self, readings: Table, spikes: Flags, believed: Flags) -> dict[int, float]:
         """What looked like a spike and has lasted goes back into the past that was read. Gives its surprise."""
         withheld = {}
-        for sensor in (believed & (self.spiking_for > 0)).nonzero()[0]:
+        for sensor in (believed & (self.spiking_for > 0)).nonzero()[0].tolist():
             refused = [row[sensor] for row in self.refused[: int(self.spiking_for[sensor])]]
             read = self.read[1 : 1 + len(refused), sensor]
             self.witnesses.recall(sensor, errors := refused - read)

@@ -137,7 +137,7 @@ def fit(course: Course, trainer: TrainerSettings, folder: Path | None = None) ->
     network.to(pick_device(trainer.device))
     digest = hashlib.blake2b(repr((settings, trainer, seed)).encode(), digest_size=12)
     for array in (course.frames.table.numpy(), course.ends, course.classes, course.parts):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     checkpoint = Checkpoint(folder and folder / digest.hexdigest())
     teacher = Teacher(lessons, course.validation, trainer, seed, checkpoint, course.model_labelled)
     teacher.hybrid(network, resolutions)

@@ -13,8 +13,8 @@ def steady(values: Table, run_start: Rows, hold: int) -> Table:
     """The median of each column's last few readings, of those at most `hold` rows old; NaN where there is none."""
     oldest = np.maximum(run_start, np.arange(len(values)) - hold)
     medians = np.full(values.shape, np.nan)
-    for rows in row_blocks(values[READINGS - 1 :]):
-        medians[READINGS - 1 :][rows] = _median_of_five(values[rows.start : rows.stop + READINGS - 1])
+    for block in row_blocks(values[READINGS - 1 :]):
+        medians[READINGS - 1 :][block] = _median_of_five(values[block.start : block.stop + READINGS - 1])
     medians[np.arange(len(values)) - oldest < READINGS - 1] = np.nan
     rows, columns = np.nonzero(np.isnan(medians))
     medians[rows, columns] = _median_across_gaps(values, rows, columns, oldest[rows])
