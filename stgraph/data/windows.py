@@ -1,6 +1,7 @@
 """Gathering batches from a Recording by index."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cached_property
@@ -12,6 +13,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from stgraph.allocator import reusing_memory
 from stgraph.data.batch import GraphBatch
 from stgraph.data.cleaning import cleaned_columns
 from stgraph.data.gaps import Gaps
@@ -177,10 +179,11 @@ class Examples:
         """What `describe` gives for each batch, joined. A list of the parts would double it, and fragment the heap."""
         wholes: list[Tensor] = []
         done = 0
-        for batch in self.batches(lookback, hold_controls):
-            parts = describe(batch)
-            wholes = wholes or [part.new_empty(len(self), *part.shape[1:]) for part in parts]
-            for whole, part in zip(wholes, parts, strict=True):
-                whole[done : done + len(batch)] = part
-            done += len(batch)
+        with reusing_memory() if len(self) > FEWEST else nullcontext():
+            for batch in self.batches(lookback, hold_controls):
+                parts = describe(batch)
+                wholes = wholes or [part.new_empty(len(self), *part.shape[1:]) for part in parts]
+                for whole, part in zip(wholes, parts, strict=True):
+                    whole[done : done + len(batch)] = part
+                done += len(batch)
         return wholes

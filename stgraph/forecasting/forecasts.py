@@ -12,7 +12,6 @@ from stgraph.errors import StgraphError
 from stgraph.forecasting.caveats import widened, widened_where_silent
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import WARM_UP, IntervalTracker
-from stgraph.training.allocator import reusing_memory
 
 LEVEL = 0.9
 PIECE = 1_000_000  # forecasts that are held at a time
@@ -131,8 +130,7 @@ class _Replay:
 
     def on_to(self, origins: Rows) -> Forecasts:
         recording, windows, places = self.recording, self.windows, origins - self.skipped
-        with reusing_memory():
-            predicted = self.forecaster.predict_at(windows, places, self.controls == "held", self.controls == "planned")
+        predicted = self.forecaster.predict_at(windows, places, self.controls == "held", self.controls == "planned")
         rows, radius, place = slice(self.row, origins[-1] + 1), np.empty_like(predicted), 0
         known = recording.values[rows, windows.targets], recording.age[rows, windows.targets], recording.run[rows]
         for row, news in enumerate(zip(*known, strict=True), self.row):

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from stgraph.allocator import reusing_memory
 from stgraph.errors import StgraphError
 from stgraph.models.model import Model
 from stgraph.progress import progress
-from stgraph.training.allocator import reusing_memory
 from stgraph.training.checkpoint import Checkpoint, Tensors
 from stgraph.training.devices import from_leader, in_step, team
 from stgraph.training.optimiser import AdamW
