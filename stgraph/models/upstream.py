@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.nn.delay import Delay, interpolate
 from stgraph.nn.indices import indices
-from stgraph.plant.plant import Link
 
 Arrivals = Float[Tensor, "batch target route step"]
 
@@ -49,7 +48,7 @@ def routes(graph: PlantGraph, count: int) -> list[list[Route]]:
     controls = set(plant.controls)
 
     def route(source: str, nearer: dict[str, list[str]]) -> Route:
-        links: list[Link] = []
+        links: list = []
         sensor = source
         while nearer.get(sensor):
             links.insert(0, reverse.edges[nearer[sensor][0], sensor]["link"])
