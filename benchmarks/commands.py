@@ -42,14 +42,14 @@ WORK = {
 }
 
 
-def measure(arguments: list[str], folder: Path) -> str:
+def measure(arguments: list[str], log: Path) -> str:
     """The wall time, CPU time and peak memory of a fresh interpreter."""
     started = time.perf_counter()
-    with (folder / "log.txt").open("w") as log:
-        process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=log, stderr=log)
+    with log.open("w") as output:
+        process = subprocess.Popen([sys.executable, *arguments], cwd=log.parent, stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
     seconds, busy = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-    failure = f"  FAILED {(folder / 'log.txt').read_text().splitlines()[-1:]}" if status else ""
+    failure = f"  FAILED {log.read_text().splitlines()[-1:]}" if status else ""
     return f"{seconds:7.1f} s {busy:7.1f} s of CPU {usage.ru_maxrss / 2**20:5.1f} GB{failure}"
 
 
@@ -67,7 +67,7 @@ def main() -> None:
         for name in options.only.split(","):
             words, call = WORK[name]
             arguments = ["-c", f"import stgraph; {call}"] if options.python else ["-m", "stgraph", name, *words.split()]
-            print(f"{size:<10} {name:<10} {measure(arguments, folder)}", flush=True)
+            print(f"{size:<10} {name:<10} {measure(arguments, folder / f'{name}.log')}", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ class AdamW:
     """Only matrices decay."""
 
     def __init__(self, model: nn.Module, weight_decay: float) -> None:
-        self.parameters, self.weight_decay = dict(model.named_parameters()), weight_decay
+        self.weight_decay = weight_decay
+        self.parameters: dict[str, Tensor] = dict(model.named_parameters())
         self.state: dict[str, dict[str, Tensor]] = {
             "mean": {name: torch.zeros_like(each) for name, each in self.parameters.items()},
             "square": {name: torch.zeros_like(each) for name, each in self.parameters.items()},
