@@ -7,7 +7,7 @@ from typer import Option
 
 import stgraph
 from stgraph.cli import options
-from stgraph.files import check_free, check_table, spare_inputs
+from stgraph.files import check_free, spare_inputs
 from stgraph.plant.sensor import Correction
 
 
@@ -33,7 +33,6 @@ def monitor(
 
     written = [*table_paths(out, overwrite, bool(classifier)).values(), *filter(None, [report])]
     spare_inputs(written, data)
-    check_table(out, overwrite)
     if report:
         check_free(report, overwrite)
     if adapt:

@@ -36,6 +36,12 @@ def test_the_command_writes_what_python_gives_and_overwrites_nothing(tmp_path, c
     assert "m.alarms.csv already exists" in run(*words)
 
 
+def test_csv_is_never_saved_under_a_workbooks_name(tmp_path):
+    with pytest.raises(StgraphError, match=r"not \.xlsx"):
+        pipe_model().monitor(pipe_history(20)).save(tmp_path / "m.xlsx")
+    assert not any(tmp_path.iterdir())
+
+
 def test_a_report_of_a_quiet_plant_keeps_names_as_text(tmp_path):
     name = "<script>x</script>"
     data = pipe_history(400).rename(columns={"ambient": name})
