@@ -2,6 +2,8 @@
 
 import pandas as pd
 
+from stgraph.plant.names import printable
+
 MOST_TARGETS = 20
 
 
@@ -12,7 +14,7 @@ def summary(forecast: pd.DataFrame, level: float) -> str:
     shown = forecast[at_ends & forecast.sensor.isin(targets[:MOST_TARGETS])].sort_values("sensor", kind="stable")
     table = shown.filter(["sensor", "plan", "time", "forecast", "lower", "upper"])
     lines = [f"From {forecast.origin.iloc[0]}, with {level:.0%} intervals:"]
-    lines.append(table.to_string(index=False, float_format="{:.6g}".format))
+    lines += map(printable, table.to_string(index=False, float_format="{:.6g}".format).split("\n"))
     if len(targets) > MOST_TARGETS:
         lines.append(f"and {len(targets) - MOST_TARGETS} more targets")
     return "\n".join(lines)

@@ -3,6 +3,7 @@
 import networkx as nx
 
 from stgraph.errors import some
+from stgraph.plant.names import printable
 from stgraph.report.figures import duration
 
 MOST_TARGETS, MOST_DRIVERS, LEAST_WEIGHT = 20, 3, 0.01
@@ -25,7 +26,7 @@ def target_drivers(graph: nx.DiGraph) -> dict[str, str]:
 
 def summary(graph: nx.DiGraph) -> str:
     drivers = target_drivers(graph)
-    lines = [f"  {target} {words}" for target, words in drivers.items()][:MOST_TARGETS]
+    lines = [printable(f"  {target} {words}") for target, words in drivers.items()][:MOST_TARGETS]
     rest = [f"  and {len(drivers) - len(lines):,} more targets"] * (len(drivers) > len(lines))
     return "\n".join(["What drives each target, and the share of its one-step error that this removes:", *lines, *rest])
 
