@@ -1,11 +1,7 @@
 """How well `graph` recovers the links and lags of random plants. docs/graph.md gives the method."""
 
 import statistics
-import sys
 import time
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import stgraph
 from tests.random_plants import random_plant, recovery

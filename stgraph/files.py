@@ -15,9 +15,8 @@ if TYPE_CHECKING:
 LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # what file browsers leave behind
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
-TEXT = tuple(
-    f"{kind}{packed}" for kind in (".csv", ".tsv", ".txt", ".dat", ".tab") for packed in ("", ".gz", ".bz2", ".zst")
-)
+PACKED = (".gz", ".bz2", ".zst")
+TEXT = tuple(f"{kind}{packed}" for kind in (".csv", ".tsv", ".txt", ".dat", ".tab") for packed in ("", *PACKED))
 
 
 def is_table(path: Path) -> bool:

@@ -11,7 +11,7 @@ from stgraph.data.reading import Data, align
 from stgraph.data.recording import Recording, Table, row_blocks
 from stgraph.data.views import record
 from stgraph.errors import StgraphError
-from stgraph.files import check_free, check_table, write_table
+from stgraph.files import PACKED, check_free, check_table, write_table
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.monitor.classes.classifier import Classifier
 from stgraph.monitor.monitor import Monitor
@@ -65,7 +65,8 @@ def table_paths(path: Path, overwrite: bool, classified: bool) -> dict[str, Path
     """Where each table goes; all must be free."""
     check_table(path, overwrite)
     names = (*TABLES, "classes") if classified else TABLES
-    paths = {name: path.with_name(f"{path.stem}.{name}{path.suffix}") for name in names}
+    ending = "".join(path.suffixes[-2:]) if path.suffix in PACKED else path.suffix
+    paths = {name: path.with_name(f"{path.name.removesuffix(ending)}.{name}{ending}") for name in names}
     for place in paths.values():
         check_free(place, overwrite)
     return {"readings": path} | paths

@@ -69,8 +69,7 @@ class Record:
 
     def pieces(self) -> Iterator[pd.DataFrame]:
         """`readings`, about a million rows at a time."""
-        size = max(1, PIECE // self.status.shape[1])
-        return (self._readings(slice(start, start + size)) for start in range(0, len(self.status), size))
+        return map(self._readings, row_blocks(self.status, PIECE))
 
     def _readings(self, rows: slice) -> pd.DataFrame:
         sensors, times, (raw, value) = self.recording.plant.sensors, self.times[rows], self.tables(rows)
