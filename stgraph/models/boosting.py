@@ -15,7 +15,7 @@ from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
 from stgraph.models.anchor import Anchor, recency
 from stgraph.models.model import Model
-from stgraph.models.sources import NEAR_CONTROLS, nearest_controls, telling_sensors
+from stgraph.models.sources import NEAR_CONTROLS, nearest_controls, standardised, telling_sensors
 from stgraph.models.upstream import Upstream
 from stgraph.nn.bins import GeometricBins, from_last, median_offsets
 
@@ -128,8 +128,7 @@ class LightGBM(Model):
         self.text = torch.frombuffer(bytearray(text, "ascii"), dtype=torch.uint8)
 
     def _choose_sensors(self, features: Features, changes: Float[Tensor, "origin horizon target"]) -> None:
-        history, wanted = features.history[..., 1:], self.control_nodes.cpu()[self.near]
-        history = (history - history.mean(dim=0)).div_(history.std(dim=0) + 1e-6).clamp_(-3, 3)
+        history, wanted = standardised(features.history[..., 1:]), self.control_nodes.cpu()[self.near]
         self.shown.copy_(telling_sensors(history, changes.nan_to_num(), wanted, self.shown.shape[1]))
 
     def _boost(self, parts: list[tuple[Features, Tensor]], target: int) -> lightgbm.Booster:

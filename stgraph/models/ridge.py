@@ -1,33 +1,40 @@
 """Ridge regression from the window and the future controls to each target's change."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 from jaxtyping import Float
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
 from stgraph.models.model import Model
-from stgraph.nn.bins import GeometricBins
+from stgraph.models.sources import NEAR_CONTROLS, nearest_controls, standardised, telling_sensors
+from stgraph.nn.bins import GeometricBins, from_last
 from stgraph.nn.least_squares import LeastSquares, without_few_gaps
 from stgraph.nn.product import product
 
-MAX_SIDE = 4000  # of the matrix that is decomposed: the features or the rows, whichever are fewer
-HOPELESS = 1.3
+MAX_SENSORS, MAX_FEATURES = 100, 4000  # that every target reads
 MAX_CELLS = 100_000_000  # of the features, and of the labels
+ENOUGH_ORIGINS = 4000
+HOPELESS = 1.3
+
+Changes = Float[Tensor, "origin horizon target"]
 
 
 class Ridge(Model):
     @dataclass(frozen=True)
     class Settings:
         penalties: tuple[PositiveFloat, ...] = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
+        sensors: PositiveInt = 24  # shown to each target of a large plant, besides its nearest controls
 
     def __init__(self, settings: Settings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
         # A window that is too wide to solve row by row is summarised.
-        self.bins = GeometricBins(graph.window, 2.0, graph.window if graph.window * graph.nodes <= MAX_SIDE else 2)
+        fine = graph.window if graph.window * graph.nodes <= MAX_FEATURES else 2
+        self.bins = GeometricBins(graph.window, 2.0, fine)
         features = self.bins.count * graph.nodes + graph.horizon * len(graph.controls)
         self.weights: Tensor = nn.Buffer(torch.zeros(features, graph.horizon * len(graph.targets)))
         self.bias: Tensor = nn.Buffer(torch.zeros(graph.horizon * len(graph.targets)))
@@ -41,22 +48,44 @@ class Ridge(Model):
         return self.last(batch) + change.unflatten(1, (self.graph.horizon, -1))
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
-        training = training.thinned(MAX_SIDE if len(self.weights) > MAX_SIDE else MAX_CELLS // max(self.weights.shape))
-        problem, changes = LeastSquares(self._features_of(training)), training.changes.flatten(1)
-        if validation:
-            self._choose_penalties(problem, without_few_gaps(changes), validation.thinned(MAX_SIDE))
-        self.weights, self.bias = problem.solve(changes, self.penalty.repeat(self.graph.horizon))
+        features, changes = self._table(training.thinned(max(ENOUGH_ORIGINS, MAX_CELLS // max(self.weights.shape))))
+        unseen = self._table(validation.thinned(ENOUGH_ORIGINS)) if validation else None
+        steps = (self.graph.horizon, -1)
+        self.weights.zero_()
+        for columns, targets in self._parts(features, changes):
+            problem, labels = LeastSquares(features[:, columns]), changes[..., targets].flatten(1)
+            if unseen:
+                self.penalty[targets] = self._penalties(problem, labels, unseen[0][:, columns], unseen[1][..., targets])
+            weights, bias = problem.solve(labels, self.penalty[targets].repeat(self.graph.horizon))
+            self.weights.unflatten(1, steps)[columns, :, targets] = weights.unflatten(1, steps)
+            self.bias.view(steps)[:, targets] = bias.view(steps)
 
-    def _features_of(self, examples: Examples) -> Float[Tensor, "origin feature"]:
-        return examples.collect(lambda batch: [self.features(batch)], self.lookback)[0]
+    def _table(self, examples: Examples) -> tuple[Float[Tensor, "origin feature"], Changes]:
+        return examples.collect(lambda batch: [self.features(batch)], self.lookback)[0], examples.changes
 
-    def _choose_penalties(self, problem: LeastSquares, changes: Tensor, validation: Examples) -> None:
+    def _parts(self, features: Tensor, changes: Changes) -> Iterator[tuple[Tensor | slice, slice]]:
+        """Features, and the targets that read them. Among too many, the few that matter to a target would drown."""
+        if len(self.weights) <= MAX_FEATURES and self.graph.nodes <= max(MAX_SENSORS, self.settings.sensors):
+            yield slice(None), slice(None)
+            return
+        graph, places = self.graph, torch.arange(len(self.weights), device=features.device)
+        past, plan = places.tensor_split([self.bins.count * graph.nodes])
+        past, plan = past.view(graph.nodes, -1), plan.view(graph.horizon, -1)
+        near = nearest_controls(graph, NEAR_CONTROLS).to(features.device)
+        wanted = torch.cat([self.target_nodes[:, None], self.control_nodes[near]], dim=1)
+        history = standardised(from_last(features[:, past]))
+        shown = telling_sensors(history, changes, wanted, self.settings.sensors + near.shape[1])
+        for target, (sensors, controls) in enumerate(zip(shown, near, strict=True)):
+            yield torch.cat([past[sensors].flatten(), plan[:, controls].flatten()]), slice(target, target + 1)
+
+    def _penalties(self, problem: LeastSquares, labels: Tensor, unseen: Tensor, actual: Tensor) -> Tensor:
         """From strong to weak, until every target is clearly past its best; the weak ones are slow to solve."""
-        features, actual = self._features_of(validation), validation.changes
-        penalties = changes.new_tensor(sorted(self.settings.penalties, reverse=True))
-        best = torch.full_like(self.penalty, torch.inf)
-        for penalty, (weights, bias) in zip(penalties, problem.solve_each(changes, penalties), strict=True):
-            error = ((product(features, weights) + bias).view_as(actual) - actual).abs().nansum(dim=(0, 1))
+        penalties = labels.new_tensor(sorted(self.settings.penalties, reverse=True))
+        solutions = problem.solve_each(without_few_gaps(labels), penalties)
+        chosen, best = labels.new_ones(actual.shape[-1]), labels.new_full(actual.shape[-1:], torch.inf)
+        for penalty, (weights, bias) in zip(penalties, solutions, strict=True):
+            error = ((product(unseen, weights) + bias).view(actual.shape) - actual).abs().nansum(dim=(0, 1))
             if (error > HOPELESS * best).all():
                 break
-            self.penalty[error < best], best = penalty, best.minimum(error)
+            chosen[error < best], best = penalty, best.minimum(error)
+        return chosen

@@ -28,6 +28,11 @@ def nearest_controls(graph: PlantGraph, count: int) -> Int[Tensor, "target chose
     return torch.tensor(np.sort(np.lexsort((abs(controls - targets[:, None]), cost))[:, :count]))
 
 
+def standardised(features: Tensor) -> Tensor:
+    """Over the rows, and clipped so that no spike decides which sensor is telling."""
+    return (features - features.mean(dim=0)).div_(features.std(dim=0) + 1e-6).clamp_(-3, 3)
+
+
 def telling_sensors(
     features: Float[Tensor, "row node feature"],
     unexplained: Float[Tensor, "row horizon target"],
