@@ -25,6 +25,13 @@ def pick_device(name: str) -> torch.device:
     return device
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Without the instructions for it, it is slower than float32, and an LSTM fails."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type != "cpu" or any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+
+
 def team() -> tuple[int, int]:
     """This process's rank, and the number of those that train together. The first call waits for them all."""
     if not distributed.is_available() or not distributed.is_torchelastic_launched():

@@ -16,7 +16,7 @@ from stgraph.errors import StgraphError
 from stgraph.models.model import Model
 from stgraph.progress import progress
 from stgraph.training.checkpoint import Checkpoint, Tensors
-from stgraph.training.devices import from_leader, in_step, team
+from stgraph.training.devices import from_leader, has_bfloat16, in_step, team
 from stgraph.training.optimiser import AdamW
 from stgraph.training.settings import TrainerSettings
 
@@ -49,6 +49,7 @@ class Trainer:
         self.optimiser = AdamW(model, settings.weight_decay)
         self.averaged, self.current = _learned(self.average), _learned(model)
         self.device = self.current[0].device
+        self.mixed_precision = settings.precision == "bfloat16" and has_bfloat16(self.device)
 
     def descend(self, objective: nn.Module, examples: int, validation: Validation | None) -> Descent:
         """`objective` gives the loss of chosen examples. Without `validation`, take all steps and keep the end."""
@@ -95,7 +96,7 @@ class Trainer:
         settings = self.settings
         cosine = 0.55 + 0.45 * math.cos(math.pi * step / settings.max_steps)
         self.model.zero_grad()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=settings.precision == "bfloat16"):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision):
             loss = objective(chosen)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.current, settings.max_grad_norm, foreach=True)

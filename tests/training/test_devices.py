@@ -55,7 +55,8 @@ def test_the_traffic_check_sees_a_list_of_indices():
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_mixed_precision_gives_nearly_the_same_forecast_and_a_gradient_for_every_weight(name):
+def test_mixed_precision_gives_nearly_the_same_forecast_and_a_gradient_for_every_weight(name, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # its LSTM needs a processor with bfloat16
     model, batch, *_ = on("cpu", name)
     model.eval().training = True  # as in a training step, but with no dropout
     expected, _ = model.training_forecast(batch)
@@ -77,6 +78,7 @@ def test_a_gpu_agrees_with_the_cpu(name):
 @pytest.mark.parametrize("option", ["trainer.precision=bfloat16", "trainer.compile=true"])
 def test_an_option_for_speed_learns_what_plain_training_does(option, monkeypatch):
     monkeypatch.setattr(jaxtyping.config, "jaxtyping_disable", True)  # the compiler would trace the checks
+    monkeypatch.setattr("stgraph.training.trainer.has_bfloat16", lambda device: True)
     history, words = tank_history(400), ["trainer.max_steps=40", "trainer.final_share=0", "model.dropout=0"]
     with torch.compiler.set_stance(force_backend="aot_eager"):  # the whole path but the C++ compiler
         plain, other = (
@@ -84,3 +86,13 @@ def test_an_option_for_speed_learns_what_plain_training_does(option, monkeypatch
         )
     error = (plain["forecast"] - plain["actual"]).abs().mean()
     assert (other["forecast"] - plain["forecast"]).abs().mean() < 0.1 * error
+
+
+def test_a_processor_without_bfloat16_trains_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": False})
+    history, words = tank_history(200), ["trainer.max_steps=3", "trainer.device=cpu"]
+    plain, mixed = (
+        stgraph.train(tank(), history, "lstm", overrides=words + more).forecast(history)
+        for more in ([], ["trainer.precision=bfloat16"])
+    )
+    assert mixed.equals(plain)
