@@ -34,8 +34,9 @@ def check_free(path: Path, overwrite: bool, marker: str | None = None) -> None:
         raise StgraphError(f"{path} already exists; choose another path, or ask to overwrite it (--overwrite)")
 
 
-def check_ours(folder: Path, overwrite: bool, names: Sequence[str]) -> None:
-    """Refuse a folder that is taken, or in which overwriting would lose more than `names`. The first is the marker."""
+def check_ours(folder: Path, overwrite: bool, names: Sequence[str], data: object = None) -> None:
+    """Refuse a folder that is taken, lies among `data`, or holds more than `names`, whose first is the marker."""
+    spare_inputs([folder / name for name in names], data)
     check_free(folder, overwrite, names[0])
     if others := sorted({path.name for path in folder.glob("*")} - {*names, *LITTER}):
         raise StgraphError(
@@ -43,9 +44,14 @@ def check_ours(folder: Path, overwrite: bool, names: Sequence[str]) -> None:
         )
 
 
-def spare_inputs(outputs: Iterable[Path | None], inputs: Iterable[object]) -> None:
+def paths_in(data: object) -> list[Path]:
+    """Data may be one source or several, and a source need not be a path."""
+    return [Path(each) for each in (data if isinstance(data, list | tuple) else [data]) if isinstance(each, str | Path)]
+
+
+def spare_inputs(outputs: Iterable[Path | None], inputs: object) -> None:
     """Refuse to write over a file that is being read, or to put a table where a folder or pattern would read it."""
-    sources = [Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | Path)]
+    sources = [path.expanduser().resolve() for path in paths_in(inputs)]
     for out in filter(None, outputs):
         path = out.resolve()
         for source in sources:

@@ -50,7 +50,7 @@ def benchmark(
     workers = check_workers(workers)
     recipes(catalog.members(names), job.overrides)  # a wrong name or setting need not wait for the data
     if out is not None:
-        check_ours(Path(out), overwrite, FILES)
+        check_ours(Path(out), overwrite, FILES, data)
     recording = job.recording(data)
     parts = rolling_folds(recording, folds, validate_from, test_from)
     with work_folder(out) as folder:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from stgraph.api.job import Job, PlantLike
 from stgraph.errors import StgraphError
-from stgraph.files import atomic, check_free, spare_inputs
+from stgraph.files import atomic, check_free, paths_in, spare_inputs
 from stgraph.plant.description import PlantFile
 from stgraph.plant.document import parse_document
 from stgraph.settings import Overrides, merge, parse_overrides
@@ -34,7 +34,7 @@ def check(
     from stgraph.data.reading import align
 
     if out is not None:
-        spare_inputs(free_paths(out, overwrite), [plant, *_paths(data)])
+        spare_inputs(free_paths(out, overwrite), [plant, *paths_in(data)])
     result = CheckResult(align(job.plant, history))
     if out is not None:
         result.save(out, overwrite)
@@ -60,21 +60,17 @@ def init(
     outline = PlantFile.parse(OUTLINE | given)
     if out is not None:
         check_free(Path(out), overwrite)
-        spare_inputs([Path(out)], _paths(data))
+        spare_inputs([Path(out)], data)
     from stgraph.data.draft import Draft
     from stgraph.data.draft_text import draft_text
     from stgraph.data.survey import survey
 
     found = survey(data, outline.data)
     found = replace(found, settings=merge(found.settings, outline.content().get("data", {})))
-    name = next((path.resolve().stem for path in _paths(data)), "plant")
+    name = next((path.resolve().stem for path in paths_in(data)), "plant")
     text = draft_text(Draft(found, [targets] if isinstance(targets, str) else list(targets)), name)
     plant = PlantFile.parse(*parse_document(text, str(out or "draft")))
     if out is not None:
         with atomic(Path(out)) as draft:
             draft.write_text(text, "utf-8")
     return plant
-
-
-def _paths(data: "Data | None") -> list[Path]:
-    return [Path(each) for each in (data if isinstance(data, list | tuple) else [data]) if isinstance(each, str | Path)]

@@ -50,7 +50,7 @@ def classify(
 
     trainer, out = build(TrainerSettings, TRAINER | changes, "trainer"), out if leading() else None
     if out is not None:
-        check_ours(Path(out), overwrite, FILES)
+        check_ours(Path(out), overwrite, FILES, data)
         if isinstance(labels, str | Path) and Path(labels).resolve().is_relative_to(Path(out).resolve()):
             raise StgraphError(f"{labels} lies in {out}, so overwriting would lose it; move it or choose another path")
     given = None if labels is None else read_labels(labels, settings.normal)

@@ -6,14 +6,14 @@ from pathlib import Path
 import networkx as nx
 
 from stgraph.data.recording import Recording
-from stgraph.files import atomic, check_ours, write_table
+from stgraph.files import atomic, write_table
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.interpret.adjacency import adjacency
 from stgraph.interpret.edges import edge_table, to_networkx
 from stgraph.interpret.revision import revised_plant_file
 from stgraph.interpret.step_response import step_responses
 
-FILES = (
+GRAPH_FILES = (
     "edges.csv",
     "graph.graphml",
     "step_responses.csv",
@@ -24,9 +24,7 @@ FILES = (
 )
 
 
-def learned_graph(forecaster: Forecaster, recording: Recording, out: Path | None, overwrite: bool) -> nx.DiGraph:
-    if out is not None:
-        check_ours(out, overwrite, FILES)
+def learned_graph(forecaster: Forecaster, recording: Recording, out: Path | None) -> nx.DiGraph:
     matrices = adjacency(forecaster, recording)
     edges = edge_table(forecaster, recording)
     graph = to_networkx(forecaster.plant, edges)

@@ -10,13 +10,13 @@ import pandas as pd
 
 from stgraph.api import adapting, monitoring, planning
 from stgraph.api.classifier import TrainedClassifier, load_classifier
-from stgraph.api.graphing import learned_graph
+from stgraph.api.graphing import GRAPH_FILES, learned_graph
 from stgraph.control import CAUTION
 from stgraph.control.advice import Advice
 from stgraph.control.goals import Goals
 from stgraph.data.reading import Data, read
 from stgraph.data.recording import Recording
-from stgraph.files import check_free
+from stgraph.files import check_free, check_ours
 from stgraph.forecasting import forecasts, storage
 from stgraph.forecasting.caveats import warn_of_unfamiliar
 from stgraph.forecasting.forecaster import Forecaster
@@ -101,7 +101,9 @@ class TrainedModel:
 
     def graph(self, data: Data | Recording, out: str | Path | None = None, overwrite: bool = False) -> nx.DiGraph:
         """What drives what, with the columns of `edges.csv` on each edge. `out` gets the tables, pictures and page."""
-        return learned_graph(self.forecaster, self.read(data), None if out is None else Path(out), overwrite)
+        if out is not None:
+            check_ours(Path(out), overwrite, GRAPH_FILES, data)
+        return learned_graph(self.forecaster, self.read(data), None if out is None else Path(out))
 
     def plot(
         self,

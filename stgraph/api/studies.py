@@ -54,7 +54,7 @@ def run(
     for variant in study.variants.values():  # a wrong name or setting need not wait for the data
         recipes(catalog.members(study.models), with_words(job.overrides, variant.overrides, variant.model))
     if out is not None:
-        check_ours(Path(out), overwrite, FILES)
+        check_ours(Path(out), overwrite, FILES, data)
     recording = job.recording(data)
     folds = rolling_folds(recording, test_from=test_from)
     with work_folder(out) as folder:

@@ -84,7 +84,7 @@ def tune(
     for point in draw(own, sampler, trials, seed):  # a wrong name or value need not wait for the data
         recipes([model], with_words(job.overrides, point, model))
     if out is not None:
-        check_ours(Path(out), overwrite, FILES)
+        check_ours(Path(out), overwrite, FILES, data)
     recording = job.recording(data)
     (fold,) = rolling_folds(recording, 1, validate_from, test_from)
     with work_folder(out) as folder:

@@ -10,7 +10,6 @@ from typer import Option
 import stgraph
 from stgraph.cli import options
 from stgraph.errors import StgraphError
-from stgraph.files import spare_inputs
 
 RESULTS = Path("results")
 
@@ -32,7 +31,7 @@ def benchmark(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Compare models with each other and the last value. Run it again after a kill and it resumes."""
-    out = results_folder(out, plant, data)
+    out = out or free_folder(plant)
     result = stgraph.benchmark(
         plant,
         data,
@@ -52,9 +51,7 @@ def benchmark(
         raise StgraphError(f"{', '.join(result.failures)} failed; the other models' results are in {out}")
 
 
-def results_folder(out: Path | None, plant: str, data: list[Path] | None) -> Path:
-    """`out`, or the first free one of results/NAME, results/NAME-2, ... A killed run's is free, so it resumes."""
+def free_folder(plant: str) -> Path:
+    """The first free one of results/NAME, results/NAME-2, ... A killed run's is free, so it resumes."""
     name = re.sub(r"[^\w-]+", "-", Path(plant).stem).strip("-") or "plant"
-    out = out or next(path for n in count(1) if not (path := RESULTS / (name if n == 1 else f"{name}-{n}")).exists())
-    spare_inputs([out / "results.csv"], data or ())
-    return out
+    return next(path for n in count(1) if not (path := RESULTS / (name if n == 1 else f"{name}-{n}")).exists())

@@ -7,7 +7,6 @@ from typer import Option
 
 import stgraph
 from stgraph.cli import options
-from stgraph.files import spare_inputs
 
 
 def classify(
@@ -22,6 +21,5 @@ def classify(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a classifier that names anomalies, and test it on held-out runs."""
-    spare_inputs([out / "scores.csv"], data or ())
     print(stgraph.classify(plant, data, labels, seed=seed, overrides=overrides or (), out=out, overwrite=overwrite))
     print(f"Saved {out}; the report is {out / 'report.html'}")

@@ -89,7 +89,6 @@ def graph(
     model: options.ModelArgument, data: options.Data, out: options.OutFolder, overwrite: options.Overwrite = False
 ) -> None:
     """Show what drives what, with lags and signs, beside what the plant file says."""
-    spare_inputs([out / "edges.csv"], data)
     network = stgraph.load(model).graph(data, out, overwrite)
     from stgraph.report.graph_text import summary
 

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import stgraph
 from stgraph import catalog
 from stgraph.cli import options
-from stgraph.cli.benchmark import results_folder
+from stgraph.cli.benchmark import free_folder
 from stgraph.errors import StgraphError
 
 
@@ -30,7 +30,7 @@ def tune(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Search for a model's best settings on validation rows. Run it again after a kill and it resumes."""
-    out = results_folder(out, f"{Path(plant).stem}-tune", data)
+    out = out or free_folder(f"{Path(plant).stem}-tune")
     result = stgraph.tune(
         plant,
         data,
@@ -63,7 +63,7 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run one of the papers' studies. Run it again after a kill and it resumes."""
-    out = results_folder(out, experiment, data)
+    out = out or free_folder(experiment)
     shared = {"test_from": test_from, "workers": workers, "out": out, "overwrite": overwrite}
     result = stgraph.run(experiment, plant, data, overrides=overrides or (), **shared)
     print(f"{result}\n\nOpen {out / 'report.html'}; the tables lie beside it.")
