@@ -1,8 +1,10 @@
 """What normal operation looks like for every sensor. Any trained model carries this, so that it can monitor."""
 
 import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +20,8 @@ from stgraph.forecasting.one_step import KINDS, MIN_ROWS, Regression, Sample, co
 from stgraph.plant.plant import ELAPSED
 
 MAX_ROWS, STRETCH = 8000, 1000
+# Alarm limits count other rows too, since among many sensors some have not shown their worst in the fitted ones.
+MAX_OTHER_ROWS = 24_000
 MIN_NOISE = 1e-3  # in standard units
 GLITCH = 8  # in usual steps: a lone training reading this far from those around it is left out
 # Shares of rows in which a sensor moves. Below the first, nothing tells a true jump from a spike; below the second,
@@ -76,8 +80,11 @@ class Norms:
 
     @classmethod
     def fit(cls, recording: Recording, graph: PlantGraph) -> Self:
+        running = np.flatnonzero(recording.mask.any(axis=1))
+        fitted = stretches(running, MAX_ROWS, STRETCH)
+        others = stretches(np.setdiff1d(running, fitted), MAX_OTHER_ROWS, STRETCH)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # sensors with no readings
-            sample, readings = _sample(recording, graph)
+            sample, readings = _sample(recording, graph, fitted)
             regressions, errors = fit_regressions(sample, graph)
             signals = errors["ahead"], errors["peers"], np.where(np.isnan(errors["ahead"]), np.nan, sample.values)
             noise, sturdy_noise = _sizes(*signals), _sizes(errors["sturdy_ahead"], errors["sturdy_peers"])
@@ -87,6 +94,7 @@ class Norms:
             tolerance = np.maximum(TOLERANCE * sturdy_noise[AHEAD], TAIL_MARGIN * tail)
             extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
             scales = _scales(residuals, sample, regressions["peers"], graph)
+            more = _residuals(_sample(recording, graph, others)[0], regressions, noise) if len(others) > 1 else ()
         moving = (sample.steps != 0).sum(axis=1) / sample.fresh.sum(axis=1).clip(1)
         return cls(
             **regressions,
@@ -101,7 +109,7 @@ class Norms:
             companions=sample.companions[0],
             affinity=sample.companions[1],
             scales=scales,
-            score_quantiles=_score_quantiles(residuals, scales),
+            score_quantiles=_score_quantiles(chain(residuals, more), scales),
         )
 
 
@@ -119,9 +127,8 @@ def stretches(rows: Rows, most: int, length: int) -> Rows:
     return rows[(starts[:, None] + np.arange(length)).ravel()]
 
 
-def _sample(recording: Recording, graph: PlantGraph) -> tuple[Sample, Table]:
-    """At most MAX_ROWS running rows without their glitches, and the same rows' readings (sensor, row)."""
-    rows = stretches(np.flatnonzero(recording.mask.any(axis=1)), MAX_ROWS, STRETCH)
+def _sample(recording: Recording, graph: PlantGraph, rows: Rows) -> tuple[Sample, Table]:
+    """These rows without their glitches, and the same rows' readings (sensor, row)."""
     run = np.cumsum((np.diff(rows, prepend=0) > recording.plant.max_gap + 1) | (recording.run_start[rows] == rows))
     scaler, readings, age = graph.scaler, recording.values[rows], recording.age[rows]
     for column, cleaned in cleaned_columns(recording, scaler.limits):
@@ -167,7 +174,16 @@ def _scales(residuals: np.ndarray, sample: Sample, peers: Regression, graph: Pla
     return scales
 
 
-def _score_quantiles(residuals: np.ndarray, scales: Table) -> Table:
+def _residuals(sample: Sample, regressions: dict[str, Regression], noise: Table) -> Iterator[Table]:
+    """Each row's standardised (ahead, peers, level), once its run is long enough to estimate it from."""
+    ahead, peers = regressions["ahead"], regressions["peers"]
+    values, depth = np.ascontiguousarray(sample.values.T), max(ahead.depth, peers.depth)
+    for row in np.flatnonzero(np.arange(len(values)) - sample.run_start >= depth):
+        past = values[row : row - depth : -1]
+        yield np.where(sample.fresh[:, row], [past[0] - ahead(past), past[0] - peers(past), past[0]] / noise, np.nan)
+
+
+def _score_quantiles(residuals: Iterable[Table], scales: Table) -> Table:
     deviations = Deviations(scales)
     scores = np.array([deviations.step(row).max() for row in residuals])
     return np.quantile(scores, SCORE_LEVELS) * (1 + LIMIT_DOUBT * SHORT_RECORD / len(scores))

@@ -32,3 +32,22 @@ def test_spikes_in_the_training_rows_do_not_widen_the_tolerance():
     history.loc[::80, "outlet_temp"] += 25
     dirty = norms_of(history)
     assert (dirty.tolerance * dirty.spread)[3] < 1.5 * (clean.tolerance * clean.spread)[3]
+
+
+@pytest.fixture
+def few_fitted_rows(monkeypatch):
+    monkeypatch.setattr("stgraph.forecasting.norms.MAX_ROWS", 1000)
+    monkeypatch.setattr("stgraph.forecasting.norms.STRETCH", 500)
+
+
+def test_the_alarm_limit_counts_rows_that_the_estimates_were_not_fitted_to(few_fitted_rows):
+    history = tank_history(3000)
+    history.loc[500:2499, "outlet_temp"] += np.random.default_rng(1).normal(0, 0.2, 2000)
+    alarms = stgraph.train(tank(), history, "last").monitor(history, false_alarms=0.1).alarms
+    assert 0.01 < alarms["alarm"].mean() < 0.12
+
+
+@pytest.mark.parametrize("extra", [1, 3])
+def test_a_few_rows_more_than_are_fitted_leave_the_limit_as_it_was(extra, few_fitted_rows):
+    history = tank_history(1000 + extra)
+    assert norms_of(history).limit(0.1) == pytest.approx(norms_of(history[:1000]).limit(0.1), rel=0.05)
