@@ -53,7 +53,7 @@ def with_pandas(path: Path, step: str) -> pd.DataFrame:
     frame = frame.set_axis(pd.to_datetime(frame.pop("time"), format="ISO8601"))
     if "tag" in frame:
         frame = frame.pivot(columns="tag", values="value")
-    return frame.resample(step, closed="right", label="right").mean()
+    return frame.resample(step, closed="right", label="right", origin="epoch").mean()
 
 
 def parse_only(path: Path, step: str) -> None:
