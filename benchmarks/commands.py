@@ -13,7 +13,6 @@ from pathlib import Path
 YEAR = 525_600
 SIZES = {  # sensors, rows and step
     "small": (20, 10_080, "1min"),
-    "60-year": (60, YEAR, "1min"),
     "580-tenth": (580, YEAR // 10, "1min"),
     "580-year": (580, YEAR, "1min"),
     "200-year": (200, YEAR // 5, "5min"),

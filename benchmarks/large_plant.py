@@ -1,4 +1,4 @@
-"""A plant of any size, with its historian export, for timing. No default was chosen on it."""
+"""A plant of any size, with its historian export, for timing."""
 
 import sys
 from itertools import pairwise
