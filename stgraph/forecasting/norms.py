@@ -179,7 +179,7 @@ def _residuals(sample: Sample, regressions: dict[str, Regression], noise: Table)
     ahead, peers = regressions["ahead"], regressions["peers"]
     values, depth = np.ascontiguousarray(sample.values.T), max(ahead.depth, peers.depth)
     for row in np.flatnonzero(np.arange(len(values)) - sample.run_start >= depth):
-        past = values[row : row - depth : -1]
+        past = values[row : row - depth : -1].astype(float)
         yield np.where(sample.fresh[:, row], [past[0] - ahead(past), past[0] - peers(past), past[0]] / noise, np.nan)
 
 
