@@ -42,8 +42,10 @@ class Identification:
 
     @torch.no_grad()
     def __init__(self, split: Split) -> None:
-        parts, windows = sections(split.graph), _without_spikes(split.windows)
-        self.split, self.response = split, Response(split.graph, len(parts)).to(windows.device)
+        windows = _without_spikes(split.windows)
+        parts = sections(split.graph, lambda: _evidence_of_effect(windows))
+        widest = max(len(section.controls) for section in parts)
+        self.split, self.response = split, Response(split.graph, len(parts), widest).to(windows.device)
         self.response.seen.copy_(_seen(split.windows))
         self._early_weights = torch.zeros_like(self.response.drift_weights)  # fitted without the validation rows
         with progress("step responses", len(parts)) as update:
@@ -132,6 +134,15 @@ class Identification:
         share = (-np.nansum(errors * towards, axis=(0, 1)) / (np.square(towards).sum(axis=(0, 1)) + 1e-12)).clip(0, 1)
         response.linear_share.copy_(torch.tensor(share))
         return response, errors + share * towards
+
+
+def _evidence_of_effect(windows: Windows) -> Float[Tensor, "target control"]:
+    """How clearly each target changes after each control moves, allowing for the others that move with it."""
+    plant, controls = windows.recording.plant, list(range(len(windows.controls)))
+    examples, _ = _examples(windows, controls)
+    moves = _Loop(_offsets(examples, 1, controls)).weights.float()
+    changes = (_changes(examples, plant.horizon, [target]).nan_to_num() for target in range(len(plant.targets)))
+    return torch.cat([_z_scores(each, moves) for each in changes])
 
 
 def _z_scores(

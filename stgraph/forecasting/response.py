@@ -8,7 +8,6 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
-from stgraph.forecasting.sections import MAX_CONTROLS
 from stgraph.nn.bins import GeometricBins
 from stgraph.nn.product import product
 from stgraph.nn.standardise import Standardise
@@ -25,12 +24,13 @@ class Response(nn.Module):
     `stgraph.forecasting.identification` fills it in.
     """
 
-    def __init__(self, graph: PlantGraph, sections: int = 1) -> None:
+    def __init__(self, graph: PlantGraph, sections: int = 1, widest: int = 0) -> None:
+        """`widest` is the most controls in a section."""
         super().__init__()
         self.graph, self.reach = graph, 2 * graph.horizon
         self.lookback = max(graph.window, self.reach)
         targets, controls = len(graph.targets), len(graph.controls)
-        shown = min(graph.nodes, min(controls, MAX_CONTROLS) + MAX_SENSORS)
+        shown = min(graph.nodes, widest + MAX_SENSORS)
         self.bins = GeometricBins(self.lookback, 1.35, 4)
         self.scale = Standardise(sections, shown * self.bins.count)
         self.shown = nn.Buffer(torch.zeros(sections, shown, dtype=torch.long))

@@ -1,11 +1,16 @@
 """A plant with many controls or targets, in sections that are small enough to identify."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from stgraph.data.batch import PlantGraph
-from stgraph.models.sources import NEAR_CONTROLS, nearest_controls
+from jaxtyping import Float
+from torch import Tensor
 
-MAX_CONTROLS, MAX_TARGETS = 2 * NEAR_CONTROLS, 32
+from stgraph.data.batch import PlantGraph
+from stgraph.models.sources import MOST_CONTROLS, nearest_controls
+
+USUAL_CONTROLS, MAX_TARGETS = 24, 32
+EVIDENCE, MAX_DISTANT = 4.5, 32  # the z-score that brings a distant control into a section, and how many for a target
 
 
 @dataclass(frozen=True)
@@ -16,15 +21,26 @@ class Section:
     controls: list[int]
 
 
-def sections(graph: PlantGraph) -> list[Section]:
-    """Each target lies in one of them, with all the controls or, if those are too many, at least its nearest."""
-    count = MAX_CONTROLS if len(graph.controls) <= MAX_CONTROLS else NEAR_CONTROLS
+def sections(graph: PlantGraph, evidence: Callable[[], Float[Tensor, "target control"]]) -> list[Section]:
+    """Each target lies in one, with its nearest controls and any others of whose effect on it there is `evidence`."""
+    nearest = nearest_controls(graph, USUAL_CONTROLS if len(graph.controls) <= USUAL_CONTROLS else None)
+    needs = [set(near) for near in nearest.tolist()]
+    if nearest.shape[1] < len(graph.controls):
+        for need, scores in zip(needs, evidence().cpu().scatter(1, nearest, 0), strict=True):
+            clearest = scores.argsort(descending=True)[:MAX_DISTANT]
+            need.update(clearest[scores[clearest] > EVIDENCE].tolist())
+    return _packed(needs, room=min(MOST_CONTROLS, max(USUAL_CONTROLS, 2 * nearest.shape[1])))
+
+
+def _packed(needs: list[set[int]], room: int) -> list[Section]:
+    """Each target joins the section that lacks fewest of its controls, unless those would take it past `room`."""
     found: list[tuple[list[int], set[int]]] = []
-    for target, near in enumerate(map(set, nearest_controls(graph, count).tolist())):
-        roomy = [each for each in found if len(each[0]) < MAX_TARGETS and len(each[1] | near) <= MAX_CONTROLS]
-        targets, controls = min(roomy, key=lambda each: len(near - each[1]), default=([], set()))
+    for target, need in enumerate(needs):
+        vacant = [each for each in found if len(each[0]) < MAX_TARGETS]
+        roomy = [each for each in vacant if need <= each[1] or len(need | each[1]) <= room]
+        targets, controls = min(roomy, key=lambda each: len(need - each[1]), default=([], set()))
         if not targets:
             found.append((targets, controls))
         targets.append(target)
-        controls.update(near)
+        controls.update(need)
     return [Section(targets, sorted(controls)) for targets, controls in found]

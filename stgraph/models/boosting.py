@@ -15,7 +15,7 @@ from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
 from stgraph.models.anchor import Anchor, recency
 from stgraph.models.model import Model
-from stgraph.models.sources import NEAR_CONTROLS, nearest_controls, standardised, telling_sensors
+from stgraph.models.sources import nearest_controls, standardised, telling_sensors
 from stgraph.models.upstream import Upstream
 from stgraph.nn.bins import GeometricBins, from_last, median_offsets
 
@@ -44,7 +44,7 @@ class LightGBM(Model):
         feature_share: Annotated[float, Field(gt=0, le=1)] = 0.3
         extra_trees: bool = True
         rows: PositiveInt = 20_000  # pairs of origin and step, for each target
-        controls: PositiveInt = NEAR_CONTROLS  # shown to each target, at most
+        controls: PositiveInt | None = None  # shown to each target, at most; by default, fewer the more targets
         sensors: PositiveInt = 10  # besides those
         routes: PositiveInt = 8
         min_lookback: Annotated[int, Field(ge=max(CONTROL_LAGS))] = 64

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
 from stgraph.models.anchor import Anchor, recency
-from stgraph.models.sources import NEAR_CONTROLS, nearest_controls, telling_sensors
+from stgraph.models.sources import nearest_controls, telling_sensors
 from stgraph.models.upstream import Arrivals, Upstream
 from stgraph.nn.bins import MEDIAN_SPANS, GeometricBins, median_offsets
 from stgraph.nn.indices import indices
@@ -25,7 +25,7 @@ OWN_PENALTY, ARRIVAL_PENALTY = 0.1, 0.3
 
 @dataclass(frozen=True)
 class LinearSettings:
-    controls: PositiveInt = NEAR_CONTROLS  # that each target reads, at most
+    controls: PositiveInt | None = None  # that each target reads, at most; by default, fewer the more targets
     linear_sensors: PositiveInt = 10  # besides those
     linear_routes: NonNegativeInt = 3
     half_life: PositiveFloat = 1.0  # of a row's weight, as a share of the record

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.windows import Examples
 from stgraph.models.model import Model
-from stgraph.models.sources import NEAR_CONTROLS, nearest_controls, standardised, telling_sensors
+from stgraph.models.sources import nearest_controls, standardised, telling_sensors
 from stgraph.nn.bins import GeometricBins, from_last
 from stgraph.nn.least_squares import LeastSquares, without_few_gaps
 from stgraph.nn.product import product
@@ -71,7 +71,7 @@ class Ridge(Model):
         graph, places = self.graph, torch.arange(len(self.weights), device=features.device)
         past, plan = places.tensor_split([self.bins.count * graph.nodes])
         past, plan = past.view(graph.nodes, -1), plan.view(graph.horizon, -1)
-        near = nearest_controls(graph, NEAR_CONTROLS).to(features.device)
+        near = nearest_controls(graph).to(features.device)
         wanted = torch.cat([self.target_nodes[:, None], self.control_nodes[near]], dim=1)
         history = standardised(from_last(features[:, past]))
         shown = telling_sensors(history, changes, wanted, self.settings.sensors + near.shape[1])

@@ -11,16 +11,18 @@ from stgraph.data.batch import PlantGraph
 from stgraph.models.upstream import against_flow
 from stgraph.nn.product import product
 
-NEAR_CONTROLS = 12
+# The work grows with the pairs of a target and a control that it reads, so the more targets, the fewer each reads.
+PAIRS, FEWEST_CONTROLS, MOST_CONTROLS = 360, 12, 64
 TARGETS_AT_ONCE = 32
 
 
-def nearest_controls(graph: PlantGraph, count: int) -> Int[Tensor, "target chosen"]:
-    """For each target, the places among the controls of at most `count` of them.
+def nearest_controls(graph: PlantGraph, count: int | None = None) -> Int[Tensor, "target chosen"]:
+    """For each target, the places among the controls of at most `count` of them, or of as many as it can afford.
 
     Broadcast ones come first, then those with the strongest routes to it, then those listed closest to it.
     """
     controls, targets = np.array(graph.controls, np.int64), np.array(graph.targets)
+    count = count or min(MOST_CONTROLS, max(FEWEST_CONTROLS, PAIRS // len(targets)))
     if len(controls) <= count:
         return torch.arange(len(controls)).repeat(len(targets), 1)
     cost = dijkstra(nx.to_scipy_sparse_array(against_flow(graph), weight="cost"), indices=targets)[:, controls]
