@@ -4,6 +4,8 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,13 +17,25 @@ if TYPE_CHECKING:
 LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # what file browsers leave behind
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
-PACKED = (".gz", ".bz2", ".zst")
+PACKED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 TEXT = tuple(f"{kind}{packed}" for kind in (".csv", ".tsv", ".txt", ".dat", ".tab") for packed in ("", *PACKED))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sourced:
+    """What was made from files remembers them, so that it is never saved over or among them."""
+
+    sources: tuple[Path, ...] = ()
 
 
 def is_table(path: Path) -> bool:
     """Whether a file of this name in a folder of data would be read."""
     return path.name.lower().endswith(WORKBOOKS + PARQUET + TEXT)
+
+
+def compression_of(path: Path) -> str:
+    """The codec for Arrow's streams, which by themselves know endings only in lower case."""
+    return PACKED.get(path.suffix.lower(), "detect")
 
 
 def check_free(path: Path, overwrite: bool, marker: str | None = None) -> None:
@@ -44,14 +58,18 @@ def check_ours(folder: Path, overwrite: bool, names: Sequence[str], data: object
         )
 
 
-def paths_in(data: object) -> list[Path]:
-    """Data may be one source or several, and a source need not be a path."""
-    return [Path(each) for each in (data if isinstance(data, list | tuple) else [data]) if isinstance(each, str | Path)]
+def paths_in(data: object) -> tuple[Path, ...]:
+    """The absolute paths behind one source or several. A source need not have any."""
+    if isinstance(data, Sourced):
+        return data.sources
+    if isinstance(data, list | tuple):
+        return tuple(path for each in data for path in paths_in(each))
+    return (Path(data).expanduser().resolve(),) if isinstance(data, str | PathLike) else ()
 
 
 def spare_inputs(outputs: Iterable[Path | None], inputs: object) -> None:
     """Refuse to write over a file that is being read, or to put a table where a folder or pattern would read it."""
-    sources = [path.expanduser().resolve() for path in paths_in(inputs)]
+    sources = paths_in(inputs)
     for out in filter(None, outputs):
         path = out.resolve()
         for source in sources:
@@ -60,6 +78,13 @@ def spare_inputs(outputs: Iterable[Path | None], inputs: object) -> None:
             matched = "*" in source.name and path.parent == source.parent and path.match(source.name)
             if matched or (source in path.parents and is_table(path)):
                 raise StgraphError(f"{out} lies among the data in {source}, and would be read as data; write elsewhere")
+
+
+def check_distinct(outputs: Iterable[Path | None]) -> None:
+    """Refuse outputs of which one would replace another."""
+    paths = [out.resolve() for out in filter(None, outputs)]
+    if shared := [path for path in paths if paths.count(path) > 1]:
+        raise StgraphError(f"two outputs would be written to {shared[0]}; give each its own path")
 
 
 def check_table(path: Path, overwrite: bool) -> None:
@@ -112,4 +137,5 @@ def write_table(table: "pd.DataFrame | Iterable[pd.DataFrame]", path: Path) -> N
         if path.suffix.lower() in PARQUET:
             write_parquet(next(pieces), pieces, draft)
         else:
-            write_csv(next(pieces), pieces, draft, "\t" if ".tsv" in path.suffixes else ",")
+            separator = "\t" if ".tsv" in map(str.lower, path.suffixes) else ","
+            write_csv(next(pieces), pieces, draft, separator, compression_of(path))

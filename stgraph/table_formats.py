@@ -37,11 +37,11 @@ def write_parquet(first: pd.DataFrame, rest: Iterable[pd.DataFrame], path: Path)
             writer.write_table(piece)
 
 
-def write_csv(first: pd.DataFrame, rest: Iterable[pd.DataFrame], path: Path, separator: str) -> None:
+def write_csv(first: pd.DataFrame, rest: Iterable[pd.DataFrame], path: Path, separator: str, compression: str) -> None:
     header = io.StringIO()
     csv.writer(header, delimiter=separator).writerow(map(_as_text, first.columns))
     chunks = (chunk for piece in chain([first], rest) for chunk in _chunks(piece))
-    with pa.output_stream(path) as file:
+    with pa.output_stream(path, compression) as file:
         file.write(f"{header.getvalue()[:-2]}\n".encode())
         for lines in map_ahead(partial(_lines, separator), chunks):
             file.write(lines)

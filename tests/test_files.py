@@ -41,7 +41,10 @@ def test_numbers_keep_ten_digits_and_every_whole_one(tmp_path):
     assert written[-2:] == [123456789012, 1e300]
 
 
-@pytest.mark.parametrize(("name", "separator", "opened"), [("a.tsv", "\t", open), ("a.csv.gz", ",", gzip.open)])
+@pytest.mark.parametrize(
+    ("name", "separator", "opened"),
+    [("a.tsv", "\t", open), ("a.csv.gz", ",", gzip.open), ("A.TSV.GZ", "\t", gzip.open)],
+)
 def test_awkward_text_survives(tmp_path, name, separator, opened):
     texts = ['5" pipe', "a,b", "a\tb", "two\nlines", "a\rb", "温度"]
     write_table(pd.DataFrame([texts], columns=texts), tmp_path / name)

@@ -7,7 +7,7 @@ import pandas as pd
 from stgraph.api.model import TrainedModel
 from stgraph.evaluation.results import Results, notes, one_line
 from stgraph.evaluation.verdict import verdict
-from stgraph.files import atomic, check_free, check_ours, write_table
+from stgraph.files import atomic, check_free, check_ours, spare_inputs, write_table
 from stgraph.forecasting import storage
 from stgraph.progress import log
 
@@ -41,7 +41,7 @@ class BenchmarkResult:
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write the tables as CSV, every trained model, and the report."""
         folder = Path(folder)
-        check_ours(folder, overwrite, FILES)
+        check_ours(folder, overwrite, FILES, self.results.recording)
         with atomic(folder) as draft:
             for name in TABLES:
                 if (table := getattr(self, name)) is not None:
@@ -57,6 +57,7 @@ class BenchmarkResult:
         """Write the one HTML page, which needs no other file."""
         from stgraph.report.benchmark_page import write_benchmark_page
 
+        spare_inputs([Path(path)], self.results.recording)
         check_free(Path(path), overwrite)
         write_benchmark_page(self.results, self.verdict, Path(path))
 

@@ -1,10 +1,12 @@
 """What `check` returns."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stgraph.data.aligned import Aligned
 from stgraph.data.checkup import Checkup
-from stgraph.files import check_free, check_table, write_table
+from stgraph.files import check_free, check_table, spare_inputs, write_table
 from stgraph.report.checkup_text import checkup_text
 
 if TYPE_CHECKING:
@@ -13,6 +15,10 @@ if TYPE_CHECKING:
 
 class CheckResult(Checkup):
     """Print it for the whole account. `table`, `sensors` and `periods` are DataFrames."""
+
+    def __init__(self, aligned: Aligned, sources: tuple[Path, ...]) -> None:
+        super().__init__(aligned)
+        self.recording = replace(self.recording, sources=sources)
 
     def __repr__(self) -> str:
         return checkup_text(self)
@@ -26,16 +32,17 @@ class CheckResult(Checkup):
         """Write the aligned table and, beside it, the counts by period and the coverage picture."""
         from stgraph.report.figures import save_figure
 
-        table, periods, picture = free_paths(out, overwrite)
+        table, periods, picture = free_paths(out, overwrite, self.recording.sources)
         write_table(self.table_in_pieces(), table)
         write_table(self.periods, periods)
         save_figure(self.coverage(), picture)
 
 
-def free_paths(out: str | Path, overwrite: bool) -> list[Path]:
+def free_paths(out: str | Path, overwrite: bool, sources: tuple[Path, ...]) -> list[Path]:
     table = Path(out)
     paths = [table, *(table.parent / f"{table.stem}.{name}" for name in ("periods.csv", "coverage.svg"))]
     check_table(table, overwrite)
     for path in paths[1:]:
         check_free(path, overwrite)
+    spare_inputs(paths, sources)
     return paths

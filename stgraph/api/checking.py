@@ -33,9 +33,10 @@ def check(
     from stgraph.api.check_result import CheckResult, free_paths
     from stgraph.data.reading import align
 
+    sources = (*filter(Path.is_file, paths_in(plant)), *paths_in(history))  # a built-in plant's name is no file
     if out is not None:
-        spare_inputs(free_paths(out, overwrite), [plant, *paths_in(data)])
-    result = CheckResult(align(job.plant, history))
+        free_paths(out, overwrite, sources)
+    result = CheckResult(align(job.plant, history), sources)
     if out is not None:
         result.save(out, overwrite)
     return result
@@ -67,7 +68,7 @@ def init(
 
     found = survey(data, outline.data)
     found = replace(found, settings=merge(found.settings, outline.content().get("data", {})))
-    name = next((path.resolve().stem for path in paths_in(data)), "plant")
+    name = next((path.stem for path in paths_in(data)), "plant")
     text = draft_text(Draft(found, [targets] if isinstance(targets, str) else list(targets)), name)
     plant = PlantFile.parse(*parse_document(text, str(out or "draft")))
     if out is not None:

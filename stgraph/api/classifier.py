@@ -20,8 +20,8 @@ FILES = (storage.FORM.description, WEIGHTS, REPORT, MODEL_LABELS, "scores.csv", 
 
 
 class TrainedClassifier:
-    def __init__(self, classifier: Classifier) -> None:
-        self.classifier = classifier
+    def __init__(self, classifier: Classifier, sources: tuple[Path, ...] = ()) -> None:
+        self.classifier, self.sources = classifier, sources
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.classifier.plant.name}: {', '.join(self.classes)}>"
@@ -35,7 +35,7 @@ class TrainedClassifier:
         return self.classifier.over_time(data if isinstance(data, Recording) else read(self.classifier.plant, data))
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        check_ours(Path(folder), overwrite, FILES)
+        check_ours(Path(folder), overwrite, FILES, self.sources)
         with atomic(Path(folder)) as draft:
             self._write(draft)
 
@@ -46,8 +46,8 @@ class TrainedClassifier:
 class ClassifyResult(TrainedClassifier):
     """A new classifier, with what was found in training it. Saving it also writes the report and the tables."""
 
-    def __init__(self, findings: "Findings") -> None:
-        super().__init__(findings.classifier)
+    def __init__(self, findings: "Findings", sources: tuple[Path, ...]) -> None:
+        super().__init__(findings.classifier, sources)
         self.findings = findings
         self.scores, self.confusion, self.ranking = findings.scores, self.classifier.confusion, findings.ranking
         self.runs, self.labels = findings.runs, findings.labels

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from stgraph.api.job import Job, PlantLike
 from stgraph.errors import StgraphError, nearest
-from stgraph.files import check_ours, work_folder
+from stgraph.files import check_ours, paths_in, work_folder
 from stgraph.monitor.classes.settings import TRAINER, TRAINER_KEYS, ClassifierSettings
 from stgraph.progress import log
 from stgraph.settings import Overrides, build, parse_overrides
@@ -49,10 +49,9 @@ def classify(
     from stgraph.training.settings import TrainerSettings
 
     trainer, out = build(TrainerSettings, TRAINER | changes, "trainer"), out if leading() else None
+    sources = paths_in([data, labels])
     if out is not None:
-        check_ours(Path(out), overwrite, FILES, data)
-        if isinstance(labels, str | Path) and Path(labels).resolve().is_relative_to(Path(out).resolve()):
-            raise StgraphError(f"{labels} lies in {out}, so overwriting would lose it; move it or choose another path")
+        check_ours(Path(out), overwrite, FILES, sources)
     given = None if labels is None else read_labels(labels, settings.normal)
     if isinstance(data, Recording):
         recording, runs = job.recording(data), Runs.of(data)
@@ -67,7 +66,7 @@ def classify(
         recording, runs = read_runs(job.plant, job.data(data), given)
     course = Course(recording, runs, mark_rows(given, recording, runs), settings, seed)
     with work_folder(out) as folder:
-        result = ClassifyResult(Findings(course, fit(course, trainer, folder)))
+        result = ClassifyResult(Findings(course, fit(course, trainer, folder)), sources)
         if out is not None:
             result.save(out, overwrite)
     return result

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stgraph.api.job import Job, PlantLike
-from stgraph.files import check_free
+from stgraph.files import check_free, spare_inputs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,6 +22,7 @@ def draw_plant(
     from stgraph.report import figures, plant_drawing
 
     if out is not None:
+        spare_inputs([Path(out)], [plant, data])
         check_free(Path(out), overwrite)
     names = [name for members in job.plant.stages.values() for name in members]
     spelled_out = job.plant.step != "event" and not any("*" in name for name in names)

@@ -16,7 +16,7 @@ from stgraph.control.advice import Advice
 from stgraph.control.goals import Goals
 from stgraph.data.reading import Data, read
 from stgraph.data.recording import Recording
-from stgraph.files import check_free, check_ours
+from stgraph.files import check_free, check_ours, spare_inputs
 from stgraph.forecasting import forecasts, storage
 from stgraph.forecasting.caveats import warn_of_unfamiliar
 from stgraph.forecasting.forecaster import Forecaster
@@ -119,6 +119,7 @@ class TrainedModel:
         from stgraph.report.figures import save_figure
 
         if out is not None:
+            spare_inputs([Path(out)], [data, *_named(plan).values()])
             check_free(Path(out), overwrite)
         figure = planning.plot(self.forecaster, self.read(data), _named(plan), level, goals)
         if out is not None:

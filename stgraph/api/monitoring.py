@@ -11,7 +11,7 @@ from stgraph.data.reading import Data, align
 from stgraph.data.recording import Recording, Table, row_blocks
 from stgraph.data.views import record
 from stgraph.errors import StgraphError
-from stgraph.files import PACKED, check_free, check_table, write_table
+from stgraph.files import PACKED, check_free, check_table, paths_in, spare_inputs, write_table
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.monitor.classes.classifier import Classifier
 from stgraph.monitor.monitor import Monitor
@@ -50,25 +50,27 @@ class Monitoring(Record):
         """Write the readings to `m.csv`, and the other tables beside it as `m.alarms.csv` and so on."""
         tables = {"readings": self.pieces()} | {name: getattr(self, name) for name in (*TABLES, "classes")}
         tables["events"] = self.events.assign(suspects=["; ".join(names) for names in self.events["suspects"]])
-        for name, place in table_paths(Path(path), overwrite, self.classes is not None).items():
+        for name, place in table_paths(Path(path), overwrite, self.classes is not None, self.recording).items():
             write_table(tables[name], place)
 
     def report(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the report, one HTML file."""
         from stgraph.report.monitoring_page import write_report
 
+        spare_inputs([Path(path)], self.recording)
         check_free(Path(path), overwrite)
         write_report(self, Path(path))
 
 
-def table_paths(path: Path, overwrite: bool, classified: bool) -> dict[str, Path]:
-    """Where each table goes; all must be free."""
+def table_paths(path: Path, overwrite: bool, classified: bool, data: Data | Recording) -> dict[str, Path]:
+    """Where each table goes; all must be free, and clear of `data`."""
     check_table(path, overwrite)
     names = (*TABLES, "classes") if classified else TABLES
-    ending = "".join(path.suffixes[-2:]) if path.suffix in PACKED else path.suffix
+    ending = "".join(path.suffixes[-2:]) if path.suffix.lower() in PACKED else path.suffix
     paths = {name: path.with_name(f"{path.name.removesuffix(ending)}.{name}{ending}") for name in names}
     for place in paths.values():
         check_free(place, overwrite)
+    spare_inputs([path, *paths.values()], data)
     return {"readings": path} | paths
 
 
@@ -91,7 +93,7 @@ def read_with_raw(plant: Plant, data: Data) -> Recording:
     """As `read`, but `readings` also keeps what lay outside a sensor's `valid` range."""
     aligned = align(plant, data)
     raw, recording = unscreened(aligned, data), record(aligned, in_place=True)
-    return recording if raw is None else replace(recording, readings=raw)
+    return replace(recording, readings=recording.readings if raw is None else raw, sources=paths_in(data))
 
 
 def unscreened(aligned: Aligned, data: Data) -> Table | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from stgraph.api.job import Job
 from stgraph.errors import StgraphError, nearest, require_extra
+from stgraph.files import spare_inputs
 from stgraph.plant.fields import parse_duration
 from stgraph.settings import Overrides, build, parse_overrides
 
@@ -66,6 +67,7 @@ def serve(
     ):
         if wrong:
             raise StgraphError(message)
+    spare_inputs([Path(record)], [data, history, opcua])
     require_extra("live", "serving", "asyncua", "fastapi", "uvicorn")
     from stgraph.live.access import Access
     from stgraph.live.certificates import Identity

@@ -29,7 +29,7 @@ class StudyResult:
         """Write the tables as CSV, and the page."""
         from stgraph.report.study_page import write_study_page
 
-        check_ours(Path(folder), overwrite, FILES)
+        check_ours(Path(folder), overwrite, FILES, self.study.results.recording)
         with atomic(Path(folder)) as draft:
             for name in TABLES:
                 if (table := getattr(self, name)) is not None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from stgraph import catalog
 from stgraph.api.job import Job, PlantLike
 from stgraph.errors import StgraphError
-from stgraph.files import atomic, check_ours, work_folder, write_table
+from stgraph.files import Sourced, atomic, check_ours, work_folder, write_table
 from stgraph.settings import Overrides, as_words, parse_override, spell
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ MAX_TRIALS = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tuning:
+class Tuning(Sourced):
     trials: "pd.DataFrame"  # the best first; trial 0 has the settings that the search started from
     overrides: list[str]  # for `train`: those that were fixed, and the best trial's
 
@@ -36,7 +36,7 @@ class Tuning:
         return "\n".join(["trial  relative_mae  overrides", *lines, "", verdict])
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        check_ours(Path(folder), overwrite, FILES)
+        check_ours(Path(folder), overwrite, FILES, self.sources)
         with atomic(Path(folder)) as draft:
             write_table(self.trials, draft / TRIALS)
             (draft / BEST).write_text(f"{shlex.join(self.overrides)}\n", encoding="utf-8")
@@ -93,7 +93,7 @@ def tune(
         search = Search.of(fitter, model, job.overrides, points, seed)
         fit_ahead(search.fits, workers)
         table = search.table().sort_values("relative_mae", kind="stable", ignore_index=True)
-        result = Tuning(table, fixed + points[table["trial"][0]])
+        result = Tuning(table, fixed + points[table["trial"][0]], sources=recording.sources)
         if out is not None:
             result.save(out, overwrite)
     return result

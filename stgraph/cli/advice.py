@@ -9,7 +9,7 @@ import stgraph
 from stgraph.cli import options
 from stgraph.control import CAUTION
 from stgraph.control.goals import parse_goals
-from stgraph.files import check_free, check_table, spare_inputs, write_table
+from stgraph.files import check_distinct, check_free, check_table, spare_inputs, write_table
 
 
 def advise(
@@ -32,6 +32,7 @@ def advise(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Plan the setpoints that bring targets into their bands, from the last row on."""
+    check_distinct([out, plot])
     spare_inputs([out, plot], [*data, plan])
     parse_goals(goal)
     if out:

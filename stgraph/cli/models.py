@@ -8,7 +8,7 @@ from typer import Option
 
 import stgraph
 from stgraph.cli import options
-from stgraph.files import check_free, check_table, spare_inputs, write_table
+from stgraph.files import check_distinct, check_free, check_table, spare_inputs, write_table
 
 
 def train(
@@ -66,6 +66,7 @@ def forecast(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Forecast from the last row. Controls are held unless a plan moves them."""
+    check_distinct([out, plot])
     spare_inputs([out, plot], [*data, *(plan or ())])
     if out:
         check_table(out, overwrite)

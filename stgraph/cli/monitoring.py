@@ -7,7 +7,7 @@ from typer import Option
 
 import stgraph
 from stgraph.cli import options
-from stgraph.files import check_free, spare_inputs
+from stgraph.files import check_distinct, check_free, spare_inputs
 from stgraph.plant.sensor import Correction
 
 
@@ -31,8 +31,9 @@ def monitor(
     from stgraph.api.monitoring import table_paths
     from stgraph.forecasting.storage import check_folder
 
-    written = [*table_paths(out, overwrite, bool(classifier)).values(), *filter(None, [report])]
-    spare_inputs(written, data)
+    written = [*table_paths(out, overwrite, bool(classifier), data).values(), *filter(None, [report])]
+    check_distinct([*written, adapt])
+    spare_inputs([report], data)
     if report:
         check_free(report, overwrite)
     if adapt:

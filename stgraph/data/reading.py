@@ -13,6 +13,7 @@ from stgraph.data.sources.stamps import microseconds
 from stgraph.data.sources.store import NO_CLOCK_STEP, Store
 from stgraph.data.views import record
 from stgraph.errors import StgraphError, nearest, some
+from stgraph.files import paths_in
 from stgraph.plant.binding import LONGEST_STEP, bind
 from stgraph.plant.description import PlantFile
 from stgraph.plant.plant import Plant
@@ -20,7 +21,7 @@ from stgraph.plant.plant import Plant
 
 def read(plant: PlantFile | Plant, data: Data) -> Recording:
     """Read history. A `Plant` keeps the sensors that it has; a `PlantFile` takes those that its patterns match."""
-    return record(align(plant, data), in_place=True)
+    return replace(record(align(plant, data), in_place=True), sources=paths_in(data))
 
 
 def align(plant: PlantFile | Plant, data: Data) -> Aligned:

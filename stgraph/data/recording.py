@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from stgraph.data.patched import Patched
 from stgraph.errors import StgraphError
+from stgraph.files import Sourced
 from stgraph.plant.plant import Plant
 
 Table = NDArray[np.float64]
@@ -21,7 +22,7 @@ TABLES = ("values", "age", "measured", "readings")
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
+class Recording(Sourced):
     """Two views of the same rows, each with a column per sensor and NaN where there is nothing.
 
     `values` holds the inputs as known at each row, and `age` how many steps before that row they were sampled.

@@ -42,10 +42,11 @@ def test_csv_is_never_saved_under_a_workbooks_name(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_the_tables_beside_a_compressed_one_are_compressed_too(tmp_path):
+@pytest.mark.parametrize("ending", ["csv.gz", "CSV.GZ"])
+def test_the_tables_beside_a_compressed_one_are_compressed_too(tmp_path, ending):
     watched = pipe_model().monitor(pipe_history(20))
-    watched.save(tmp_path / "line.2.csv.gz")
-    assert pd.read_csv(tmp_path / "line.2.alarms.csv.gz")["alarm"].tolist() == watched.alarms["alarm"].tolist()
+    watched.save(tmp_path / f"line.2.{ending}")
+    assert pd.read_csv(tmp_path / f"line.2.alarms.{ending}")["alarm"].tolist() == watched.alarms["alarm"].tolist()
 
 
 def test_a_report_of_a_quiet_plant_keeps_names_as_text(tmp_path):
