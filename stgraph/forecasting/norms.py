@@ -1,7 +1,7 @@
 """What normal operation looks like for every sensor. Any trained model carries this, so that it can monitor."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from itertools import chain
@@ -15,13 +15,14 @@ from stgraph.data.batch import PlantGraph
 from stgraph.data.cleaning import cleaned_columns
 from stgraph.data.recording import Recording, Rows, Table, last_known_rows
 from stgraph.data.scaler import LIMIT
-from stgraph.forecasting.deviations import AHEAD, LEVEL, PEERS, WHITE, Deviations
+from stgraph.forecasting.deviations import AHEAD, ENERGY, LEVEL, PEERS, WHITE, Deviations
 from stgraph.forecasting.one_step import KINDS, MIN_ROWS, Regression, Sample, computed, fit_regressions
 from stgraph.plant.plant import ELAPSED
 
 MAX_ROWS, STRETCH = 8000, 1000
 # Alarm limits count other rows too, since among many sensors some have not shown their worst in the fitted ones.
 MAX_OTHER_ROWS = 24_000
+WORST = 0.99  # a quantile of a sensor's deviations
 MIN_NOISE = 1e-3  # in standard units
 GLITCH = 8  # in usual steps: a lone training reading this far from those around it is left out
 # Shares of rows in which a sensor moves. Below the first, nothing tells a true jump from a spike; below the second,
@@ -95,6 +96,7 @@ class Norms:
             extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
             scales = _scales(residuals, sample, regressions["peers"], graph)
             more = _residuals(_sample(recording, graph, others)[0], regressions, noise) if len(others) > 1 else ()
+        scales, score_quantiles = _calibrated(scales, chain(residuals, more), len(residuals))
         moving = (sample.steps != 0).sum(axis=1) / sample.fresh.sum(axis=1).clip(1)
         return cls(
             **regressions,
@@ -109,7 +111,7 @@ class Norms:
             companions=sample.companions[0],
             affinity=sample.companions[1],
             scales=scales,
-            score_quantiles=_score_quantiles(chain(residuals, more), scales),
+            score_quantiles=score_quantiles,
         )
 
 
@@ -183,7 +185,15 @@ def _residuals(sample: Sample, regressions: dict[str, Regression], noise: Table)
         yield np.where(sample.fresh[:, row], [past[0] - ahead(past), past[0] - peers(past), past[0]] / noise, np.nan)
 
 
-def _score_quantiles(residuals: Iterable[Table], scales: Table) -> Table:
-    deviations = Deviations(scales)
-    scores = np.array([deviations.step(row).max() for row in residuals])
-    return np.quantile(scores, SCORE_LEVELS) * (1 + LIMIT_DOUBT * SHORT_RECORD / len(scores))
+def _calibrated(scales: Table, residuals: Iterator[Table], fitted: int) -> tuple[Table, Table]:
+    """The final scales, and the quantiles of the plant's score. The first `fitted` rows gave `scales`.
+
+    A sensor that strays further in the other rows gets wider scales, or its one upset would raise every sensor's limit.
+    """
+    deviations = np.fromiter(map(Deviations(scales).step, residuals), (np.float32, scales.shape[1:]))
+    worst, foreseen = (np.quantile(rows, WORST, axis=0).clip(1) for rows in (deviations, deviations[:fitted]))
+    excess = (worst / foreseen).clip(1)
+    scales = scales * excess
+    scales[ENERGY] *= excess
+    scores = np.divide(deviations, excess, out=deviations).max(axis=1)
+    return scales, np.quantile(scores, SCORE_LEVELS) * (1 + LIMIT_DOUBT * SHORT_RECORD / len(scores))

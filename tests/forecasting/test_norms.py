@@ -51,3 +51,12 @@ def test_the_alarm_limit_counts_rows_that_the_estimates_were_not_fitted_to(few_f
 def test_a_few_rows_more_than_are_fitted_leave_the_limit_as_it_was(extra, few_fitted_rows):
     history = tank_history(1000 + extra)
     assert norms_of(history).limit(0.1) == pytest.approx(norms_of(history[:1000]).limit(0.1), rel=0.05)
+
+
+def test_one_sensors_upset_in_those_rows_does_not_raise_the_limit_for_all(few_fitted_rows):
+    history = tank_history(3000)
+    clean = norms_of(history)
+    history.loc[1200:1400, "outlet_temp"] += np.random.default_rng(1).normal(0, 3, 201)
+    upset = norms_of(history)
+    assert upset.limit(0.01) < 1.25 * clean.limit(0.01)
+    assert upset.scales[:, 2] == pytest.approx(clean.scales[:, 2], rel=0.2)
