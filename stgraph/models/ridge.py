@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -20,8 +21,18 @@ MAX_SENSORS, MAX_FEATURES = 100, 4000  # that every target reads
 MAX_CELLS = 100_000_000  # of the features, and of the labels
 ENOUGH_ORIGINS = 4000
 HOPELESS = 1.3
+ROUNDS = 3  # in which a target's sensors are chosen, each after a rough fit
+ROUGH_PENALTY, ROUGH_STEPS = 0.01, 6  # that fit reads so many steps of the plan
 
 Changes = Float[Tensor, "origin horizon target"]
+
+
+class Trial(NamedTuple):
+    """A penalty is judged by how a fit to `known` forecasts `actual` from the `unseen` features."""
+
+    known: Changes
+    unseen: Float[Tensor, "later feature"]
+    actual: Float[Tensor, "later horizon target"]
 
 
 class Ridge(Model):
@@ -49,13 +60,13 @@ class Ridge(Model):
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
         features, changes = self._table(training.thinned(max(ENOUGH_ORIGINS, MAX_CELLS // max(self.weights.shape))))
-        unseen = self._table(validation.thinned(ENOUGH_ORIGINS)) if validation else None
+        trial = _trial(features, changes, *self._table(validation.thinned(ENOUGH_ORIGINS))) if validation else None
         steps = (self.graph.horizon, -1)
         self.weights.zero_()
         for columns, targets in self._parts(features, changes):
             problem, labels = LeastSquares(features[:, columns]), changes[..., targets].flatten(1)
-            if unseen:
-                self.penalty[targets] = self._penalties(problem, labels, unseen[0][:, columns], unseen[1][..., targets])
+            if trial:
+                self.penalty[targets] = self._penalties(problem, trial, columns, targets)
             weights, bias = problem.solve(labels, self.penalty[targets].repeat(self.graph.horizon))
             self.weights.unflatten(1, steps)[columns, :, targets] = weights.unflatten(1, steps)
             self.bias.view(steps)[:, targets] = bias.view(steps)
@@ -72,16 +83,25 @@ class Ridge(Model):
         past, plan = places.tensor_split([self.bins.count * graph.nodes])
         past, plan = past.view(graph.nodes, -1), plan.view(graph.horizon, -1)
         near = nearest_controls(graph).to(features.device)
-        wanted = torch.cat([self.target_nodes[:, None], self.control_nodes[near]], dim=1)
-        history = standardised(from_last(features[:, past]))
-        shown = telling_sensors(history, changes, wanted, self.settings.sensors + near.shape[1])
-        for target, (sensors, controls) in enumerate(zip(shown, near, strict=True)):
-            yield torch.cat([past[sensors].flatten(), plan[:, controls].flatten()]), slice(target, target + 1)
+        shown = torch.cat([self.target_nodes[:, None], self.control_nodes[near]], dim=1)
+        history, stride = standardised(from_last(features[:, past])), -(-graph.horizon // ROUGH_STEPS)
 
-    def _penalties(self, problem: LeastSquares, labels: Tensor, unseen: Tensor, actual: Tensor) -> Tensor:
+        def columns(target: int, stride: int = 1) -> Tensor:
+            return torch.cat([past[shown[target]].flatten(), plan[::stride, near[target]].flatten()])
+
+        # Each round looks for what the sensors so far leave unexplained, or a bank of like ones would take every place.
+        for done in range(1, ROUNDS + 1):
+            errors = [_errors(features[:, columns(n, stride)], changes[..., n]) for n in range(len(shown))]
+            count = near.shape[1] + max(1, self.settings.sensors * done // ROUNDS)
+            shown = telling_sensors(history, torch.stack(errors, dim=-1), shown, count)
+        for target in range(len(shown)):
+            yield columns(target), slice(target, target + 1)
+
+    def _penalties(self, problem: LeastSquares, trial: Trial, columns: Tensor | slice, targets: slice) -> Tensor:
         """From strong to weak, until every target is clearly past its best; the weak ones are slow to solve."""
+        labels, unseen, actual = trial.known[..., targets], trial.unseen[:, columns], trial.actual[..., targets]
         penalties = labels.new_tensor(sorted(self.settings.penalties, reverse=True))
-        solutions = problem.solve_each(without_few_gaps(labels), penalties)
+        solutions = problem.solve_each(without_few_gaps(labels.flatten(1)), penalties)
         chosen, best = labels.new_ones(actual.shape[-1]), labels.new_full(actual.shape[-1:], torch.inf)
         for penalty, (weights, bias) in zip(penalties, solutions, strict=True):
             error = ((product(unseen, weights) + bias).view(actual.shape) - actual).abs().nansum(dim=(0, 1))
@@ -89,3 +109,18 @@ class Ridge(Model):
                 break
             chosen[error < best], best = penalty, best.minimum(error)
         return chosen
+
+
+def _trial(features: Tensor, changes: Changes, unseen: Tensor, actual: Float[Tensor, "later horizon target"]) -> Trial:
+    """A target that is silent in the validation rows is judged on the last quarter of its training rows."""
+    count = changes.isfinite().any(dim=1, keepdim=True).cumsum(dim=0)
+    kept_back = actual.isnan().all(dim=(0, 1)) & (count > 0.75 * count[-1])
+    if not (rows := kept_back.any(dim=(1, 2))).any():
+        return Trial(changes, unseen, actual)
+    known, later = changes.masked_fill(kept_back, torch.nan), changes.where(kept_back, torch.nan)
+    return Trial(known, torch.cat([unseen, features[rows]]), torch.cat([actual, later[rows]]))
+
+
+def _errors(features: Tensor, labels: Float[Tensor, "origin horizon"]) -> Float[Tensor, "origin horizon"]:
+    weights, bias = LeastSquares(features).solve(without_few_gaps(labels), labels.new_tensor([ROUGH_PENALTY]))
+    return labels - product(features, weights) - bias

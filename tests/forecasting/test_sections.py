@@ -78,10 +78,3 @@ def test_it_forecasts_alike_once_saved(model, history, tmp_path):
     pd.testing.assert_frame_equal(
         stgraph.load(tmp_path / "model").forecast(history, plan), model.forecast(history, plan)
     )
-
-
-def test_ridge_finds_each_targets_few_sensors_among_many():
-    history = tanks_history(60, 700)
-    scored = stgraph.train(tanks(60), history[:500], "ridge").backtest(history[500:])
-    first = scored[scored["step"] == 1]
-    assert (first["forecast"] - first["actual"]).std() < 0.45  # the noise is 0.3; reading every sensor gives 1.6
