@@ -38,6 +38,12 @@ def compression_of(path: Path) -> str:
     return PACKED.get(path.suffix.lower(), "detect")
 
 
+def beside(table: Path, name: str) -> Path:
+    """`m.csv.gz` and `alarms` give `m.alarms.csv.gz`."""
+    ending = "".join(table.suffixes[-2:]) if table.suffix.lower() in PACKED else table.suffix
+    return table.with_name(f"{table.name.removesuffix(ending)}.{name}{ending}")
+
+
 def check_free(path: Path, overwrite: bool, marker: str | None = None) -> None:
     """Refuse a path that holds something. With `overwrite`, a folder must hold `marker`, the sign that we wrote it."""
     if not path.exists() or (marker and path.is_dir() and not any(path.iterdir())):

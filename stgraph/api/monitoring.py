@@ -11,7 +11,7 @@ from stgraph.data.reading import Data, align
 from stgraph.data.recording import Recording, Table, row_blocks
 from stgraph.data.views import record
 from stgraph.errors import StgraphError
-from stgraph.files import PACKED, check_free, check_table, paths_in, spare_inputs, write_table
+from stgraph.files import beside, check_free, check_table, paths_in, spare_inputs, write_table
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.monitor.classes.classifier import Classifier
 from stgraph.monitor.monitor import Monitor
@@ -66,8 +66,7 @@ def table_paths(path: Path, overwrite: bool, classified: bool, data: Data | Reco
     """Where each table goes; all must be free, and clear of `data`."""
     check_table(path, overwrite)
     names = (*TABLES, "classes") if classified else TABLES
-    ending = "".join(path.suffixes[-2:]) if path.suffix.lower() in PACKED else path.suffix
-    paths = {name: path.with_name(f"{path.name.removesuffix(ending)}.{name}{ending}") for name in names}
+    paths = {name: beside(path, name) for name in names}
     for place in paths.values():
         check_free(place, overwrite)
     spare_inputs([path, *paths.values()], data)

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import stgraph
 from stgraph.cli import options
-from stgraph.files import check_free, check_table, write_table
+from stgraph.files import beside, check_free, check_table, write_table
 
 
 def simulate(
@@ -24,7 +24,7 @@ def simulate(
     simulator = stgraph.simulator(plant, seed=seed, overrides=overrides or ())
     tables = {out: simulator.history()}
     if truth:
-        tables |= {out.with_stem(f"{out.stem}.{name}"): table for name, table in simulator.answers().items()}
+        tables |= {beside(out, name): table for name, table in simulator.answers().items()}
     for path in tables:
         check_free(path, overwrite)
     for path, table in tables.items():

@@ -17,6 +17,7 @@ from stgraph.data.sources.cells import encoding_of, is_utf16
 from stgraph.data.sources.grids import HEAD_ROWS, Batch, Grid, Request, Sheet
 from stgraph.data.sources.layout import kind_of
 from stgraph.errors import StgraphError
+from stgraph.files import compression_of
 from stgraph.threads import map_ahead
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def open_text(path: Path, encoding: str | None) -> Grid:
 class Delimited(Grid):
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.name, self.path = str(path), path
-        with pa.input_stream(path) as stream:
+        with pa.input_stream(path, compression_of(path)) as stream:
             start = stream.read(HEAD_BYTES)
         if len(start) == HEAD_BYTES and not is_utf16(start):
             start = start[: _line_end(start)]
@@ -67,7 +68,7 @@ class Delimited(Grid):
 
     def _chunks(self, skip: int) -> Iterator[memoryview]:
         """Whole lines, in UTF-8."""
-        with pa.input_stream(self.path) as raw:
+        with pa.input_stream(self.path, compression_of(self.path)) as raw:
             recode = self.encoding not in ("utf_8", "utf-8")
             stream = pa.transcoding_input_stream(raw, self.encoding, "utf-8") if recode else raw
             rest = b""

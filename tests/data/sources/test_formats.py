@@ -99,6 +99,7 @@ def test_other_containers(tmp_path):
     TRUTH.to_parquet(tmp_path / "a.parquet")
     LONG.astype({"tag": "category"}).to_parquet(tmp_path / "long.parquet")
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CSV.encode()))
+    (tmp_path / "B.CSV.GZ").write_bytes(gzip.compress(CSV.encode()))
     (tmp_path / "text.xls").write_text(SAVED["tabs"], "utf-8")
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         pd.DataFrame({"Notes": ["Line 3", "March"]}).to_excel(book, sheet_name="Cover")
