@@ -35,6 +35,7 @@ def wide():
 
 def test_each_target_lies_in_one_section_with_the_controls_that_act_on_it(wide):
     parts = sections(wide[1].forecaster.graph, lambda: torch.zeros(60, 120))
+    assert len(parts) > 1
     assert sorted(target for part in parts for target in part.targets) == list(range(60))
     for part in parts:
         assert len(part.controls) <= USUAL_CONTROLS
@@ -78,3 +79,16 @@ def test_it_forecasts_alike_once_saved(model, history, tmp_path):
     pd.testing.assert_frame_equal(
         stgraph.load(tmp_path / "model").forecast(history, plan), model.forecast(history, plan)
     )
+
+
+def test_several_sections_find_every_gain_and_open_again(wide, tmp_path):
+    history, model = wide
+    model.save(tmp_path / "model")
+    opened = stgraph.load(tmp_path / "model")
+    response, graph = opened.forecaster.response, opened.forecaster.graph
+    assert len(response.shown) > 1
+    gains = response.steps[1].numpy() * graph.scaler.spread[graph.targets] / graph.scaler.spread[graph.controls, None]
+    assert gains[:, :59] == pytest.approx((1 + INERTIA) * np.kron(np.eye(60), GAINS).T[:, :59], abs=0.15)
+    assert response.reacts.nonzero().tolist() == [[0]]
+    plan = pd.DataFrame({"valve01b": [3.0]})
+    pd.testing.assert_frame_equal(opened.forecast(history, plan), model.forecast(history, plan))
