@@ -84,18 +84,19 @@ class Ridge(Model):
         past, plan = past.view(graph.nodes, -1), plan.view(graph.horizon, -1)
         near = nearest_controls(graph).to(features.device)
         shown = torch.cat([self.target_nodes[:, None], self.control_nodes[near]], dim=1)
-        history, stride = standardised(from_last(features[:, past])), -(-graph.horizon // ROUGH_STEPS)
+        history, rough_plan = standardised(from_last(features[:, past])), plan[:: -(-graph.horizon // ROUGH_STEPS)]
 
-        def columns(target: int, stride: int = 1) -> Tensor:
-            return torch.cat([past[shown[target]].flatten(), plan[::stride, near[target]].flatten()])
+        def columns(sensors: Tensor, steps: Tensor) -> Tensor:
+            """Each target's features, given its sensors and the steps of the plan that it reads."""
+            return torch.cat([past[sensors].flatten(1), steps[:, near].transpose(0, 1).flatten(1)], dim=1)
 
         # Each round looks for what the sensors so far leave unexplained, or a bank of like ones would take every place.
         for done in range(1, ROUNDS + 1):
-            errors = [_errors(features[:, columns(n, stride)], changes[..., n]) for n in range(len(shown))]
+            errors = [_errors(features[:, read], changes[..., n]) for n, read in enumerate(columns(shown, rough_plan))]
             count = near.shape[1] + max(1, self.settings.sensors * done // ROUNDS)
             shown = telling_sensors(history, torch.stack(errors, dim=-1), shown, count)
-        for target in range(len(shown)):
-            yield columns(target), slice(target, target + 1)
+        for target, read in enumerate(columns(shown, plan)):
+            yield read, slice(target, target + 1)
 
     def _penalties(self, problem: LeastSquares, trial: Trial, columns: Tensor | slice, targets: slice) -> Tensor:
         """From strong to weak, until every target is clearly past its best; the weak ones are slow to solve."""
