@@ -24,7 +24,7 @@ from stgraph.forecasting import forecasts
 from stgraph.forecasting.caveats import checked, warn_of_unfamiliar
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.scores import BacktestScore
-from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.io.sources.discovery import Data
 from stgraph.isolation import isolated, own_generators
 from stgraph.monitor.normal_operation import NormalOperation
@@ -54,7 +54,7 @@ class Adaptation:
 
 @isolated
 class TrainedModel:
-    """Three parts side by side: the `forecaster`, the `process_model` and the model of `normal_operation`.
+    """Three parts side by side: the `forecaster`, the `what_if` and the model of `normal_operation`.
 
     `data` is always a Recording, a DataFrame, or the paths of files or folders.
     """
@@ -70,9 +70,9 @@ class TrainedModel:
         return self.forecaster.plant
 
     @property
-    def process_model(self) -> ProcessModel | None:
+    def what_if(self) -> StepResponseModel | None:
         """None if the plant has no controls, or the model takes no notice of them."""
-        return self.forecaster.process_model
+        return self.forecaster.what_if
 
     @property
     def normal_operation(self) -> NormalOperation:
@@ -133,8 +133,8 @@ class TrainedModel:
         history = checked(self.forecaster, self.read(data))
         named = _named(plan)
         plans = np.stack([read_plan(each, history) for each in named.values()]) if named else None
-        if plans is not None and self.process_model:
-            warn_of_unfamiliar(self.process_model, plans)
+        if plans is not None and self.what_if:
+            warn_of_unfamiliar(self.what_if, plans)
         frames = [
             each.to_frame().drop(columns="learned")
             for each in forecasts.forecast(self.forecaster, history, plans, level)

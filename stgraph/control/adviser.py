@@ -43,9 +43,9 @@ class Adviser:
             raise StgraphError(f"caution is a number above zero, not {caution}")
         if not plant.controls:
             raise Refusal(f"{plant.name} has no `controls`; list what operators set in the plant file, and train again")
-        if not forecaster.process_model:
+        if not forecaster.what_if:
             raise Refusal(f"the model {forecaster.name} takes no notice of controls; train one that does, such as auto")
-        self.process_model = forecaster.process_model
+        self.what_if = forecaster.what_if
         self.policy: LinearPolicy | None = None
 
         self.sensors = [goal.sensor for goal in self.goals]
@@ -56,12 +56,12 @@ class Adviser:
         self.low, self.high = np.array([(goal.low, goal.high) for goal in self.goals]).T
 
         move = [move] if isinstance(move, str) else move or []
-        self.mvs = choose_mvs(self.process_model, self.goals, move, self.error[-1])
+        self.mvs = choose_mvs(self.what_if, self.goals, move, self.error[-1])
         self.controls = [mv.name for mv in self.mvs]
 
     def learn_policy(self, history: Recording) -> None:
         """From now on advise by a linear policy that is trained on `history`, in place of the optimiser."""
-        policy = LinearPolicy(self.forecaster, self.process_model, self.goals, self.mvs)
+        policy = LinearPolicy(self.forecaster, self.what_if, self.goals, self.mvs)
         policy.fit(history)
         self.policy = policy
 
@@ -69,7 +69,7 @@ class Adviser:
         """From the last row on. `given` (horizon, control) is what is planned for other controls; NaN holds one."""
         history = self.forecaster.validated(history)
         check_inputs(self.forecaster, history, self.sensors, self.controls, self.error[-1])
-        predictor = PlanPredictor(self.forecaster, self.process_model, history, self.goals, self.controls, given)
+        predictor = PlanPredictor(self.forecaster, self.what_if, history, self.goals, self.controls, given)
         held, dynamic_matrix = self._linearise(predictor)
         met = self._met(predictor.readings, self._within_valid(held))
         mvs = [self._for_unmet_goals(mv, met) for mv in self.mvs]
@@ -119,7 +119,7 @@ class Adviser:
             if not is_met and not any(sensor in mv.useful_travel for mv in mvs)
         ]
         moved = np.isin(self.forecaster.plant.controls, np.array(self.controls)[(settings != present).any(axis=0)])
-        return list(filter(None, [*caveats, not_estimated(self.process_model, moved)]))
+        return list(filter(None, [*caveats, not_estimated(self.what_if, moved)]))
 
     def _within_valid(self, trajectory: Table) -> Table:
         return within_valid(trajectory, self.forecaster.plant, self.sensors)

@@ -11,7 +11,7 @@ from stgraph.control.goals import Goal
 from stgraph.data.batch import PlantGraph
 from stgraph.errors import StgraphError, nearest
 from stgraph.identification.declared import declared_lags, declared_sign
-from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.progress import log
 
 SIGNIFICANT = 2.5  # standard errors from zero, which a step response must reach at some step
@@ -68,25 +68,23 @@ class ManipulatedVariable:
 
 
 def choose_mvs(
-    process_model: ProcessModel, goals: list[Goal], move: Sequence[str], errors: Table
+    what_if: StepResponseModel, goals: list[Goal], move: Sequence[str], errors: Table
 ) -> list[ManipulatedVariable]:
     """Those named in `move`, all of which must be fit for it; by default, every control that is.
 
     `errors` are the likely errors of the goals' forecasts at the end of a plan.
     """
-    plant = process_model.graph.plant
+    plant = what_if.graph.plant
     for name in move:
         if name not in plant.controls:
             raise StgraphError(f"{name!r} is not a control, so it cannot be moved; {nearest(name, plant.controls)}")
     mvs, reasons = [], []
     for name in dict.fromkeys(move or plant.controls):
         try:
-            _check_movable(process_model, name)
-            gains = _significant_gains(process_model, name, goals, 1 if move else len(plant.controls))
+            _check_movable(what_if, name)
+            gains = _significant_gains(what_if, name, goals, 1 if move else len(plant.controls))
             sizes = {goal.sensor: error for goal, error in zip(goals, errors, strict=True)}
-            mvs.append(
-                _with_limits(process_model, name, {target: gain / sizes[target] for target, gain in gains.items()})
-            )
+            mvs.append(_with_limits(what_if, name, {target: gain / sizes[target] for target, gain in gains.items()}))
         except Refusal as refusal:
             reasons.append(str(refusal))
     if len(reasons) > MOST_REASONS:
@@ -109,28 +107,28 @@ def check_sign(graph: PlantGraph, control: str, target: str, gain: float) -> Non
         )
 
 
-def _check_movable(process_model: ProcessModel, name: str) -> None:
-    plant = process_model.graph.plant
+def _check_movable(what_if: StepResponseModel, name: str) -> None:
+    plant = what_if.graph.plant
     if formula := plant.derived.get(name):
         raise Refusal(f"{name} is computed from {', '.join(formula.inputs)}")
     if plant.details[name].states:
         raise Refusal(f"{name} switches between states, and advice is for settings on a scale")
-    if not process_model.largest_move(name):
+    if not what_if.largest_move(name):
         raise Refusal(f"{name} never moved in the training rows, so its effect is unknown")
 
 
-def _significant_gains(process_model: ProcessModel, name: str, goals: list[Goal], tried: int) -> dict[str, float]:
+def _significant_gains(what_if: StepResponseModel, name: str, goals: list[Goal], tried: int) -> dict[str, float]:
     """The size of its lasting effect, in plant units, on each goal whose step response is significant.
 
     One in ten controls without an effect passes the test, so the threshold for undeclared ones grows with `tried`.
     """
-    graph, plant = process_model.graph, process_model.graph.plant
+    graph, plant = what_if.graph, what_if.graph.plant
     lags, spread, gains, reasons = declared_lags(graph, name), graph.scaler.spread, {}, []
     for target in (goal.sensor for goal in goals):
         pair = slice(None), plant.controls.index(name), plant.targets.index(target)
-        steps, horizon = process_model.steps[pair].cpu().numpy(), plant.horizons[target]
+        steps, horizon = what_if.steps[pair].cpu().numpy(), plant.horizons[target]
         needed = SIGNIFICANT if target in lags else SIGNIFICANT + np.log(tried)
-        significant = np.flatnonzero(abs(steps) > needed * process_model.doubt[pair].cpu().numpy())
+        significant = np.flatnonzero(abs(steps) > needed * what_if.doubt[pair].cpu().numpy())
         lag = max(lags.get(target, 0), significant[0] if len(significant) else 0)
         if lag >= horizon:
             reasons.append(
@@ -148,16 +146,16 @@ def _significant_gains(process_model: ProcessModel, name: str, goals: list[Goal]
     return gains
 
 
-def _with_limits(process_model: ProcessModel, name: str, gains: dict[str, float]) -> ManipulatedVariable:
+def _with_limits(what_if: StepResponseModel, name: str, gains: dict[str, float]) -> ManipulatedVariable:
     """`gains` are in forecast errors for each unit of the control."""
-    detail = process_model.graph.plant.details[name]
+    detail = what_if.graph.plant.details[name]
     # A plan outside `valid` could not be read back.
     low, high = np.clip(detail.range or (-np.inf, np.inf), *(detail.valid or (-np.inf, np.inf))).tolist()
-    least, most, move, travel = process_model.normal_running(name)
+    least, most, move, travel = what_if.normal_running(name)
     if detail.range:
-        (least, most), travel = process_model.training_range(name), np.inf
+        (least, most), travel = what_if.training_range(name), np.inf
     if detail.max_change:
-        move = min(detail.max_change, process_model.largest_move(name))
+        move = min(detail.max_change, what_if.largest_move(name))
     least, most, move = np.round([least, most, move], DIGITS - 1 - int(np.floor(np.log10(move)))).tolist()
     if least == most:
         raise Refusal(f"{name} stood at {number(most)} in normal running; give it a `range` to have it moved")

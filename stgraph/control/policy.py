@@ -14,7 +14,7 @@ from stgraph.control.manipulated import ManipulatedVariable
 from stgraph.data.batch import GraphBatch
 from stgraph.data.recording import Recording
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.identification.process_model import FEATURE_LIMIT, ProcessModel
+from stgraph.identification.step_response_model import FEATURE_LIMIT, StepResponseModel
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class LinearPolicy(nn.Module):
     """
 
     def __init__(
-        self, forecaster: Forecaster, process_model: ProcessModel, goals: list[Goal], mvs: list[ManipulatedVariable]
+        self, forecaster: Forecaster, what_if: StepResponseModel, goals: list[Goal], mvs: list[ManipulatedVariable]
     ) -> None:
         super().__init__()
-        self.forecaster, self.effect, self.goals, self.mvs = forecaster, process_model.forced_response, goals, mvs
+        self.forecaster, self.effect, self.goals, self.mvs = forecaster, what_if.forced_response, goals, mvs
         graph, plant = forecaster.graph, forecaster.plant
         self.steps = max(graph.horizon // 2, 1)
         self.targets = [plant.targets.index(goal.sensor) for goal in goals]

@@ -13,7 +13,7 @@ from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import within_valid
-from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.step_response_model import StepResponseModel
 
 HISTORY = 1000  # rows kept before the model's own, for the cleaning rules and for rare readings
 
@@ -32,13 +32,13 @@ class PlanPredictor:
     def __init__(
         self,
         forecaster: Forecaster,
-        process_model: ProcessModel,
+        what_if: StepResponseModel,
         history: Recording,
         goals: list[Goal],
         controls: list[str],
         given: Table | None = None,
     ) -> None:
-        self.forecaster, self.process_model, plant = forecaster, process_model, forecaster.plant
+        self.forecaster, self.what_if, plant = forecaster, what_if, forecaster.plant
         self.history = recent(history, forecaster)
         if history.stopped[-1]:
             raise Refusal(f"the plant is stopped at {history.times[-1]}, and the model knows it only as it runs")
@@ -83,7 +83,7 @@ class PlanPredictor:
         """Forecasts (plan, reach, goal). The linear response carries them on from where each target's horizon ends."""
         graph, plans = self.forecaster.graph, self.plans(settings)
         forecast = self.forecaster.predict(self.history, plans)[..., self.targets]
-        linear = self.process_model.free_response(self.batch) + self.process_model.forced_response(self._offsets(plans))
+        linear = self.what_if.free_response(self.batch) + self.what_if.forced_response(self._offsets(plans))
         trajectory = (linear.cpu().numpy() * graph.scaler.spread[graph.targets])[..., self.targets]
         for goal, target in enumerate(self.targets):
             end = graph.plant.horizons[graph.plant.targets[target]]
@@ -97,7 +97,7 @@ class PlanPredictor:
         plans = self.plans(np.stack([np.broadcast_to(self.present, settings.shape), settings]))
         ends = np.maximum(list(plant.horizons.values()), 1) - 1, np.arange(len(plant.targets))
         held, expected = (each[ends] for each in within_valid(self.forecaster.predict(self.history, plans), plant))
-        error = self.process_model.standard_error(self._offsets(plans).diff(dim=0))[0].cpu().numpy()[ends]
+        error = self.what_if.standard_error(self._offsets(plans).diff(dim=0))[0].cpu().numpy()[ends]
         columns = {
             "unit": [plant.details[target].unit for target in plant.targets],
             "held": held,
@@ -108,4 +108,4 @@ class PlanPredictor:
         return pd.DataFrame(columns, pd.Index(plant.targets, name="sensor"))
 
     def _offsets(self, plans: Table) -> Tensor:
-        return self.process_model.offsets(plans, self.batch.past[0, -1, self.forecaster.graph.controls])
+        return self.what_if.offsets(plans, self.batch.past[0, -1, self.forecaster.graph.controls])

@@ -74,8 +74,8 @@ def _example(forecaster: Forecaster) -> dict[str, Tensor]:
 def _on_cpu(forecaster: Forecaster) -> Forecaster:
     graph = {id(forecaster.graph): forecaster.graph}
     members = [replace(each, model=copy.deepcopy(each.model, dict(graph)).cpu()) for each in forecaster.members]
-    process_model = forecaster.process_model and copy.deepcopy(forecaster.process_model, dict(graph)).cpu()
-    return replace(forecaster, members=members, process_model=process_model)
+    what_if = forecaster.what_if and copy.deepcopy(forecaster.what_if, dict(graph)).cpu()
+    return replace(forecaster, members=members, what_if=what_if)
 
 
 def _trace(module: WindowForecast, example: dict[str, Tensor]) -> torch.onnx.ONNXProgram:

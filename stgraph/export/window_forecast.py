@@ -19,7 +19,7 @@ class WindowForecast(nn.Module):
     def __init__(self, forecaster: Forecaster) -> None:
         super().__init__()
         self.forecaster, self.graph, plant = forecaster, forecaster.graph, forecaster.plant
-        self.parts = nn.ModuleList([*(member.model for member in forecaster.members), forecaster.process_model])  # type: ignore[list-item]
+        self.parts = nn.ModuleList([*(member.model for member in forecaster.members), forecaster.what_if])  # type: ignore[list-item]
         normal = forecaster.normal_operation
         self.ranges, self.knows_stops = normal.ranges, normal.includes_stops(self.graph.targets)
         valid = np.array([plant.details[sensor].valid or (-np.inf, np.inf) for sensor in plant.sensors], float)

@@ -10,7 +10,7 @@ from stgraph.data.validation import Validated
 from stgraph.data.windows import Windows
 from stgraph.errors import some
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.progress import log
 
 MOST_NAMED = 8
@@ -49,10 +49,10 @@ def warn_if_no_better(forecaster: Forecaster) -> None:
         )
 
 
-def widened(radius: Table, level: float, process_model: ProcessModel, windows: Windows, plans: Table) -> Table:
+def widened(radius: Table, level: float, what_if: StepResponseModel, windows: Windows, plans: Table) -> Table:
     """Half-widths (plan, horizon, target) that also allow for the standard error of each plan's effect."""
-    graph = process_model.graph
-    error = process_model.standard_error(process_model.offsets(plans, windows.planned[-1]))[:, : graph.horizon]
+    graph = what_if.graph
+    error = what_if.standard_error(what_if.offsets(plans, windows.planned[-1]))[:, : graph.horizon]
     return np.hypot(radius, _z(level) * error.cpu().numpy() * graph.scaler.spread[graph.targets])
 
 
@@ -65,9 +65,9 @@ def widened_where_silent(radius: Table, level: float, windows: Windows) -> Table
     return np.maximum(radius, silent * _z(level) * windows.scaler.spread[windows.targets])
 
 
-def warn_of_unfamiliar(process_model: ProcessModel, plans: Table) -> None:
-    for control, settings in zip(process_model.graph.plant.controls, np.moveaxis(plans, -1, 0), strict=True):
-        low, high = process_model.training_range(control)
+def warn_of_unfamiliar(what_if: StepResponseModel, plans: Table) -> None:
+    for control, settings in zip(what_if.graph.plant.controls, np.moveaxis(plans, -1, 0), strict=True):
+        low, high = what_if.training_range(control)
         if (outside := ((settings < low) | (settings > high)) & ~np.isclose(settings, low)).any():
             known = f"has seen it from about {low:.4g} to {high:.4g}" if high > low else "never saw it move"
             log.warning("a plan sets %s to %.6g, and the model %s", control, settings[outside][0], known)

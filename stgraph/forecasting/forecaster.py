@@ -17,8 +17,8 @@ from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated, Validator
 from stgraph.data.windows import Examples, Windows
 from stgraph.errors import StgraphError
-from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.regimes import Regimes
+from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.plant.plant import Plant
 from stgraph.training.member import Member
 
@@ -50,7 +50,7 @@ class Forecaster:
     quantiles: dict[str, Table]  # of validation errors, for each control mode
     trained_on: tuple[pd.Timestamp, pd.Timestamp]
     regimes: Regimes
-    process_model: ProcessModel | None  # for a model that uses controls
+    what_if: StepResponseModel | None  # for a model that uses controls
     normal_operation: SensorValidation
     opening: Table  # the targets' first training rows
     relative_mae: float | None = None  # on the validation rows, as a share of the last value's
@@ -61,7 +61,7 @@ class Forecaster:
 
     @property
     def lookback(self) -> int:
-        return max(part.lookback for part in (self.process_model, *(each.model for each in self.members)) if part)
+        return max(part.lookback for part in (self.what_if, *(each.model for each in self.members)) if part)
 
     @property
     def device(self) -> torch.device:
@@ -70,7 +70,7 @@ class Forecaster:
     @cached_property  # it reads a tensor, which would stall a GPU and stop an ONNX trace
     def linear_plans(self) -> bool:
         """Whether a plan's effect comes from the process model, and not from the members."""
-        return self.process_model is not None and self.process_model.linear_plans
+        return self.what_if is not None and self.what_if.linear_plans
 
     def seen(self, recording: Recording) -> slice:
         """The rows that it learned from. Files without a clock all start alike, so the readings must agree too."""
@@ -130,8 +130,8 @@ class Forecaster:
 
         `planned` controls are a free choice, and not a record of how an operator reacted.
         """
-        if planned and self.process_model and self.linear_plans:
-            return self.process_model.forecast_plan(batch, self)
+        if planned and self.what_if and self.linear_plans:
+            return self.what_if.forecast_plan(batch, self)
         last = batch.past[:, -1:, self.graph.targets]
         change = last.new_zeros(len(batch), self.graph.horizon, len(self.graph.targets))
         for member, weights in zip(self.members, self.weights, strict=True):

@@ -9,7 +9,7 @@ from stgraph.arrays import Table
 from stgraph.data.windows import Windows
 from stgraph.errors import some
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.progress import log
 
 
@@ -22,54 +22,52 @@ class MissedEffectSettings:
 SETTINGS = MissedEffectSettings()
 
 
-def not_estimated(process_model: ProcessModel, moved: NDArray[np.bool_]) -> str | None:
+def not_estimated(what_if: StepResponseModel, moved: NDArray[np.bool_]) -> str | None:
     """Names the `moved` controls that have no step response for some target: it is far off, or they never moved."""
-    plant = process_model.graph.plant
+    plant = what_if.graph.plant
     free, ahead = ~np.isin(plant.controls, list(plant.derived)), np.array(list(plant.horizons.values())) > 0
-    unknown = (process_model.doubt == 0).all(dim=0).cpu().numpy() & (moved & free)[:, None] & ahead
-    return _naming(unknown, process_model, "counts as zero, since the training rows gave no sign of it.")
+    unknown = (what_if.doubt == 0).all(dim=0).cpu().numpy() & (moved & free)[:, None] & ahead
+    return _naming(unknown, what_if, "counts as zero, since the training rows gave no sign of it.")
 
 
 def missed_effects(forecaster: Forecaster, windows: Windows, plans: Table) -> Table:
     """The size (plan, horizon, target) of the known effects that the forecast misses. Warns of them by name."""
-    graph, process_model = forecaster.graph, forecaster.process_model
+    graph, what_if = forecaster.graph, forecaster.what_if
     missed = np.zeros((len(plans), graph.horizon, len(graph.targets)))
     present = windows.recording.values[-1, graph.controls]
     moved = (np.isfinite(plans) & (plans != present)).any(axis=(0, 1))
-    if not process_model:
+    if not what_if:
         if moved.any():
             names = some(np.array(graph.plant.controls)[moved].tolist())
             log.warning("%s takes no notice of controls, so the plan for %s counts as zero", forecaster.name, names)
         return missed
-    if warning := not_estimated(process_model, moved):
+    if warning := not_estimated(what_if, moved):
         log.warning("%s", warning)
-    if process_model.linear_plans or not moved.any():
+    if what_if.linear_plans or not moved.any():
         return missed
 
     held = forecaster.predict(windows, np.full_like(plans[:1], np.nan))
     pairs = np.zeros((len(moved), len(graph.targets)), bool)
     for control in np.flatnonzero(moved):
         alone = np.where(np.arange(len(moved)) == control, plans, np.nan)
-        offsets = process_model.offsets(alone, windows.planned[-1])
+        offsets = what_if.offsets(alone, windows.planned[-1])
         effect, standard_error = (
             each[:, : graph.horizon].cpu().numpy() * graph.scaler.spread[graph.targets]
-            for each in (process_model.forced_response(offsets), process_model.standard_error(offsets))
+            for each in (what_if.forced_response(offsets), what_if.standard_error(offsets))
         )
         shown = forecaster.predict(windows, alone) - held
         clear = abs(effect) * (abs(effect) > SETTINGS.significance * standard_error)
         slight = abs(shown).max(axis=1) < SETTINGS.least_share * clear.max(axis=1)
         missed += (effect - shown) * slight[:, None]
         pairs[control] = slight.any(axis=0)
-    if warning := _naming(
-        pairs, process_model, f"is clear in the training rows, but {forecaster.name} hardly shows it"
-    ):
+    if warning := _naming(pairs, what_if, f"is clear in the training rows, but {forecaster.name} hardly shows it"):
         log.warning("%s; the interval is widened to allow for that.", warning)
     return abs(missed)
 
 
-def _naming(pairs: NDArray[np.bool_], process_model: ProcessModel, what: str) -> str | None:
+def _naming(pairs: NDArray[np.bool_], what_if: StepResponseModel, what: str) -> str | None:
     """For pairs (control, target)."""
-    plant = process_model.graph.plant
+    plant = what_if.graph.plant
     controls, targets = np.array(plant.controls)[pairs.any(axis=1)], np.array(plant.targets)[pairs.any(axis=0)]
     partly = "" if pairs.sum() == len(controls) * len(targets) else "some of "
     return (

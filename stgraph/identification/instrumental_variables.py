@@ -13,7 +13,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from stgraph.identification.process_model import shifted
+from stgraph.identification.step_response_model import shifted
 from stgraph.linear.ridge import pseudo_inverse
 
 MIN_READINGS = 5  # of a target at one step ahead, below which the response there counts as unknown

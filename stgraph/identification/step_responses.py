@@ -26,8 +26,8 @@ from stgraph.identification.estimation_data import (
 )
 from stgraph.identification.instrumental_variables import InstrumentalVariables, Residuals
 from stgraph.identification.operating_range import operating_range
-from stgraph.identification.process_model import ProcessModel, superpose
 from stgraph.identification.sections import PlantSection, sections
+from stgraph.identification.step_response_model import StepResponseModel, superpose
 from stgraph.identification.step_shapes import posterior_steps
 from stgraph.linear.holdout_ridge import HoldoutRidge
 from stgraph.linear.ridge import pseudo_inverse
@@ -50,11 +50,11 @@ SETTINGS = FeedbackSettings()
 class Identification:
     """A plant's process model, which every forecaster fitted to the same rows shares."""
 
-    model: ProcessModel
+    model: StepResponseModel
     training_weights: Tensor  # those of its free response, fitted without the validation rows
 
     @torch.no_grad()
-    def with_members(self, held: Table, validation: Examples) -> tuple[ProcessModel, Table]:
+    def with_members(self, held: Table, validation: Examples) -> tuple[StepResponseModel, Table]:
         """The process model for members who forecast the change `held` on `validation`, with the controls held.
 
         Its own free response gets the share that minimises the squared error. Also gives the errors of the two
@@ -80,7 +80,7 @@ def identify(graph: PlantGraph, windows: Windows, training: Examples) -> Identif
     running = without_stops(windows)
     clean = without_spikes(running)
     parts = sections(graph, lambda: _evidence_of_effect(clean))
-    model = ProcessModel(graph, len(parts), max(len(section.controls) for section in parts)).to(windows.device)
+    model = StepResponseModel(graph, len(parts), max(len(section.controls) for section in parts)).to(windows.device)
     model.seen[:], model.normal[:] = operating_range(running)
     # The members have learned from the stops, so they take any large move for news of one.
     model.reacts[:] = running is not windows
@@ -93,7 +93,7 @@ def identify(graph: PlantGraph, windows: Windows, training: Examples) -> Identif
 
 
 def _fit_section(
-    model: ProcessModel, section: PlantSection, number: int, windows: Windows, training: Examples
+    model: StepResponseModel, section: PlantSection, number: int, windows: Windows, training: Examples
 ) -> Tensor:
     """Fills in that part of `model`, and gives the section's `training_weights`."""
     plant = model.graph.plant
@@ -127,7 +127,7 @@ def _fit_section(
 
 
 def _test_for_feedback(
-    model: ProcessModel, section: PlantSection, examples: Examples, moves: Float[Tensor, "row control"]
+    model: StepResponseModel, section: PlantSection, examples: Examples, moves: Float[Tensor, "row control"]
 ) -> Tensor:
     """Marks the controls whose moves correlate with the latest readings, given the controls' own past.
 
@@ -152,7 +152,7 @@ def _test_for_feedback(
 
 
 def _refine_steps(
-    model: ProcessModel, moved: PlantSection, rough: Tensor, estimator: InstrumentalVariables, residuals: Residuals
+    model: StepResponseModel, moved: PlantSection, rough: Tensor, estimator: InstrumentalVariables, residuals: Residuals
 ) -> None:
     """Fills in the step responses and their standard errors, given what the `rough` ones leave."""
     plant = model.graph.plant

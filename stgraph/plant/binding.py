@@ -7,6 +7,7 @@ from stgraph.plant.balance import Balance
 from stgraph.plant.description import PlantFile
 from stgraph.plant.details import resolve_details
 from stgraph.plant.links import resolve_links
+from stgraph.plant.loop import Loop
 from stgraph.plant.plant import ELAPSED, Plant
 from stgraph.plant.sensor import Sensor
 from stgraph.plant.stages import Stages
@@ -37,8 +38,9 @@ def bind(file: PlantFile, columns: Iterable[str], step: timedelta | None = None)
         for n, stoppage in enumerate(file.stopped)
     ]
     balances = [_resolve_balance(stages, n, balance) for n, balance in enumerate(file.balances)]
+    loops = [_resolve_loop(stages, n, loop) for n, loop in enumerate(file.loops)]
     links = resolve_links(stages, details)
-    plant = Plant(file, step, members, targets, controls, broadcast, details, links, stoppages, balances)
+    plant = Plant(file, step, members, targets, controls, broadcast, details, links, stoppages, balances, loops)
     _check_spans(plant)
     return plant
 
@@ -50,6 +52,11 @@ def _resolve_balance(stages: Stages, n: int, balance: Balance) -> Balance:
     if not outflow:
         raise stages.file.error(("balances", n, "out"), "every sensor of `out` is under `in` too")
     return balance.model_copy(update={"inflow": inflow, "outflow": outflow})
+
+
+def _resolve_loop(stages: Stages, n: int, loop: Loop) -> Loop:
+    named = loop.model_dump(exclude_none=True)
+    return loop.model_copy(update={key: stages.resolve_one(("loops", n, key), name) for key, name in named.items()})
 
 
 def _check_spans(plant: Plant) -> None:

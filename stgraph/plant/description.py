@@ -21,6 +21,7 @@ from stgraph.plant.fields import (
     parse_duration,
     spelled,
 )
+from stgraph.plant.loop import Loop
 from stgraph.plant.sensor import Sensor
 from stgraph.plant.sources import DataSettings
 from stgraph.plant.stoppage import Stoppage
@@ -46,6 +47,7 @@ class PlantFile(YamlSection):
     sensors: dict[str, Sensor] = Field(default={})
     stopped: Annotated[list[Stoppage], BeforeValidator(as_list)] = Field(default=[])
     balances: Annotated[list[Balance], BeforeValidator(as_list)] = Field(default=[])
+    loops: Annotated[list[Loop], BeforeValidator(as_list)] = Field(default=[])
     sigma: Duration | None = None
     data: DataSettings = Field(default={}, validate_default=True)
     _document: Document = PrivateAttr(default_factory=Document)

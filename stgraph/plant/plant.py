@@ -9,6 +9,7 @@ from stgraph.plant.balance import Balance
 from stgraph.plant.derived import Derived
 from stgraph.plant.description import PlantFile
 from stgraph.plant.fields import in_steps
+from stgraph.plant.loop import Loop
 from stgraph.plant.sensor import Sensor
 from stgraph.plant.stoppage import Stoppage
 
@@ -46,6 +47,7 @@ class Plant:
     links: list[Link]
     stoppages: list[Stoppage] = field(default_factory=list)
     balances: list[Balance] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
 
     @property
     def name(self) -> str:

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, FiniteFloat, PositiveFloat
 
 from stgraph.plant.derived import Derived
 from stgraph.plant.fields import Duration, Limits, Names, Numbers, OpenLimits, PositiveSpan, Span, YamlSection
@@ -16,6 +16,7 @@ class Sensor(YamlSection):
     unit: str = ""
     horizon: Span | None = None
     derived: Derived | None = None
+    external: bool = False  # nothing in the plant drives it
 
     # How it is read.
     aliases: Names = Field(default=[])
@@ -45,3 +46,4 @@ class Sensor(YamlSection):
     # Limits on advice.
     range: Limits | None = None
     max_change: PositiveFloat | None = None
+    cost: FiniteFloat | None = None  # of each unit, in any one currency; negative for what is sold

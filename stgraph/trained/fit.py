@@ -70,11 +70,11 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     members, blended = [result.member for result in results], blend(name, results, split)
 
     # 4. Identify the process model: how the targets answer the controls. Intervals come from the errors of the two.
-    process_model, errors = None, blended.errors | {"planned": blended.errors["recorded"]}
+    what_if, errors = None, blended.errors | {"planned": blended.errors["recorded"]}
     if graph.controls and any(member.model.uses_controls for member in members):
         identified = work.once(identify, graph, split.windows, split.training)
-        process_model, joint_errors = identified.with_members(blended.changes["held"], split.scored)
-        if process_model.linear_plans:
+        what_if, joint_errors = identified.with_members(blended.changes["held"], split.scored)
+        if what_if.linear_plans:
             errors["planned"] = joint_errors
     quantiles = {controls: calibrate(each, split) for controls, each in errors.items()}
 
@@ -88,7 +88,7 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
         members=members,
         weights=blended.weights,
         quantiles=quantiles,
-        process_model=process_model,
+        what_if=what_if,
         normal_operation=normal_operation,
         trained_on=(split.recording.times[0], split.recording.times[-1]),
         opening=opening_of(work.recording),

@@ -17,8 +17,8 @@ from stgraph.files.paths import check_output_folder
 from stgraph.files.staging import atomic
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.saved_form import SavedForm
-from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.regimes import Regimes
+from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.models.registry import model_class
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.plant.plant import Link, Plant
@@ -48,8 +48,8 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
         "norms": {name: torch.tensor(array) for name, array in NormalOperation.of(forecaster).arrays().items()},
         "regimes": forecaster.regimes.state_dict(),
     } | {f"member{n}": member.model.state_dict() for n, member in enumerate(forecaster.members)}
-    if forecaster.process_model:
-        groups["response"] = forecaster.process_model.state_dict()
+    if forecaster.what_if:
+        groups["response"] = forecaster.what_if.state_dict()
     description = {
         "name": forecaster.name,
         "daily": bool(scaler.daily),
@@ -92,7 +92,7 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         first, last = first.tz_convert(zone), last.tz_convert(zone)
     regimes = Regimes(graph).to(device)
     regimes.load_state_dict(groups["regimes"])
-    process_model = restore(ProcessModel(graph), groups["response"]).to(device) if "response" in groups else None
+    what_if = restore(StepResponseModel(graph), groups["response"]).to(device) if "response" in groups else None
     return Forecaster(
         name=description["name"],
         graph=graph,
@@ -100,7 +100,7 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         members=members,
         weights=arrays["weights"],
         quantiles=quantiles,
-        process_model=process_model,
+        what_if=what_if,
         normal_operation=NormalOperation.from_arrays({name: each.numpy() for name, each in groups["norms"].items()}),
         trained_on=(first, last),
         opening=arrays["opening"],

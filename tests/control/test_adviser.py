@@ -99,8 +99,8 @@ def with_stops(share):
 
 
 def as_in_format_2(model):
-    state = model.forecaster.process_model.state_dict()
-    model.forecaster.process_model.load_state_dict({name: value for name, value in state.items() if name != "normal"})
+    state = model.forecaster.what_if.state_dict()
+    model.forecaster.what_if.load_state_dict({name: value for name, value in state.items() if name != "normal"})
     return model
 
 

@@ -60,7 +60,7 @@ def test_a_lone_target_reads_every_one_of_thirty_controls(history):
 
 
 def test_every_gain_is_found_and_only_the_steered_valve_reacts(model):
-    response, graph = model.forecaster.process_model, model.forecaster.graph
+    response, graph = model.forecaster.what_if, model.forecaster.graph
     gains = (
         response.steps[1].cpu().numpy() * graph.scaler.spread[graph.targets] / graph.scaler.spread[graph.controls, None]
     )
@@ -87,7 +87,7 @@ def test_several_sections_find_every_gain_and_open_again(wide, tmp_path):
     history, model = wide
     model.save(tmp_path / "model")
     opened = stgraph.load(tmp_path / "model")
-    response, graph = opened.forecaster.process_model, opened.forecaster.graph
+    response, graph = opened.forecaster.what_if, opened.forecaster.graph
     assert len(response.shown) > 1
     gains = (
         response.steps[1].cpu().numpy() * graph.scaler.spread[graph.targets] / graph.scaler.spread[graph.controls, None]

@@ -7,7 +7,7 @@ import torch
 
 import stgraph
 from stgraph.identification.declared import declared_sign
-from stgraph.identification.process_model import superpose
+from stgraph.identification.step_response_model import superpose
 from tests.plants import QUICK, tank, tank_history
 from tests.steered import STEP_RESPONSE, steered_history, true_level
 
@@ -92,20 +92,20 @@ def test_a_target_that_is_seldom_measured_still_gets_its_gain():
 def test_an_open_loop_is_left_to_the_model(seed):
     history = tank_history(seed=seed)
     model = stgraph.train(tank(), history, "ridge")
-    assert not model.forecaster.process_model.linear_plans
+    assert not model.forecaster.what_if.linear_plans
     assert step_response(model, history) == pytest.approx(STEP_RESPONSE[:6], abs=0.1)
 
 
 def test_a_real_open_loop_rig_is_left_to_the_model(shared):
     folder = shared / "plants/winding"
-    assert not stgraph.train(folder / "plant.yaml", folder / "data.csv", "ridge").forecaster.process_model.linear_plans
+    assert not stgraph.train(folder / "plant.yaml", folder / "data.csv", "ridge").forecaster.what_if.linear_plans
 
 
 def test_the_furnace_answers_coal_as_its_equations_do():
     furnace = stgraph.simulator("blast-furnace")
     history = furnace.history()
     model = stgraph.train("blast-furnace", history, "ridge")
-    assert model.forecaster.process_model.reacts.tolist() == [True] + [False] * 5
+    assert model.forecaster.what_if.reacts.tolist() == [True] + [False] * 5
     held, moved = furnace.rollout({"coal_rate": furnace.controls["coal_rate"] + np.repeat([[0], [10]], 60, axis=1)})
     recording = model.read(history)
     ours = step_response(model, history[: 6 * len(recording) - 5], "coal_rate", 10)

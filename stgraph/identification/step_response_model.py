@@ -25,7 +25,7 @@ FEATURE_LIMIT = 8  # in deviations
 BEYOND_SEEN = 0.1  # as a share of the span of the settings in the training rows
 
 
-class ProcessModel(nn.Module):
+class StepResponseModel(nn.Module):
     """Step responses over twice the horizon, and linear forecasts of the free response and of the operator's moves.
 
     Each of the plant's sections has its own features. All is in standard units. `step_responses.identify` fills it
@@ -125,7 +125,7 @@ class ProcessModel(nn.Module):
         return held + self.forced_response(batch.controls - present)[:, :horizon]
 
 
-def _add_normal(model: ProcessModel, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+def _add_normal(model: StepResponseModel, state: dict[str, Tensor], prefix: str, *_: object) -> None:
     state.setdefault(f"{prefix}normal", normal_from_moments(model.graph, state[f"{prefix}seen"]))
 
 
