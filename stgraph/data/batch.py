@@ -2,20 +2,32 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
+from numpy.typing import NDArray
 from torch import Tensor
 
 from stgraph.data.scaler import Scaler
 from stgraph.plant.plant import Link, Plant
 from stgraph.plant.prior import physical_prior
 
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch
+
+EDGE = np.dtype(
+    [("source", np.int64), ("target", np.int64), ("lag", np.float32), ("weight", np.float32), ("declared", bool)]
+)
+
 
 @dataclass(frozen=True, eq=False)
 class PlantGraph:
-    """A plant in the terms of a model: node indices, steps and standard units."""
+    """A plant in the terms of a model: node indices, steps and standard units.
+
+    Edge k is `links[k]`. Models that pass messages read `edge_index`; those that multiply by a matrix, `adjacency`.
+    """
 
     plant: Plant
     links: list[Link]  # every lag is known; links found in the training rows have `declared` false
@@ -47,7 +59,77 @@ class PlantGraph:
 
     @cached_property
     def prior(self) -> Float[Tensor, "source target"]:
+        """The declared links alone."""
         return torch.from_numpy(physical_prior(self.plant, self.links))
+
+    @property
+    def adjacency(self) -> Float[Tensor, "source target"]:
+        """The prior, and the links found in the training rows."""
+        found, matrix = self._edges[~self._edges["declared"]], self.prior.numpy().copy()
+        np.maximum.at(matrix, (found["source"], found["target"]), found["weight"])
+        return torch.from_numpy(matrix)
+
+    @property
+    def edge_index(self) -> Int[Tensor, "2 edge"]:
+        """From cause to effect, with no self-loops."""
+        return torch.from_numpy(np.stack([self._edges["source"], self._edges["target"]]))
+
+    @property
+    def edge_lag_steps(self) -> Float[Tensor, " edge"]:
+        """At the usual speed, and not rounded."""
+        return torch.from_numpy(self._edges["lag"].copy())
+
+    @property
+    def edge_weight(self) -> Float[Tensor, " edge"]:
+        """As declared. A found link has the size of its partial correlation, which is less than 1."""
+        return torch.from_numpy(self._edges["weight"].copy())
+
+    @property
+    def edge_declared(self) -> Bool[Tensor, " edge"]:
+        return torch.from_numpy(self._edges["declared"].copy())
+
+    @property
+    def edge_attr(self) -> Float[Tensor, "edge 2"]:
+        """Features of about unit size: the lag as a share of the window, and the weight."""
+        return torch.stack([self.edge_lag_steps / self.window, self.edge_weight], dim=1)
+
+    @cached_property
+    def _edges(self) -> NDArray[np.void]:
+        """Each reader gets a tensor of its own from this, so that none can change another model's graph."""
+        step, position = self.plant.step.total_seconds(), self.plant.position
+
+        def row(link: Link) -> tuple:
+            lag = 1.0 if link.lag is None else link.lag / step
+            weight = 1.0 if link.declared else link.strength**0.5
+            return position[link.source], position[link.target], lag, weight, link.declared
+
+        return np.array(list(map(row, self.links)), EDGE)
+
+    def to_pyg(self, batch: "GraphBatch") -> "Batch":
+        """The windows as one PyG batch, each on its own copy of the graph: node n of window b is row `b * nodes + n`.
+
+        It equals `Batch.from_data_list`, but takes no step for each window.
+        """
+        from torch_geometric.data import Batch  # slow to import
+
+        size, device, edges = batch.past.shape[0], batch.past.device, len(self.links)
+        count = torch.arange(size + 1, device=device)
+        controls = batch.past.new_zeros(size, self.horizon, self.nodes)
+        controls[..., self.controls] = batch.controls
+        series = {"x": batch.past, "mask": batch.mask, "controls": controls}
+        by_node = {key: value.mT.flatten(0, 1) for key, value in series.items()} | {"age": batch.age.flatten()}
+        by_edge = {
+            key: getattr(self, key).to(batch.past)[None].repeat_interleave(size, dim=0).flatten(0, 1)
+            for key in ("edge_attr", "edge_weight", "edge_lag_steps")
+        }
+        first = count[:-1] * self.nodes
+        edge_index = (self.edge_index.to(device)[:, None] + first[:, None]).flatten(1)
+        window = count[:-1, None].expand(-1, self.nodes).flatten()
+        data = Batch(**by_node, **by_edge, edge_index=edge_index, batch=window, ptr=count * self.nodes)
+        # What PyG needs to take a batch apart again.
+        data._slice_dict = dict.fromkeys(by_node, data.ptr) | dict.fromkeys([*by_edge, "edge_index"], count * edges)
+        data._inc_dict = dict.fromkeys([*by_node, *by_edge], 0 * first) | {"edge_index": first}
+        return data
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ class Model(nn.Module):
 
     Settings: ClassVar[type] = NoSettings
     uses_controls: bool = True
+    uses_graph: ClassVar[bool] = False  # whether the plant's edges shape its forecasts; `--graph-check` tests those
 
     def __init__(self, settings: Any, graph: PlantGraph) -> None:
         super().__init__()
