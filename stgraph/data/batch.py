@@ -100,7 +100,7 @@ class PlantGraph:
 
         def row(link: Link) -> tuple:
             lag = 1.0 if link.lag is None else link.lag / step
-            weight = 1.0 if link.declared else link.strength**0.5
+            weight = link.weight * (1.0 if link.declared else link.strength**0.5)
             return position[link.source], position[link.target], lag, weight, link.declared
 
         return np.array(list(map(row, self.links)), EDGE)

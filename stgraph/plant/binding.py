@@ -39,7 +39,7 @@ def bind(file: PlantFile, columns: Iterable[str], step: timedelta | None = None)
     ]
     balances = [_resolve_balance(stages, n, balance) for n, balance in enumerate(file.balances)]
     loops = [_resolve_loop(stages, n, loop) for n, loop in enumerate(file.loops)]
-    links = resolve_links(stages, details)
+    links = resolve_links(stages, details, step)
     plant = Plant(file, step, members, targets, controls, broadcast, details, links, stoppages, balances, loops)
     _check_spans(plant)
     return plant

@@ -4,15 +4,20 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PositiveFloat, model_validator
 
-from stgraph.plant.fields import QUANTITY, SECONDS_IN, Names, YamlSection, parse_duration, spelled
+from stgraph.plant.fields import QUANTITY, SECONDS_IN, Names, YamlSection, parse_duration, parse_span, spelled
 
 METRES_IN = {"mm": 0.001, "cm": 0.01, "m": 1.0, "km": 1000.0, "in": 0.0254, "ft": 0.3048}
 
 
-def _parse_lag(text: Any) -> timedelta | None:
-    return None if text is None or str(text).lower() == "unknown" else parse_duration(text)
+def _parse_lag(text: Any) -> int | timedelta | None:
+    """A duration, or a whole number of steps."""
+    if text is None or (word := str(text).strip().lower()) == "unknown":
+        return None
+    if steps := re.fullmatch(r"(\d+)(?:\.0*)?\s*(?:steps?)?", word):
+        return parse_span(steps[1]) or timedelta(0)
+    return parse_duration(text)
 
 
 def _parse_distance(text: Any) -> float:
@@ -28,7 +33,7 @@ def metres_per_second(unit: str) -> float | None:
     return METRES_IN[length] / SECONDS_IN[time] if length in METRES_IN and time in SECONDS_IN else None
 
 
-Lag = Annotated[timedelta | None, BeforeValidator(_parse_lag), PlainSerializer(spelled)]
+Lag = Annotated[int | timedelta | None, BeforeValidator(_parse_lag), PlainSerializer(spelled)]
 Distance = Annotated[
     float, BeforeValidator(_parse_distance), PlainSerializer(lambda metres: f"{metres:f}".rstrip("0").rstrip(".") + "m")
 ]
@@ -42,6 +47,7 @@ class Edge(YamlSection):
     distance: Distance | None = None
     speed: str | None = None
     sign: Literal["positive", "negative"] | None = None
+    weight: PositiveFloat = 1.0
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

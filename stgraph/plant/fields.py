@@ -86,7 +86,7 @@ def spelled(value: Any) -> Any:
     return format_duration(value) if isinstance(value, timedelta) else value
 
 
-def _parse_span(text: Any) -> int | timedelta:
+def parse_span(text: Any) -> int | timedelta:
     if not str(text).strip().isdecimal():
         return parse_duration(text)
     if len(str(text)) > 6:
@@ -129,7 +129,7 @@ def in_steps(span: int | timedelta, step: timedelta) -> int:
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
-Span = Annotated[int | timedelta, BeforeValidator(_parse_span), PlainSerializer(spelled)]
+Span = Annotated[int | timedelta, BeforeValidator(parse_span), PlainSerializer(spelled)]
 """A duration or a number of steps."""
 Names = Annotated[list[str], BeforeValidator(_listed)]
 PositiveSpan = Annotated[Span, AfterValidator(_positive)]

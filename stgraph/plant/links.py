@@ -1,6 +1,7 @@
 """The plant file's edges and chains as links between sensors."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from itertools import pairwise, product
 from typing import Any
 
@@ -13,19 +14,19 @@ from stgraph.plant.stages import Stages
 MAX_LINKS = 2_000_000
 
 
-def resolve_links(stages: Stages, details: dict[str, Sensor]) -> list[Link]:
+def resolve_links(stages: Stages, details: dict[str, Sensor], step: timedelta) -> list[Link]:
     """One link a pair. Where edges overlap, the one that names fewer pairs wins, and then the later one."""
     hops, pairs = [], 0
     for n, edge in enumerate(stages.file.edges):
-        timing = _timing(("edges", n), edge, stages, details)
+        given = _timing(("edges", n), edge, stages, details, step) | {"sign": edge.sign, "weight": edge.weight}
         for sources, targets in _hops(("edges", n), edge, stages):
-            hops.append((sources, targets, timing))
+            hops.append((sources, targets, given))
             if (pairs := pairs + len(sources) * len(targets)) > MAX_LINKS:
                 message = f"the edges join more than {MAX_LINKS:,} pairs of sensors; use smaller stages"
                 raise stages.file.error(("edges", n), message)
     links = {
-        (source, target): Link(source, target, **timing)
-        for sources, targets, timing in sorted(hops, key=lambda hop: -len(hop[0]) * len(hop[1]))
+        (source, target): Link(source, target, **given)
+        for sources, targets, given in sorted(hops, key=lambda hop: -len(hop[0]) * len(hop[1]))
         for source, target in product(sources, targets)
         if source != target
     }
@@ -48,11 +49,13 @@ def _hops(at: Location, edge: Edge, stages: Stages) -> Iterator[tuple[list[str],
     yield from pairwise(stops)
 
 
-def _timing(at: Location, edge: Edge, stages: Stages, details: dict[str, Sensor]) -> dict[str, Any]:
+def _timing(at: Location, edge: Edge, stages: Stages, details: dict[str, Sensor], step: timedelta) -> dict[str, Any]:
+    if isinstance(edge.lag, int):
+        return {"lag": edge.lag * step.total_seconds()}
     if edge.speed is None or edge.distance is None:
-        return {"lag": None if edge.lag is None else edge.lag.total_seconds(), "sign": edge.sign}
+        return {"lag": None if edge.lag is None else edge.lag.total_seconds()}
     speed = stages.resolve_one((*at, "speed"), edge.speed)
     unit = metres_per_second(details[speed].unit)
     if unit is None:
         raise stages.file.error((*at, "speed"), f"give {speed!r} a unit of speed under `sensors`, such as unit: m/min")
-    return {"speed": speed, "travel": edge.distance / unit, "sign": edge.sign}
+    return {"speed": speed, "travel": edge.distance / unit}

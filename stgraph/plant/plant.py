@@ -33,6 +33,7 @@ class Link:
     travel: float | None = None  # the lag in seconds times the reading of `speed`
     declared: bool = True
     strength: float = 0.0  # the share of the target's one-step error that it removed on training rows
+    weight: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,5 +124,6 @@ class Plant:
         for stage, members in self.stages.items():
             graph.add_nodes_from((name, {"stage": stage, "role": self.roles.get(name, "context")}) for name in members)
         for link in self.links:
-            graph.add_edge(link.source, link.target, lag_seconds=link.lag, sign=link.sign, declared=link.declared)
+            attributes = {"lag_seconds": link.lag, "sign": link.sign, "declared": link.declared, "weight": link.weight}
+            graph.add_edge(link.source, link.target, **attributes)
         return graph
