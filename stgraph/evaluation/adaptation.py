@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from stgraph import catalog
-from stgraph.data.outages import without_outages
 from stgraph.data.recording import Recording
 from stgraph.data.split import split_rows
 from stgraph.errors import StgraphError
@@ -19,6 +18,7 @@ from stgraph.monitor.monitor import ALARMS, Monitor
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.result import MonitoringResult
 from stgraph.trained.fit import Workspace, find_links, fit
+from stgraph.trained.refit import refit, split_for
 from stgraph.training.checkpoint import Checkpoint
 from stgraph.training.member import descend, has_parameters
 from stgraph.training.recipe import Recipes, recipes
@@ -80,9 +80,12 @@ def _search(old: Forecaster, work: Workspace, trials: int, seed: int) -> Recipes
 
 
 def fine_tune(old: Forecaster, recording: Recording, seed: int) -> Forecaster:
-    """The old model, trained further on these rows, which become its normal operation. Scaling and graph stay."""
-    windows, split = old.windows(recording), split_rows(without_outages(recording)[0], old.device)
-    training, validation = windows.examples(stop=split.boundary), windows.examples(start=split.boundary)
+    """The old model, trained further on these rows, which give it new gains, intervals and normal operation.
+
+    Its scaling and graph stay.
+    """
+    split = split_for(old, recording)
+    training, validation = split.training, split.validation
     members = copy.deepcopy(old.members, {id(old.graph): old.graph})
     for member in (member for member in members if has_parameters(member.model)):
         first = member.recipe.trainer
@@ -91,5 +94,6 @@ def fine_tune(old: Forecaster, recording: Recording, seed: int) -> Forecaster:
         descend(member.model, training, old.regimes, gentle, seed, member.recipe.name, Checkpoint(), validation)
         member.model.eval()
     span = (min(old.trained_on[0], recording.times[0], key=lambda time: time.value), recording.times[-1])
-    normal = NormalOperation.fit(split.recording, find_links(split))
-    return replace(old, members=members, normal_operation=normal, trained_on=span, relative_mae=None)
+    afresh = split_rows(split.recording, old.device)
+    normal = NormalOperation.fit(afresh.recording, find_links(afresh))
+    return refit(replace(old, members=members, normal_operation=normal, trained_on=span, relative_mae=None), split)

@@ -17,6 +17,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated, Validator
 from stgraph.data.windows import Examples, Windows
 from stgraph.errors import StgraphError
+from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.regimes import Regimes
 from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.plant.plant import Plant
@@ -50,7 +51,8 @@ class Forecaster:
     quantiles: dict[str, Table]  # of validation errors, for each control mode
     trained_on: tuple[pd.Timestamp, pd.Timestamp]
     regimes: Regimes
-    what_if: StepResponseModel | None  # for a model that uses controls
+    process_model: ProcessModel | None  # for a plant with controls; saved formats 1 to 3 have none
+    what_if: StepResponseModel | None  # for members that use controls
     normal_operation: SensorValidation
     opening: Table  # the targets' first training rows
     relative_mae: float | None = None  # on the validation rows, as a share of the last value's
@@ -70,7 +72,7 @@ class Forecaster:
     @cached_property  # it reads a tensor, which would stall a GPU and stop an ONNX trace
     def linear_plans(self) -> bool:
         """Whether a plan's effect comes from the process model, and not from the members."""
-        return self.what_if is not None and self.what_if.linear_plans
+        return self.what_if is not None and not self.what_if.left_to_members
 
     def seen(self, recording: Recording) -> slice:
         """The rows that it learned from. Files without a clock all start alike, so the readings must agree too."""

@@ -9,6 +9,8 @@ from stgraph.arrays import Table
 from stgraph.data.windows import Windows
 from stgraph.errors import some
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.response import NOT_IDENTIFIED
 from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.progress import log
 
@@ -17,9 +19,25 @@ from stgraph.progress import log
 class MissedEffectSettings:
     significance: float = 4  # standard errors from zero, at which a step response overrules a model
     least_share: float = 0.25  # a model that shows less than this share of such a response has missed it
+    most_named: int = 4
 
 
 SETTINGS = MissedEffectSettings()
+
+
+def not_identified(process_model: ProcessModel, moved: NDArray[np.bool_]) -> list[str]:
+    """Names the `moved` controls whose effect on some target is unknown, each with the test that would tell."""
+    plant, warnings = process_model.plant, []
+    for control in np.array(plant.controls)[moved].tolist():
+        if test := process_model.step_tests.get(control):
+            responses = (process_model.response(control, target) for target in plant.targets)
+            unknown = [each for each in responses if each.status == NOT_IDENTIFIED]
+            warnings.append(
+                f"the effect of {control} on {some([each.target for each in unknown])} is not identified "
+                f"({unknown[0].reason}). The forecast leaves it out, so do not act on it. To find it, {test}"
+            )
+    more = [f"the same holds for {len(warnings) - SETTINGS.most_named} more controls; see `stgraph graph`"]
+    return warnings[: SETTINGS.most_named] + more * (len(warnings) > SETTINGS.most_named)
 
 
 def not_estimated(what_if: StepResponseModel, moved: NDArray[np.bool_]) -> str | None:
@@ -41,9 +59,12 @@ def missed_effects(forecaster: Forecaster, windows: Windows, plans: Table) -> Ta
             names = some(np.array(graph.plant.controls)[moved].tolist())
             log.warning("%s takes no notice of controls, so the plan for %s counts as zero", forecaster.name, names)
         return missed
-    if warning := not_estimated(what_if, moved):
+    if process_model := forecaster.process_model:
+        for warning in not_identified(process_model, moved):
+            log.warning("%s", warning)
+    elif warning := not_estimated(what_if, moved):
         log.warning("%s", warning)
-    if what_if.linear_plans or not moved.any():
+    if forecaster.linear_plans or not moved.any():
         return missed
 
     held = forecaster.predict(windows, np.full_like(plans[:1], np.nan))

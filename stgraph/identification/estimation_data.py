@@ -1,86 +1,151 @@
-"""The rows that step responses are estimated from, and the controls' and targets' changes after each."""
+"""The history that the process model is identified from. Nothing here depends on the horizon."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-import torch
-from jaxtyping import Float
-from torch import Tensor
+from scipy.ndimage import median_filter
 
-from stgraph.arrays import Table
-from stgraph.data.scaler import Columns, Scaler, Standard
+from stgraph.arrays import Rows, Table, last_known_rows
+from stgraph.data.recording import Recording
+from stgraph.data.scaler import Scaler
 from stgraph.data.stoppages import find_stops
-from stgraph.data.windows import Examples, Windows
+from stgraph.plant.plant import Plant
 
 
 @dataclass(frozen=True)
-class SamplingSettings:
-    max_rows: int = 6000  # evenly spread origins, which bounds the time on a long record
-    rare: float = 0.1  # a control that moves in a smaller share of the rows would be missed by those
-    rare_moves: int = 300  # so up to this many of its moves are added
-    spike: float = 2.0  # in usual spans from the middle; 7.5 deviations of a normal distribution
+class EstimationSettings:
+    # The work grows with the rows times the targets, so the more targets, the fewer rows.
+    cells: int = 200_000
+    rows: tuple[int, int] = (6000, 30_000)
+    stretches: int = 6  # into which those rows are divided, where the record is longer
+    spike: float = 6.0  # in large changes; a reading so far from its neighbours' median is dropped
+    silence: int = 10  # usual intervals between readings, after which nobody can say when a change was made
+    block: int = 8  # rows; moves that lie closer together than this are hard to tell apart
+    automatic: float = 0.5  # a control that moves in more of the rows is not set by hand
 
 
-SETTINGS = SamplingSettings()
+SETTINGS = EstimationSettings()
 
 
-@dataclass(frozen=True, kw_only=True)
-class _SpikeScaler(Scaler):
-    middle: Table
-    reach: Table
+@dataclass(frozen=True, eq=False)
+class Output:
+    """A sensor's changes from each measurement to the next one in its run."""
 
-    def standardise(self, values: Table, columns: Columns = slice(None)) -> Standard:
-        standard = super().standardise(values, columns)
-        standard[abs(values - self.middle[columns]) > self.reach[columns]] = np.nan
-        return standard
+    sensor: int
+    rows: Rows
+    before: Rows
+    changes: Table
 
+    def sampled(self, changes: Table) -> Table:
+        """Changes in every row (..., row), summed over the same intervals."""
+        if self.every_row:
+            return changes[..., self.rows]
+        total = changes.cumsum(axis=-1)
+        return total[..., self.rows] - total[..., self.before]
 
-def without_stops(windows: Windows) -> Windows:
-    """Those that the plant file does not mention. Everything falls together in a stop, which would pass for gains."""
-    recording = windows.recording
-    if not (stops := find_stops(recording)):
-        return windows
-    return Windows(stops.left_out(recording), windows.scaler, windows.device)
-
-
-def without_spikes(windows: Windows) -> Windows:
-    """Masks readings far outside their sensor's usual span. A few dropouts would drown out every small surprise."""
-    values = windows.recording.values
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty sensors
-        low, high = np.nanquantile(values[:: len(values) // SETTINGS.max_rows + 1], [0.03, 0.97], axis=0)
-    middle, reach = (low + high) / 2, np.where(high > low, SETTINGS.spike * (high - low), np.inf)
-    reach[windows.controls] = np.inf
-    if not (np.fmax(np.fmax.reduce(values) - middle, middle - np.fmin.reduce(values)) > reach).any():
-        return windows
-    return Windows(windows.recording, _SpikeScaler(**vars(windows.scaler), middle=middle, reach=reach), windows.device)
+    @cached_property
+    def every_row(self) -> bool:
+        return bool((self.rows - self.before == 1).all())
 
 
-def sample_origins(windows: Windows, controls: list[int]) -> tuple[Examples, Tensor]:
-    """Evenly spread origins, which the mask marks, and more just before moves, so that rare ones are kept."""
-    # Unlike a forecast's origin, these need no fresh target: a seldom measured one is then seen at every step ahead.
-    recording, planned = windows.recording, windows.planned[:, controls]
-    inside = np.arange(len(recording)) + max(recording.plant.horizons.values()) <= recording.run_end
-    origins = torch.tensor(np.flatnonzero(inside & windows.gaps.known.any(axis=1)), device=windows.device)
-    everything = Examples(windows, origins)
-    regular = everything.thinned(SETTINGS.max_rows).origins
-    moved = planned[(origins + 1).clamp(max=len(planned) - 1)] != planned[origins]
-    rare = (everything[rows] for rows in moved.T if rows.sum() < SETTINGS.rare * len(rows))
-    chosen = torch.cat([regular, *(moves.thinned(SETTINGS.rare_moves).origins for moves in rare)]).unique()
-    return Examples(windows, chosen), torch.isin(chosen, regular)
+@dataclass(frozen=True, eq=False)
+class EstimationData:
+    """Tables (sensor, row) in standard units, of the running plant and without spikes."""
+
+    recording: Recording
+    scaler: Scaler
+    levels: Table  # the latest known reading
+    moves: Table  # its change from the row before
+    position: Rows  # rows since the run began
+    _operating_points: dict[int, Table] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, recording: Recording) -> Self:
+        """Everything falls together in a stop, which would pass for gains, so undeclared stops are left out too."""
+        if stops := find_stops(recording):
+            recording = stops.left_out(recording)
+        rows = _most_informative(recording)
+        starts = (np.diff(rows, prepend=-2) > 1) | (np.diff(recording.run[rows], prepend=-1) != 0)
+        recording = replace(recording[rows], run=starts.cumsum())
+        scaler, position = Scaler.fit(recording), np.arange(len(rows)) - recording.run_start
+        levels = np.ascontiguousarray(scaler.inputs(recording).T, float)
+        moves, controls = np.zeros_like(levels), recording.plant.indices(recording.plant.controls)
+        for sensor, level in enumerate(levels):
+            known = np.flatnonzero(np.isfinite(level)) if sensor in controls else _without_spikes(level)
+            gaps = np.diff(known)
+            timed = (gaps <= position[known[1:]]) & (gaps <= SETTINGS.silence * np.median(gaps if len(gaps) else 1))
+            moves[sensor, known[1:]] = np.diff(level[known]) * timed
+            latest = last_known_rows(np.bincount(known, minlength=len(level)) > 0)
+            level[:] = level[latest.clip(min=known[0])] if len(known) else 0
+        return cls(recording, scaler, levels, moves, position)
+
+    @property
+    def plant(self) -> Plant:
+        return self.recording.plant
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+    @cached_property
+    def run_length(self) -> int:
+        """That of the run in which the median row lies."""
+        return int(np.median(self.recording.run_end - self.recording.run_start)) + 1
+
+    def output(self, sensor: int) -> Output:
+        measured = self.scaler.measurements(self.recording, [sensor])[:, 0].astype(float)
+        known = _without_spikes(measured)
+        same_run = np.diff(known) <= self.position[known[1:]]
+        return Output(sensor, known[1:][same_run], known[:-1][same_run], np.diff(measured[known])[same_run])
+
+    def is_automatic(self, sensor: int) -> bool:
+        return bool(np.count_nonzero(self.moves[sensor]) > SETTINGS.automatic * len(self))
+
+    def moving_with(self, sensor: int, others: list[int], least: float) -> list[int]:
+        """Those whose moves over a few rows have at least this correlation with its own, closest first."""
+        correlations = abs(self._block_moves[others] @ self._block_moves[sensor])
+        return [others[n] for n in np.argsort(-correlations) if correlations[n] >= least and others[n] != sensor]
+
+    @cached_property
+    def _block_moves(self) -> Table:
+        sums = np.add.reduceat(self.moves, np.arange(0, len(self), SETTINGS.block), axis=1)
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-30)
+
+    def usual(self, sensor: int) -> Table:
+        """Its low, middle and high readings."""
+        return np.quantile(self.levels[sensor], [0.05, 0.5, 0.95])
+
+    def operating_point(self, sensor: int) -> Table:
+        """How far (2, row) it lay towards its low and its high reading during each move, by Simpson's rule."""
+        if sensor not in self._operating_points:
+            path = self.levels[sensor] - np.array([[0], [0.5], [1]]) * self.moves[sensor]
+            ends = (np.interp(path, self.usual(sensor), end) for end in ([1, 0, 0], [0, 0, 1]))
+            self._operating_points[sensor] = np.array([np.average(each, 0, [1, 4, 1]) for each in ends])
+        return self._operating_points[sensor]
 
 
-def control_offsets(examples: Examples, steps: int, controls: Columns) -> Float[Tensor, "origin step control"]:
-    """How far the controls lay from their last values."""
-    planned, origins = examples.windows.planned[:, controls], examples.origins[:, None]
-    wanted = origins + torch.arange(1, steps + 1, device=origins.device)
-    return planned[wanted.minimum(examples.windows.run_end[origins])] - planned[origins]
+def _most_informative(recording: Recording) -> Rows:
+    """All running rows or, of a long record, the stretches that hold most of the controls' moves."""
+    plant, rows = recording.plant, np.flatnonzero(~recording.stopped)
+    most = int(np.clip(SETTINGS.cells // len(plant.targets), *SETTINGS.rows))
+    if len(rows) <= most:
+        return rows
+    parts = np.array_split(rows, -(-len(rows) * SETTINGS.stretches // most))
+    controls = plant.indices(plant.controls)
+    moved = np.array([np.nansum(abs(np.diff(recording.values[np.ix_(part, controls)], axis=0)), 0) for part in parts])
+    shares, taken = moved / moved.sum(axis=0).clip(1e-300), np.zeros(len(parts), bool)
+    for _ in range(SETTINGS.stretches):
+        # The root favours a control of which little has been taken so far.
+        taken[np.where(taken, -1, np.sqrt(shares + shares[taken].sum(axis=0)).sum(axis=1)).argmax()] = True
+    return np.concatenate([parts[n] for n in np.flatnonzero(taken)])
 
 
-def target_changes(examples: Examples, steps: int, targets: list[int]) -> Float[Tensor, "origin step target"]:
-    """How far the targets lay from their last values; NaN where unmeasured."""
-    windows, origins = examples.windows, examples.origins[:, None]
-    wanted = origins + torch.arange(1, steps + 1, device=origins.device)
-    rows = wanted.minimum(windows.run_end[origins])
-    changes = windows.measured[:, targets][rows] - examples.last[..., targets]
-    return changes.where((rows == wanted)[..., None], torch.nan)
+def _without_spikes(readings: Table) -> Rows:
+    """The rows with a reading. A spike would be taken for noise in its own row, but for news in those after it."""
+    known = np.flatnonzero(np.isfinite(readings))
+    values = readings[known]
+    if not (changes := abs(np.diff(values))).any():
+        return known
+    large = np.quantile(changes[changes > 0], 0.9)
+    return known[abs(values - median_filter(values, 5, mode="mirror")) <= SETTINGS.spike * large]

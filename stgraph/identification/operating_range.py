@@ -9,7 +9,6 @@ from jaxtyping import Float
 from torch import Tensor
 
 from stgraph.arrays import Rows, Table
-from stgraph.data.batch import PlantGraph
 from stgraph.data.windows import Windows
 
 Seen = Float[Tensor, "3 control"]  # the lowest and highest setting, and the largest move
@@ -43,10 +42,12 @@ def operating_range(windows: Windows) -> tuple[Seen, Normal]:
     return torch.tensor(seen), torch.tensor(normal)
 
 
-def normal_from_moments(graph: PlantGraph, seen: Seen) -> Normal:
-    """For saved formats 1 and 2. They kept only each control's mean, deviation and extremes, which stops distort."""
-    scaler, (low, high, move) = graph.scaler, seen
-    zero = -low.new_tensor(scaler.centre[graph.controls] / scaler.spread[graph.controls].clip(1e-12))
+def normal_from_moments(zero: Float[Tensor, " control"], seen: Seen) -> Normal:
+    """For saved formats 1 and 2. They kept only each control's mean, deviation and extremes, which stops distort.
+
+    `zero` is a setting of zero, in standard units.
+    """
+    low, high, move = seen
     # Weighted by the settings themselves, their mean takes no notice of rows at zero.
     middle = torch.where((low - zero).abs() < SETTINGS.off * (high - zero), -1 / zero, 0).clamp(low, high)
     half = torch.minimum(middle - low, high - middle).clamp(max=NormalDist().inv_cdf(0.5 + SETTINGS.normal / 2))

@@ -1,26 +1,21 @@
-"""A plant with many controls or targets, in sections that are small enough to identify."""
+"""A plant with many controls or targets, in sections that are small enough for one linear forecast each."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from jaxtyping import Float
-from torch import Tensor
+import networkx as nx
+import numpy as np
+from scipy.sparse.csgraph import dijkstra
 
 from stgraph.data.batch import PlantGraph
 from stgraph.identification import screening
+from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.response import IDENTIFIED
 
 
 @dataclass(frozen=True)
 class SectionSettings:
     controls: int = 24  # that a section has room for; the work grows with their cube
     targets: int = 32  # bounds the memory
-    z_score: float = 4.5  # that brings a distant control into a section
-    distant: int = 32  # how many of those for a target
-    # A target that gathers many controls, as a header does, hides each behind the others. Chance gives under a tenth
-    # of them a weak z-score; where more have it, the target reads as many as can be solved for.
-    weak_z_score: float = 3.0
-    weak_share: float = 0.15
-    unknowns: int = 3000  # controls times steps
 
 
 SETTINGS = SectionSettings()
@@ -34,20 +29,28 @@ class PlantSection:
     controls: list[int]
 
 
-def sections(graph: PlantGraph, evidence: Callable[[], Float[Tensor, "target control"]]) -> list[PlantSection]:
-    """Each target lies in one, with its nearest controls and any others of whose effect on it there is `evidence`."""
-    count = len(graph.controls)
-    nearest = screening.nearest_controls(graph, SETTINGS.controls if count <= SETTINGS.controls else None)
-    needs, near = [set(chosen) for chosen in nearest.tolist()], nearest.shape[1]
-    if near < count:
-        solvable = max(SETTINGS.distant, SETTINGS.unknowns // (2 * graph.horizon) - near)
-        for need, scores in zip(needs, evidence().cpu().scatter(1, nearest, -1), strict=True):
-            distant = scores.argsort(descending=True)[: count - near]
-            if (scores > SETTINGS.weak_z_score).sum() > max(3, SETTINGS.weak_share * len(distant)):
-                need.update(distant[:solvable].tolist())
-            else:
-                need.update(distant[scores[distant] > SETTINGS.z_score][: SETTINGS.distant].tolist())
-    return _packed(needs, room=min(screening.SETTINGS.most_controls, max(SETTINGS.controls, 2 * near)))
+def sections(graph: PlantGraph, process_model: ProcessModel) -> list[PlantSection]:
+    """Each target lies in one, with its nearest controls and any others that move it."""
+    plant = graph.plant
+    nearest = screening.nearest_controls(graph, SETTINGS.controls if len(plant.controls) <= SETTINGS.controls else None)
+    needs = [
+        {*near, *(n for n, c in enumerate(plant.controls) if process_model.response(c, target).status == IDENTIFIED)}
+        for target, near in zip(plant.targets, nearest.tolist(), strict=True)
+    ]
+    return _packed(needs, room=min(screening.SETTINGS.most_controls, max(SETTINGS.controls, 2 * nearest.shape[1])))
+
+
+def sensors_to_read(graph: PlantGraph, process_model: ProcessModel, section: PlantSection) -> list[int]:
+    """Its controls and targets, what those follow, and then all others, by the strength of their routes to them."""
+    plant = graph.plant
+    own = [plant.controls[n] for n in section.controls] + [plant.targets[n] for n in section.targets]
+    own += [each.sensor for each in process_model.feedback if each.control in own]
+    own += [each.source for each in process_model.disturbances if each.target in own]
+    targets = np.array(graph.targets)[section.targets]
+    routes = nx.to_scipy_sparse_array(screening.against_flow(graph), weight="cost")
+    apart = abs(np.arange(graph.nodes)[:, None] - targets).min(axis=1)
+    others = np.lexsort((apart, dijkstra(routes, indices=targets, min_only=True)))
+    return list(dict.fromkeys(plant.indices(own) + others.tolist()))
 
 
 def _packed(needs: list[set[int]], room: int) -> list[PlantSection]:

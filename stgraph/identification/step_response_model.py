@@ -1,13 +1,14 @@
-"""The process model: a step-response model, as in dynamic matrix control (Cutler and Ramaker, 1980).
+"""What a plan does: a step-response model, as in dynamic matrix control (Cutler and Ramaker, 1980).
 
     change of the targets = free response + Σ move × step response since that move
 
-It assumes that the plant is linear and time-invariant within the range that the controls have covered.
+The step responses are the process model's, over the steps that a forecast needs.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
@@ -15,8 +16,7 @@ from torch import Tensor, nn
 from stgraph.arrays import Table
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.bins import GeometricBins
-from stgraph.identification import screening
-from stgraph.identification.operating_range import normal_from_moments
+from stgraph.identification.process_model import ProcessModel
 from stgraph.linear.standardise import Standardise
 
 # These two are part of the saved format.
@@ -28,7 +28,7 @@ BEYOND_SEEN = 0.1  # as a share of the span of the settings in the training rows
 class StepResponseModel(nn.Module):
     """Step responses over twice the horizon, and linear forecasts of the free response and of the operator's moves.
 
-    Each of the plant's sections has its own features. All is in standard units. `step_responses.identify` fills it
+    Each of the plant's sections has its own features. All is in standard units. `fit_what_if` fills it
     in, and its buffers are saved by their names.
     """
 
@@ -51,18 +51,34 @@ class StepResponseModel(nn.Module):
         # The response to a step of one deviation in a control, and its standard error.
         self.steps = nn.Buffer(torch.zeros(self.reach, controls, targets))
         self.doubt = nn.Buffer(torch.zeros(self.reach, controls, targets))
-        self.reacts = nn.Buffer(torch.zeros(controls, dtype=torch.bool))  # under feedback from readings, or from stops
         self.seen = nn.Buffer(torch.zeros(3, controls))  # the lowest and highest setting, and the largest move
         self.normal = nn.Buffer(torch.zeros(4, controls))  # the same in normal running, and the move over a horizon
-        self.register_load_state_dict_pre_hook(_add_normal)
+        # For each gain that varies: its control, target and sensor; that sensor's three readings; the factors there.
+        self.scheduled = nn.Buffer(torch.zeros(0, 3, dtype=torch.long))
+        self.schedules = nn.Buffer(torch.zeros(0, 2, 3))
+        self.loops = nn.Buffer(torch.zeros(controls, controls))  # (setpoint, output), where both are controls
+        self.left_to_members = nn.Buffer(torch.tensor(False))  # the effect of a plan, in some older saved models
 
-    @property
-    def linear_plans(self) -> bool:
-        """Whether a plan's effect comes from the step responses, and not from the members.
-
-        They would take a move under feedback for news, and of many controls they read only some or shrink them all.
-        """
-        return bool(self.reacts.any()) or len(self.reacts) > screening.SETTINGS.fewest_controls
+    def take_responses(self, process_model: ProcessModel) -> None:
+        plant, scaler = self.graph.plant, self.graph.scaler
+        tables, scheduled, schedules = np.zeros((2, *self.steps.shape)), [], []
+        for control, target in np.ndindex(*self.steps.shape[1:]):
+            response = process_model.response(plant.controls[control], plant.targets[target])
+            if not plant.horizons[response.target]:
+                continue
+            tables[:, :, control, target] = response.curve(self.reach), response.standard_error(self.reach)
+            if response.varies_with and scaler.spread[sensor := plant.position[response.varies_with]]:
+                readings, gains = np.transpose(response.local_gains)
+                scheduled.append((control, target, sensor))
+                schedules.append(((readings - scaler.centre[sensor]) / scaler.spread[sensor], gains / response.gain))
+        spreads = scaler.spread[self.graph.targets]
+        tables *= scaler.spread[self.graph.controls, None] / np.where(spreads > 0, spreads, np.inf)
+        self.steps[:], self.doubt[:] = torch.tensor(tables)
+        self.scheduled = torch.tensor(scheduled, dtype=torch.long).view(-1, 3)
+        self.schedules = torch.tensor(np.array(schedules), dtype=torch.float).view(-1, 2, 3)
+        for loop in process_model.feedback:
+            if loop.setpoint in plant.controls:
+                self.loops[plant.controls.index(loop.setpoint), plant.controls.index(loop.control)] = 1
 
     def training_range(self, control: str) -> tuple[float, float]:
         """The settings in the training rows and a little beyond, in plant units."""
@@ -100,13 +116,36 @@ class StepResponseModel(nn.Module):
         """For plans in plant units, in which NaN holds a control."""
         return (present.new_tensor(self.graph.scaler.standardise(plans, self.graph.controls)) - present).nan_to_num()
 
-    def forced_response(self, offsets: Float[Tensor, "batch step control"]) -> Float[Tensor, "batch reach target"]:
-        """The targets' response to setting the controls this far from where they stand. The last setting stays."""
-        return superpose(offsets, self.steps)
+    def forced_response(
+        self,
+        offsets: Float[Tensor, "batch step control"],
+        past: Float[Tensor, "#batch row node"] | None = None,
+        targets: list[int] | slice = slice(None),
+    ) -> Float[Tensor, "batch reach target"]:
+        """The targets' response to setting the controls this far from where they stand. The last setting stays.
+
+        Given the `past`, gains follow the operating point. Where a setpoint moves, its loop's output only obeys it.
+        """
+        offsets = offsets * (offsets.abs().amax(dim=1, keepdim=True) @ self.loops == 0)
+        response = superpose(moves_of(offsets), self.steps[..., targets])
+        if past is None or not len(self.scheduled):
+            return response
+        control, target, _ = self.scheduled.T
+        steps = self.steps[:, control, target, None] * torch.eye(self.steps.shape[2]).to(past)[target][:, targets]
+        return response + superpose(moves_of(offsets)[..., control] * (self._gain_factors(offsets, past) - 1), steps)
+
+    def _gain_factors(self, offsets: Tensor, past: Tensor) -> Float[Tensor, "batch step scheduled"]:
+        """The mean over each move, by Simpson's rule."""
+        sensor, ((low, middle, high), (below, _, above)) = self.scheduled[:, 2], self.schedules.permute(1, 2, 0)
+        planned = offsets @ (sensor.new_tensor(self.graph.controls)[:, None] == sensor).to(offsets)
+        path = past[:, -1:, sensor] + planned - planned.new_tensor([0, 0.5, 1]).view(3, 1, 1, 1) * moves_of(planned)
+        ends = ((below, low), (above, high))
+        after, halfway, before = sum((gain - 1) * ((path - middle) / (end - middle)).clamp(0, 1) for gain, end in ends)  # type: ignore[misc]
+        return 1 + (after + 4 * halfway + before) / 6
 
     def standard_error(self, offsets: Float[Tensor, "batch step control"]) -> Float[Tensor, "batch reach target"]:
         """The standard error of `forced_response`, if each control's response is off by a factor of its own."""
-        each = [superpose(offsets[..., [n]], self.doubt[:, [n]]) for n in range(offsets.shape[-1])]
+        each = [superpose(moves_of(offsets[..., [n]]), self.doubt[:, [n]]) for n in range(offsets.shape[-1])]
         return torch.stack(each).norm(dim=0)
 
     def forecast_plan(
@@ -119,26 +158,20 @@ class StepResponseModel(nn.Module):
         One window may come with many plans.
         """
         horizon, present = self.graph.horizon, batch.past[:, -1:, self.graph.controls]
-        usual = self._linear(batch, self.control_section, self.move_weights)
-        held = members(replace(batch, controls=present + usual)) - self.forced_response(usual)[:, :horizon]
+        usual = self._linear(batch, self.control_section, self.move_weights) * (self.loops.sum(dim=1) == 0)
+        held = members(replace(batch, controls=present + usual)) - self.forced_response(usual, batch.past)[:, :horizon]
         held = held + self.linear_share * (self.free_response(batch)[:, :horizon] - held)
-        return held + self.forced_response(batch.controls - present)[:, :horizon]
+        return held + self.forced_response(batch.controls - present, batch.past)[:, :horizon]
 
 
-def _add_normal(model: StepResponseModel, state: dict[str, Tensor], prefix: str, *_: object) -> None:
-    state.setdefault(f"{prefix}normal", normal_from_moments(model.graph, state[f"{prefix}seen"]))
+def moves_of(offsets: Float[Tensor, "batch step control"]) -> Float[Tensor, "batch step control"]:
+    return torch.cat([offsets[:, :1], offsets[:, 1:] - offsets[:, :-1]], dim=1)
 
 
 def superpose(
-    offsets: Float[Tensor, "batch step control"], steps: Float[Tensor, "reach control target"]
+    moves: Float[Tensor, "batch step control"], steps: Float[Tensor, "reach control target"]
 ) -> Float[Tensor, "batch reach target"]:
     """Each move starts a step response of its own size."""
-    moves = torch.cat([offsets[:, :1], offsets[:, 1:] - offsets[:, :-1]], dim=1)
-    responses = shifted(steps, offsets.shape[1]).transpose(1, 2).flatten(2).flatten(0, 1)
-    return (moves.flatten(1) @ responses).unflatten(1, (len(steps), -1))
-
-
-def shifted(steps: Tensor, moves: int) -> Tensor:
-    """Step responses (reach, ...) as (move, reach, ...), each begun at the step of its move."""
-    since = torch.arange(len(steps), device=steps.device) - torch.arange(moves, device=steps.device)[:, None]
-    return torch.cat([torch.zeros_like(steps[:1]), steps])[(since + 1).clamp(min=0)]
+    since = torch.arange(len(steps), device=steps.device) - torch.arange(moves.shape[1], device=steps.device)[:, None]
+    responses = torch.cat([torch.zeros_like(steps[:1]), steps])[(since + 1).clamp(min=0)]
+    return (moves.flatten(1) @ responses.transpose(1, 2).flatten(2).flatten(0, 1)).unflatten(1, (len(steps), -1))

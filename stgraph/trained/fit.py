@@ -20,9 +20,10 @@ from stgraph.errors import StgraphError
 from stgraph.forecasting.blending import blend
 from stgraph.forecasting.forecaster import Forecaster, opening_of
 from stgraph.forecasting.intervals import calibrate
+from stgraph.identification.free_response import fit_what_if
+from stgraph.identification.identify import identify
 from stgraph.identification.links import estimate_links
 from stgraph.identification.regimes import Regimes
-from stgraph.identification.step_responses import identify
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.progress import log
 from stgraph.training.devices import pick_device
@@ -69,13 +70,12 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     results = [_member_fit(work, recipe, split, graph, regimes, seed).result() for recipe in _members(name, recipes)]
     members, blended = [result.member for result in results], blend(name, results, split)
 
-    # 4. Identify the process model: how the targets answer the controls. Intervals come from the errors of the two.
+    # 4. Identify the process model: how the targets answer the controls. A plan's forecast adds that to the members'.
+    process_model = work.once(identify, rows) if graph.controls else None
     what_if, errors = None, blended.errors | {"planned": blended.errors["recorded"]}
-    if graph.controls and any(member.model.uses_controls for member in members):
-        identified = work.once(identify, graph, split.windows, split.training)
-        what_if, joint_errors = identified.with_members(blended.changes["held"], split.scored)
-        if what_if.linear_plans:
-            errors["planned"] = joint_errors
+    if process_model and any(member.model.uses_controls for member in members):
+        linear = work.once(fit_what_if, graph, process_model, split.windows, split.training)
+        what_if, errors["planned"] = linear.with_members(blended.changes["held"], split.scored)
     quantiles = {controls: calibrate(each, split) for controls, each in errors.items()}
 
     # 5. Learn normal operation, of every sensor.
@@ -88,6 +88,7 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
         members=members,
         weights=blended.weights,
         quantiles=quantiles,
+        process_model=process_model,
         what_if=what_if,
         normal_operation=normal_operation,
         trained_on=(split.recording.times[0], split.recording.times[-1]),

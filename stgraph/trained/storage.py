@@ -17,6 +17,8 @@ from stgraph.files.paths import check_output_folder
 from stgraph.files.staging import atomic
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.saved_form import SavedForm
+from stgraph.identification.operating_range import normal_from_moments
+from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.regimes import Regimes
 from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.models.registry import model_class
@@ -28,7 +30,7 @@ from stgraph.training.member import Member, restore
 from stgraph.training.recipe import Recipe
 from stgraph.training.settings import TrainerSettings
 
-FORM = SavedForm("model", format=3)
+FORM = SavedForm("model", format=4)
 USUAL_REACH = 4  # in deviations; an older model's lowest and highest readings include its glitches
 
 
@@ -58,6 +60,7 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
         "members": [asdict(member.recipe) | {"fit": member.notes()} for member in forecaster.members],
         "relative_mae": forecaster.relative_mae,
         "links": [vars(link) for link in forecaster.graph.links],
+        "process_model": forecaster.process_model and forecaster.process_model.content(),
     }
     with atomic(folder) as draft:
         FORM.write(draft, plant, description, groups)
@@ -76,6 +79,8 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         _upgrade_1(plant, description, groups)
     if description["format"] <= 2:
         _upgrade_2(plant, description, groups)
+    if description["format"] <= 3:
+        _upgrade_3(plant, description, groups)
     arrays, quantiles = ({k: v.numpy() for k, v in groups[name].items()} for name in ("forecaster", "quantiles"))
     scaler = Scaler(arrays["centre"], arrays["spread"], description["daily"], arrays["limits"])
     graph = PlantGraph(plant, [Link(**link) for link in description["links"]], scaler)
@@ -100,6 +105,7 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         members=members,
         weights=arrays["weights"],
         quantiles=quantiles,
+        process_model=description["process_model"] and ProcessModel.parse(plant, description["process_model"]),
         what_if=what_if,
         normal_operation=NormalOperation.from_arrays({name: each.numpy() for name, each in groups["norms"].items()}),
         trained_on=(first, last),
@@ -131,3 +137,17 @@ def _upgrade_2(plant: Plant, description: dict, groups: dict) -> None:
     low, high = np.where(judged, ends, np.nan)
     ranges = Ranges.between(low, high)
     groups["norms"] |= {f"ranges.{name}": torch.tensor(array) for name, array in asdict(ranges).items()}
+    if (response := groups.get("response")) and "normal" not in response:
+        controls, scaling = plant.indices(plant.controls), groups["forecaster"]
+        zero = -scaling["centre"][controls] / scaling["spread"][controls].clamp(min=1e-12)
+        response["normal"] = normal_from_moments(zero.float(), response["seen"])
+
+
+def _upgrade_3(plant: Plant, description: dict, groups: dict) -> None:
+    """Format 3 had no process model. It left a plan to the members if there were few controls and none reacted."""
+    description["process_model"] = None
+    if response := groups.get("response"):
+        reacts = response.pop("reacts")
+        response["left_to_members"] = ~reacts.any() & (len(reacts) <= 12)
+        response["loops"] = torch.zeros(len(reacts), len(reacts))
+        response["scheduled"], response["schedules"] = torch.zeros(0, 3, dtype=torch.long), torch.zeros(0, 2, 3)

@@ -1,0 +1,203 @@
+"""The Box-Jenkins model of one sensor, fitted by the prediction-error method (Ljung, System Identification, ch. 13).
+
+    A(q) [Δy - Σ G(q) Δu] = e
+
+The fit is consistent under feedback, since A takes out all that a controller can have known of the disturbance. That
+assumes that it knew nothing of the present row. Where it did, its `reactions` are no part of the prediction.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stgraph.arrays import Table
+from stgraph.identification.estimation_data import EstimationData, Output
+from stgraph.identification.noise_model import AutoregressiveBasis, autoregressive_basis
+from stgraph.identification.term import DEVIATION, HIGH, LOW, MEAN, NUDGE, Term
+from stgraph.linear.robust import huber_weights
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    huber: float = 2.5  # deviations, beyond which an error counts by its size and not by its square
+    floor: float = 1e-5  # of the changes' variance; no model is held to be more exact
+    iterations: int = 25
+    tolerance: float = 0.05  # in χ²
+    blocks: int = 8  # in time, whose disagreement shows a gain that does not stay the same
+
+
+SETTINGS = FitSettings()
+
+
+@dataclass(frozen=True, eq=False)
+class BoxJenkins:
+    """Given the terms, A follows by least squares, so only their parameters are searched for."""
+
+    data: EstimationData
+    output: Output
+    terms: tuple[Term, ...] = ()
+    reactions: dict[int, Table] = field(default_factory=dict)  # by control: its moves that answer the row they are in
+    covariates: tuple[Table, ...] = ()  # (regressor, measurement): more that a controller can have known
+    start_weights: Table | float = 1.0
+
+    @property
+    def basis(self) -> AutoregressiveBasis:
+        return autoregressive_basis(len(self.output.rows))
+
+    @cached_property
+    def disturbance(self) -> Table:
+        """The changes that no term explains."""
+        return self.output.changes - self.output.sampled(sum((t.changes for t in self.terms), np.zeros(len(self.data))))
+
+    @cached_property
+    def _noise_fit(self) -> tuple[Table, Table, Table]:
+        """The regressors, their weights, and the prediction errors."""
+        regressors = np.vstack([self.basis.past(self.disturbance), np.ones(self.basis.rows), *self.covariates])
+        unexplained = self.disturbance + sum(self._reaction(term) for term in self.terms)
+        weighted = regressors * self.start_weights
+        gram = weighted @ regressors.T
+        weights = np.linalg.solve(gram + np.diag(1e-9 * gram.diagonal() + 1e-12), weighted @ unexplained)
+        return regressors, weights, unexplained - weights @ regressors
+
+    def _reaction(self, term: Term) -> Table | float:
+        if term.source not in self.reactions:
+            return 0.0
+        return term.dynamics.feedthrough * self.reactions[term.source][self.output.rows]
+
+    @property
+    def errors(self) -> Table:
+        return self._noise_fit[2]
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        return self.basis.whitening(self._noise_fit[1])
+
+    @cached_property
+    def variance(self) -> float:
+        """The mean of Huber's loss, at the threshold that it implies itself."""
+        size, floor = abs(self.errors), SETTINGS.floor * self.output.changes.var() + 1e-20
+        variance = size @ size / len(size) + floor
+        for _ in range(4):
+            inner = np.minimum(size, SETTINGS.huber * variance**0.5)
+            variance = inner @ (2 * size - inner) / len(size) + floor
+        return variance
+
+    @cached_property
+    def weights(self) -> Table:
+        return huber_weights(abs(self.errors), SETTINGS.huber * self.variance**0.5)
+
+    @cached_property
+    def cost(self) -> float:
+        """Minus twice the log posterior, so that differences are in χ²."""
+        return self.basis.rows * np.log(self.variance) + np.square(self._from_prior).sum()
+
+    @cached_property
+    def _free(self) -> list[int]:
+        return [kind for term in self.terms for kind in term.free]
+
+    @cached_property
+    def parameters(self) -> Table:
+        return np.concatenate([[], *(term.parameters for term in self.terms)])
+
+    @property
+    def _from_prior(self) -> Table:
+        return (self.parameters - MEAN[self._free]) / DEVIATION[self._free]
+
+    def places(self, term: Term) -> slice:
+        """Where its parameters lie among all."""
+        start = sum(len(each.free) for each in self.terms[: self.terms.index(term)])
+        return slice(start, start + len(term.free))
+
+    def with_terms(self, terms: Sequence[Term]) -> Self:
+        return replace(self, terms=tuple(terms), start_weights=self.weights)
+
+    def whitened(self, changes: Table) -> Table:
+        return self.basis.filtered(self.output.sampled(changes), self.whitening)
+
+    def predictions(self, terms: Sequence[Term]) -> Table:
+        """What each of these further terms would add to the predictions."""
+        whitened = self.whitened(np.array([term.changes for term in terms]))
+        for row, term in zip(whitened, terms, strict=True):
+            row -= self._reaction(term)
+        return whitened
+
+    @cached_property
+    def jacobian(self) -> Table:
+        """Of the predictions, (parameter, measurement): the terms' parameters, then the noise model's."""
+        parts = [self.whitened(term.sensitivities) for term in self.terms]
+        for part, term in zip(parts, self.terms, strict=True):
+            if term.source in self.reactions:
+                part -= np.array([self._reaction(each) - self._reaction(term) for each in term.nudged]) / NUDGE
+        return np.vstack([*parts, self._noise_fit[0]])
+
+    @cached_property
+    def information(self) -> Table:
+        information = (self.jacobian * self.weights) @ self.jacobian.T / self.variance
+        prior = np.pad(DEVIATION[self._free] ** -2.0, (0, len(information) - len(self._free)))
+        return information + np.diag(prior + 1e-9 * information.diagonal() + 1e-9)
+
+    @cached_property
+    def covariance(self) -> Table:
+        return np.linalg.inv(self.information)
+
+    def fitted(self) -> Self:
+        """By Levenberg-Marquardt steps within the parameters' bounds."""
+        model, damping = self, 1e-4
+        for _ in range(SETTINGS.iterations if self.terms else 0):
+            while (trial := model._stepped(damping)).cost > model.cost + SETTINGS.tolerance and damping < 10:
+                damping *= 10
+            gained, damping = model.cost - trial.cost, damping / 5
+            model = trial if gained > 0 else model
+            if not gained > SETTINGS.tolerance:
+                break
+        return model
+
+    def _stepped(self, damping: float) -> Self:
+        now, low, high = self.parameters, LOW[self._free], HIGH[self._free]
+        gradient = self.jacobian @ (self.weights * self.errors) / self.variance
+        gradient[: len(now)] -= self._from_prior / DEVIATION[self._free]
+        system = self.information.copy()
+        blocked = np.where(gradient[: len(now)] < 0, now <= low + 1e-9, now >= high - 1e-9)
+        system[np.diag_indices(len(now))] *= 1 + damping + 1e9 * blocked
+        after = (now + np.linalg.solve(system, gradient)[: len(now)]).clip(low, high)
+        return self.with_terms([term.at(after[self.places(term)]) for term in self.terms])
+
+    def unexplained(self, predictions: Table) -> Table:
+        """The part of each that no change in the present parameters could give."""
+        return (
+            predictions
+            - (predictions * self.weights) @ self.jacobian.T / self.variance @ self.covariance @ self.jacobian
+        )
+
+    def scores(self, predictions: Table) -> tuple[Table, Table]:
+        """For each of these further regressors, the weight that it would get and its χ² (Rao's score test)."""
+        weighted = predictions * self.weights / self.variance
+        shared, energy = weighted @ self.jacobian.T, np.einsum("ij,ij->i", weighted, predictions)
+        left = (energy - np.einsum("ij,ij->i", shared @ self.covariance, shared)).clip(0) + 1e-6 * energy + 1e-12
+        products = (
+            weighted @ self.errors
+            - shared @ self.covariance @ self.jacobian @ (self.weights * self.errors) / self.variance
+        )
+        return products / left, products**2 / left
+
+    def standard_errors(self, gradients: Table) -> Table:
+        """Of functions with these gradients (function, parameter).
+
+        It is the largest of the classical one, White's, and that from blocks of time that hold equal information.
+        """
+        directions = np.pad(gradients, ((0, 0), (0, len(self.covariance) - gradients.shape[1]))) @ self.covariance
+        classical = np.einsum("ij,ij->i", directions[:, : gradients.shape[1]], gradients)
+        influences = directions @ self.jacobian * self.weights / self.variance
+        robust = [robust_variance(each, self.errors) for each in influences]
+        return np.sqrt(np.maximum(classical, robust))
+
+
+def robust_variance(influence: Table, errors: Table) -> float:
+    """Of `influence @ errors`."""
+    terms, leverage = influence * errors, influence**2 / (influence @ influence + 1e-300)
+    block = ((leverage.cumsum() - leverage / 2) * SETTINGS.blocks).astype(int).clip(max=SETTINGS.blocks - 1)
+    sums, shares = np.bincount(block, terms - leverage * terms.sum()), np.bincount(block, leverage)
+    return max(terms @ terms, (sums**2 / (1 - shares).clip(0.2)).sum())

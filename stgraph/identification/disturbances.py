@@ -1,0 +1,86 @@
+"""Which sensors are measured disturbances: they move a target, and neither it nor any control moves them.
+
+One that a control moves must not be an input beside that control, or it would take the control's effect for its own.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import networkx as nx
+import numpy as np
+
+from stgraph.identification.box_jenkins import BoxJenkins
+from stgraph.identification.matched_filter import MatchedFilter
+
+
+@dataclass(frozen=True)
+class ExogeneitySettings:
+    moved: float = 22  # the matched filter's χ² from which one sensor is taken to move another
+    largest: float = 0.01  # the share of a control's moves that show whether a sensor follows it, or it the sensor
+
+
+SETTINGS = ExogeneitySettings()
+
+
+class Exogeneity:
+    def __init__(self, matched_filter: MatchedFilter, controls: list[int], setpoints: list[int]) -> None:
+        self.matched_filter, self.data, self.controls = matched_filter, matched_filter.data, controls
+        self.plant, self.setpoints = self.data.plant, setpoints
+        self.declared = nx.relabel_nodes(self.plant.graph(), self.plant.position)
+        self.own_past = cache(lambda sensor: BoxJenkins(self.data, self.data.output(sensor)))
+        self.movers = cache(self._movers)
+
+    @cached_property
+    def candidates(self) -> list[int]:
+        plant = self.plant
+        moved = set().union(*(nx.descendants(self.declared, control) for control in plant.indices(plant.controls)))
+        free = (n for n, name in enumerate(plant.sensors) if name not in plant.roles and name not in plant.derived)
+        return [
+            n
+            for n in free
+            if n not in self.setpoints and self.data.moves[n].any() and (n not in moved or self.is_external(n))
+        ]
+
+    def is_external(self, sensor: int) -> bool:
+        return self.plant.details[self.plant.sensors[sensor]].external
+
+    def for_target(self, target: int) -> list[int]:
+        """The candidates that are no part of its formula."""
+        formula = self.plant.indices(self.plant.tags_for([self.plant.sensors[target]]))
+        return [sensor for sensor in self.candidates if sensor not in formula and sensor != target]
+
+    def holds(self, sensor: int, target: int) -> bool:
+        return self.is_external(sensor) or not (self.movers(sensor) or self._follows(sensor, target))
+
+    def companions(self, sensor: int) -> list[int]:
+        """The controls that move in the same rows as it, if there is no telling which follows which."""
+        movers = {} if self.is_external(sensor) else self.movers(sensor)
+        return list(movers) if all(movers.values()) else []
+
+    def _movers(self, sensor: int) -> dict[int, bool]:
+        """The controls that seem to move it, and whether it might as well be the other way round."""
+        if len(self.own_past(sensor).output.rows) < 20:
+            return dict.fromkeys(self.controls, False)
+        movers = {}
+        for score, peak in self.matched_filter.best(self.own_past(sensor), self.controls):
+            control, dynamics = peak.source, peak.dynamics
+            if score > SETTINGS.moved and not self.declared.has_edge(sensor, control):
+                at_once = not dynamics.dead_time and dynamics.time_constant < 1
+                if not at_once or self._answers_large_moves(sensor, control):
+                    movers[control] = at_once and self.data.is_automatic(control) == self.data.is_automatic(sensor)
+        return movers
+
+    def _answers_large_moves(self, sensor: int, control: int) -> bool:
+        """As much as the others. Under feedforward, the largest are those that somebody made for other reasons."""
+        moves, answers = self.data.moves[control], self.data.moves[sensor]
+        large = abs(moves) >= np.quantile(abs(moves[moves != 0]), 1 - SETTINGS.largest)
+        slopes = [moves[rows] @ answers[rows] / (moves[rows] @ moves[rows] + 1e-30) for rows in (large, ~large)]
+        return bool(abs(slopes[0]) > 0.3 * abs(slopes[1]))
+
+    def _follows(self, sensor: int, target: int) -> bool:
+        if nx.has_path(self.declared, target, sensor):
+            return True
+        ((score, peak),) = self.matched_filter.best(self.own_past(sensor), [target])
+        return score > SETTINGS.moved and bool(
+            peak.dynamics.dead_time or not nx.has_path(self.declared, sensor, target)
+        )

@@ -1,0 +1,177 @@
+"""Choosing a Box-Jenkins model's terms and their orders, by score tests and stepwise selection."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from stgraph.identification.box_jenkins import BoxJenkins, robust_variance
+from stgraph.identification.matched_filter import MatchedFilter
+from stgraph.identification.term import Schedule, Term
+from stgraph.identification.transfer_function import TransferFunction
+
+
+@dataclass(frozen=True)
+class StructureSettings:
+    # In χ². A term is the best of many dead times and lags, so it needs more than a lone parameter does.
+    shortlist: float = 9
+    source: float = 12
+    second_path: float = 14
+    order: float = 4
+    schedule: float = 18
+    paths: int = 2  # from one source; of opposite signs, they give an inverse response
+    rounds: int = 5
+    few: int = 4  # terms; in a model with no more, each change is fitted at once
+    dead_times: tuple[int, ...] = (0, 1, 2, 3, 5, 8, 12, 18, 27)  # where feedback hides the matched filter's peak
+    slow: float = 15  # steps; a longer lag is tested for being an integrator
+    varies: float = 0.15  # a smaller change of the gain over the usual readings is not worth a schedule
+
+
+SETTINGS = StructureSettings()
+
+
+@dataclass(frozen=True, eq=False)
+class StructureSearch:
+    matched_filter: MatchedFilter
+    sources: list[int]
+    suspects: Collection[int] = ()  # tested exactly, whatever the matched filter says
+    admits: Callable[[int], bool] = lambda source: True  # asked only of a source that would enter
+
+    def __call__(self, model: BoxJenkins) -> BoxJenkins:
+        model, dropped = model.fitted(), set[int]()
+        for _ in range(SETTINGS.rounds):
+            before = model
+            model = self._with_new_sources(model, dropped)
+            for refine in (self._second_order, self._second_path, self._integrating):
+                for place in range(len(model.terms)):
+                    model = refine(model, model.terms[place])
+            entered, model = sources_of(model), _pruned(model)
+            dropped |= set(entered) - set(sources_of(model))
+            if model.cost > before.cost - SETTINGS.order:
+                break
+        for place in range(len(model.terms)):
+            model = self._scheduled(model, model.terms[place])
+        return model
+
+    def _with_new_sources(self, model: BoxJenkins, dropped: set[int]) -> BoxJenkins:
+        absent = [source for source in self.sources if source not in {*dropped, *sources_of(model)}]
+        for score, peak in sorted(self.matched_filter.best(model, absent), key=lambda match: -match[0]):
+            if score > SETTINGS.shortlist or peak.source in self.suspects:
+                found = self._best_path(model, peak, SETTINGS.source)
+                if found and self.admits(peak.source):
+                    model = model.with_terms([*model.terms, found])
+                    model = model.fitted() if len(model.terms) <= SETTINGS.few else model
+        return model.fitted() if len(model.terms) > SETTINGS.few else model
+
+    def _best_path(self, model: BoxJenkins, peak: Term, needed: float) -> Term | None:
+        dead_time = int(peak.dynamics.dead_time)
+        dead_times = {dead_time, max(0, dead_time - 1), dead_time // 2}
+        for term in paths_of(model, peak.source):
+            dead_times |= {round(term.dynamics.dead_time * share) for share in (0, 0.5, 1)}
+        if peak.source in model.reactions:
+            dead_times |= {each for each in SETTINGS.dead_times if each < self.matched_filter.dead_times}
+        grid = product(sorted(dead_times), self.matched_filter.bank)
+        terms = [replace(peak, dynamics=replace(lag, dead_time=float(each))) for each, lag in grid]
+        predictions = model.predictions(terms)
+        gains, scores = model.scores(predictions)
+        best = int(scores.argmax())
+        if scores[best] < needed or _robust_score(model, predictions[best], gains[best]) < needed:
+            return None
+        return terms[best].changed(gain=gains[best])
+
+    def _second_path(self, model: BoxJenkins, term: Term) -> BoxJenkins:
+        if len(paths_of(model, term.source)) >= SETTINGS.paths:
+            return model
+        ((_, peak),) = self.matched_filter.best(model, [term.source])
+        if not (found := self._best_path(model, peak, SETTINGS.second_path)):
+            return model
+        return _better(model, [*model.terms, found], SETTINGS.second_path)
+
+    def _second_order(self, model: BoxJenkins, term: Term) -> BoxJenkins:
+        dynamics = term.dynamics
+        if dynamics.inertia or dynamics.time_constant < 1:
+            return model
+        earlier = min(dynamics.dead_time, 0.15 * dynamics.time_constant)
+        trial = term.changed(inertia=0.15, dead_time=dynamics.dead_time - earlier)
+        if model.scores(np.diff(model.predictions([term, trial]), axis=0))[1][0] < SETTINGS.order / 2:
+            return model
+        return _better(model, _swapped(model, term, trial), SETTINGS.order)
+
+    def _integrating(self, model: BoxJenkins, term: Term) -> BoxJenkins:
+        """An integrator, unless the data show the response levelling off."""
+        dynamics = term.dynamics
+        if dynamics.integrating or dynamics.time_constant < SETTINGS.slow:
+            return model
+        lag = max(0.5, dynamics.inertia * dynamics.time_constant)
+        ramp = TransferFunction(dynamics.gain / dynamics.time_constant, dynamics.dead_time, lag, integrating=True)
+        gain, place = dynamics.gain, model.places(term).start
+        if gain**2 > 25 * model.covariance[place, place]:
+            return model
+        return _better(model, _swapped(model, term, replace(term, dynamics=ramp)), -SETTINGS.order)
+
+    def _scheduled(self, model: BoxJenkins, term: Term) -> BoxJenkins:
+        """A gain that varies with the source's own setting, or with another source's."""
+        if term.schedule or term.dynamics.integrating or len(paths_of(model, term.source)) > 1:
+            return model
+        by = [each for each in dict.fromkeys([term.source, *sources_of(model)[: SETTINGS.few]]) if _ranges(term, each)]
+        if not by:
+            return model
+        ends = [replace(term, schedule=Schedule(each, *end)) for each in by for end in ((1, 0), (0, 1))]
+        plain, *predictions = model.predictions([term, *ends])
+        changes = np.array(predictions) - plain
+        tilts = changes[1::2] - changes[::2]
+        slopes, scores = model.scores(tilts)
+        best = int(scores.argmax())
+        needed = SETTINGS.schedule * (0.5 if by[best] == term.source else 1)
+        if abs(slopes[best]) < SETTINGS.varies / 2 or _robust_score(model, tilts[best], slopes[best]) < needed:
+            return model
+        trial = replace(term, schedule=Schedule(by[best], -slopes[best], slopes[best]))
+        return _better(model, _swapped(model, term, trial), needed)
+
+
+def sources_of(model: BoxJenkins) -> list[int]:
+    return list(dict.fromkeys(term.source for term in model.terms))
+
+
+def paths_of(model: BoxJenkins, source: int) -> list[Term]:
+    return [term for term in model.terms if term.source == source]
+
+
+def _ranges(term: Term, sensor: int) -> bool:
+    return bool((np.diff(term.data.usual(sensor)) > 0).all())
+
+
+def _robust_score(model: BoxJenkins, prediction: np.ndarray, weight: float) -> float:
+    """The score test where the noise, or the effect itself, changes with time."""
+    new = model.unexplained(prediction)
+    influence = new * model.weights
+    return (influence @ model.errors) ** 2 / (robust_variance(influence, model.errors - weight * new) + 1e-300)
+
+
+def _swapped(model: BoxJenkins, old: Term, new: Term) -> list[Term]:
+    return [new if term is old else term for term in model.terms]
+
+
+def _better(model: BoxJenkins, terms: list[Term], needed: float) -> BoxJenkins:
+    trial = model.with_terms(terms).fitted()
+    return trial if trial.cost < model.cost - needed else model
+
+
+def _pruned(model: BoxJenkins) -> BoxJenkins:
+    """Without the terms that later ones have made needless."""
+    while True:
+        trials = (_better(model, [t for t in model.terms if t is not weak], -SETTINGS.source) for weak in _weak(model))
+        if (smaller := next((trial for trial in trials if trial is not model), None)) is None:
+            return model
+        model = smaller
+
+
+def _weak(model: BoxJenkins) -> Iterator[Term]:
+    """Those that the others' parameters could nearly make up for, weakest first."""
+    scores = []
+    for term in model.terms:
+        # The Wald test of the gain, with the term's other parameters held.
+        places = model.places(term)
+        scores.append(term.dynamics.gain**2 * np.linalg.inv(model.covariance[places, places])[0, 0])
+    return (model.terms[n] for n in np.argsort(scores) if scores[n] < SETTINGS.source)
