@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stgraph import catalog
 from stgraph.errors import StgraphError
 from stgraph.plant.description import PlantFile
-from stgraph.plant.loading import load_plant
+from stgraph.plant.loading import PlantLike, load_plant
 from stgraph.settings import Groups, Overrides, merge, parse_overrides
 
 if TYPE_CHECKING:
     from stgraph.data.recording import Recording
     from stgraph.io.sources.discovery import Data
     from stgraph.simulate.base import Simulator
-
-PlantLike = PlantFile | str | Path
 
 
 @dataclass(frozen=True)
@@ -28,11 +25,9 @@ class Job:
 
     @classmethod
     def of(cls, plant: PlantLike, overrides: Overrides = (), models: Sequence[str] = ()) -> "Job":
-        file = plant if isinstance(plant, PlantFile) else load_plant(plant)
         groups = ["trainer", "model", *catalog.members(models)] if models else []
         parsed = parse_overrides(overrides, ("plant", "simulator", *groups))
-        file = file.changed(parsed["plant"]) if "plant" in parsed else file
-        return cls(file, parsed)
+        return cls(load_plant(plant, **parsed.get("plant", {})), parsed)
 
     def simulated(self) -> str:
         """The built-in name under which the plant has a simulator."""

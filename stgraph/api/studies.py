@@ -39,7 +39,7 @@ def run(
     """
     study, given = load_experiment(experiment, as_words(overrides))
     own_simulation = plant is None and data is None
-    if (plant := plant or study.plant) is None:
+    if (plant := study.plant if plant is None else plant) is None:
         raise StgraphError(f"{experiment} names no plant; give one with --plant")
     # Studies share their sizes, which may therefore name models that this one leaves out.
     groups = {"plant", "trainer", "model", *catalog.members(study.models)}

@@ -26,6 +26,7 @@ class Document:
     name: str = "plant"
     lines: dict[Location, int] = field(default_factory=dict)
     dataset: str | None = None  # the built-in name that it was loaded by
+    labels: dict[Location, str] = field(default_factory=dict)  # of items that stand on no line
 
     def validate(self, kind: type[Parsed], content: Any) -> Parsed:
         try:
@@ -34,6 +35,8 @@ class Document:
             raise self.error(*_explain(error)) from None
 
     def error(self, at: Location, message: str) -> StgraphError:
+        if label := self.labels.get(at[:2]):
+            return StgraphError(f"{self.name}, {label}: {message}")
         found: Location = ()
         for part in at:  # a part is absent where one item stands for a list, or a key is missing
             found = (*found, part) if (*found, part) in self.lines else found
