@@ -19,14 +19,18 @@ Groups = dict[str, Any]
 T = TypeVar("T")
 
 
-def parse_overrides(overrides: Overrides, valid_groups: Iterable[str]) -> Groups:
+def nest_overrides(overrides: Overrides) -> Groups:
     """`["trainer.max_steps=50"]`, or `{"trainer.max_steps": 50}`, as `{"trainer": {"max_steps": 50}}`."""
     if isinstance(overrides, str):
         overrides = overrides.split()
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_word, overrides)
     nested = (reduce(lambda inner, part: {part: inner}, reversed(key.split(".")), value) for key, value in pairs)
-    groups = merge(*nested)
-    valid = list(valid_groups)
+    return merge(*nested)
+
+
+def parse_overrides(overrides: Overrides, valid_groups: Iterable[str]) -> Groups:
+    """Nested overrides, each of which lies in one of `valid_groups`."""
+    groups, valid = nest_overrides(overrides), list(valid_groups)
     for group, content in groups.items():
         if group not in valid:
             raise StgraphError(f"no override starts with {group!r} here; {nearest(group, valid)}")

@@ -19,6 +19,8 @@ from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import Forecasts, backtest
 from stgraph.forecasting.intervals import within_valid
 from stgraph.isolation import isolated, own_generators
+from stgraph.models.model import Model
+from stgraph.models.registry import model_name
 from stgraph.settings import Groups, Overrides, merge, parse_overrides
 from stgraph.trained import storage
 from stgraph.trained.fit import Workspace, fit, member_fits
@@ -164,11 +166,12 @@ CHECKS = [shapes, batch_mates, masked_values, causality, controls, gradients, se
 
 @isolated
 @own_generators()
-def check_model(name: str, overrides: Overrides = ()) -> list[str]:
-    """Train a model, or `package.module:Class`, for a few steps and check it. Returns the names of the checks.
+def check_model(name: str | type[Model], overrides: Overrides = ()) -> list[str]:
+    """Train a model, by its name or class, for a few steps and check it. Returns the names of the checks.
 
     Raises `ConformanceError` if it fails any.
     """
+    name = model_name(name)
     groups = parse_overrides(overrides, ("trainer", "model", *catalog.members([name])))
     tested, failures = ModelUnderTest(name, merge(BUDGET, groups)), {}
     for check in CHECKS:

@@ -50,7 +50,8 @@ class Search:
         rows = []
         for number, (words, fit) in enumerate(zip(self.trials, self.fits, strict=True)):
             try:
-                outcome = {"relative_mae": fit.score(), **fit.result().member.notes(), "status": "ok"}
+                notes = {key: value for key, value in fit.result().member.notes().items() if key != "curves"}
+                outcome = {"relative_mae": fit.score(), **notes, "status": "ok"}
             except WriteError:
                 raise
             except Exception as error:  # a user's own model can raise anything

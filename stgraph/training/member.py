@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
@@ -12,16 +12,18 @@ import torch
 from stgraph.data.batch import PlantGraph
 from stgraph.data.split import Split
 from stgraph.data.windows import Examples
+from stgraph.errors import StgraphError
 from stgraph.identification.regimes import Regimes
 from stgraph.models.model import Model
 from stgraph.progress import log
 from stgraph.training.augmentation import simulate_scenarios, with_scenarios
 from stgraph.training.checkpoint import Checkpoint, Tensors
+from stgraph.training.curves import FINAL, FIRST, Callback, Curves, Losses, LossReport
 from stgraph.training.metrics import relative_mae
 from stgraph.training.objective import Objective, resampled, validation_loss
 from stgraph.training.recipe import Recipe
 from stgraph.training.settings import TrainerSettings
-from stgraph.training.trainer import DescentState, Trainer
+from stgraph.training.trainer import DescentState, Trainer, Watch
 
 FINAL_LEARNING_RATE = 0.5  # as a share of the first fit's
 
@@ -35,9 +37,10 @@ class Member:
     steps: int = 0
     hit_budget: bool = False
     seconds: float = 0.0
+    curves: Curves = field(default_factory=dict)
 
     def notes(self) -> dict:
-        return {"steps": self.steps, "hit_budget": self.hit_budget, "seconds": self.seconds}
+        return {"steps": self.steps, "hit_budget": self.hit_budget, "seconds": self.seconds, "curves": self.curves}
 
 
 def restore(model: Module, state: Tensors) -> Module:
@@ -45,7 +48,14 @@ def restore(model: Module, state: Tensors) -> Module:
     for name, buffer in model.named_buffers():
         if name in state:
             buffer.resize_(state[name].shape)
-    model.load_state_dict(state)
+    try:
+        model.load_state_dict(state)
+    except RuntimeError as error:
+        kind = type(getattr(model, "inner", model))
+        if kind.__module__.startswith("stgraph."):
+            raise
+        cause = str(error).splitlines()[1].strip()[:200]
+        raise StgraphError(f"{kind.__name__} has changed since its weights were saved: {cause}") from None
     return model.eval()
 
 
@@ -69,12 +79,13 @@ class MemberFit:
     folder: Path | None = None
     final: bool = True  # whether it ends by learning from the validation rows too
     outcome: MemberResult | Exception | None = None
+    callback: Callback | None = None
 
     @property
     def checkpoint(self) -> Checkpoint:
         if self.folder is None:
             return Checkpoint()
-        inputs = repr((self.split.fingerprint, self.recipe, self.seed, self.final))
+        inputs = repr((self.split.fingerprint, self.recipe, self.recipe.code, self.seed, self.final))
         return Checkpoint(self.folder / hashlib.blake2b(inputs.encode(), digest_size=12).hexdigest())
 
     def result(self) -> MemberResult:
@@ -110,26 +121,39 @@ class MemberFit:
         started, descent, examples = time.perf_counter(), DescentState(), self._augmented(split.training)
         model.solve(resampled(examples, self.graph, self.regimes, settings), split.validation)
         if has_parameters(model):
-            first = checkpoint.stage("first")
-            descent = descend(model, examples, self.regimes, settings, self.seed, recipe.name, first, split.validation)
+            descent = self._descend(model, examples, settings, self.seed, FIRST, split.validation)
         scored = split.scored
         model.settle(scored)
         recorded = model.predict(scored).cpu()
         planned = model.uses_controls and self.graph.controls
         forecasts = {"recorded": recorded, "held": model.predict(scored, True).cpu() if planned else recorded}
-        if self.final:
-            self._final_fit(model, round(descent.best_step * settings.final_share))
+        steps = round(descent.best_step * settings.final_share)
+        curves = {FIRST: descent.curve, FINAL: self._final_fit(model, steps) if self.final else []}
         seconds = max(time.perf_counter() - started, descent.seconds)
-        return MemberResult(Member(recipe, model.eval(), descent.steps, descent.hit_budget, seconds), forecasts)
+        return MemberResult(Member(recipe, model.eval(), descent.steps, descent.hit_budget, seconds, curves), forecasts)
 
-    def _final_fit(self, model: Model, steps: int) -> None:
+    def _final_fit(self, model: Model, steps: int) -> list[Losses]:
         settings, seed, examples = self.recipe.trainer, self.seed + 1, self._augmented(self.split.everything)
         if settings.noise:
             torch.manual_seed(seed)  # a resumed fit has not drawn what an unbroken one has
         model.solve(resampled(examples, self.graph, self.regimes, settings), None)
-        if steps:
-            gentler = replace(settings, max_steps=steps, learning_rate=settings.learning_rate * FINAL_LEARNING_RATE)
-            descend(model, examples, self.regimes, gentler, seed, self.recipe.name, self.checkpoint.stage("final"))
+        if not steps:
+            return []
+        gentler = replace(settings, max_steps=steps, learning_rate=settings.learning_rate * FINAL_LEARNING_RATE)
+        return self._descend(model, examples, gentler, seed, FINAL).curve
+
+    def _descend(
+        self,
+        model: Model,
+        examples: Examples,
+        settings: TrainerSettings,
+        seed: int,
+        stage: str,
+        validation: Examples | None = None,
+    ) -> DescentState:
+        name, callback, checkpoint = self.recipe.name, self.callback, self.checkpoint.stage(stage)
+        watch = (lambda losses: callback(LossReport(name, stage, *losses))) if callback else None
+        return descend(model, examples, self.regimes, settings, seed, name, checkpoint, validation, watch)
 
     def _augmented(self, examples: Examples) -> Examples:
         settings = self.recipe.trainer
@@ -153,8 +177,9 @@ def descend(
     label: str,
     checkpoint: Checkpoint,
     validation: Examples | None = None,
+    watch: Watch | None = None,
 ) -> DescentState:
     """Gradient descent on the forecast loss, with early stopping if there is a `validation`."""
     loss = None if validation is None else partial(validation_loss, validation, settings)
     trainer = Trainer(model, settings, seed, label, checkpoint)
-    return trainer.descend(Objective(model, examples, regimes, settings), len(examples), loss)
+    return trainer.descend(Objective(model, examples, regimes, settings), len(examples), loss, watch)

@@ -1,15 +1,16 @@
 """Which model to build, and the settings of it and its trainer."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 
 from stgraph import catalog
-from stgraph.data.batch import PlantGraph
+from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.errors import StgraphError, nearest
 from stgraph.models.model import Model
-from stgraph.models.registry import model_class
+from stgraph.models.registry import code_digest, model_class
 from stgraph.settings import Groups, build, merge
 from stgraph.training.regime_heads import RegimeHeads
 from stgraph.training.settings import TrainerSettings
@@ -21,10 +22,31 @@ class Recipe:
     settings: Any
     trainer: TrainerSettings
 
+    def __post_init__(self) -> None:
+        _ = self.kind, self.code  # now: a notebook may define the class anew, and a worker cannot import it
+
+    @cached_property
+    def kind(self) -> type[Model]:
+        return model_class(self.name)
+
+    @cached_property
+    def code(self) -> str:
+        return code_digest(self.kind)
+
     def build(self, graph: PlantGraph, seed: int = 0) -> Model:
         torch.manual_seed(seed)
-        model = model_class(self.name)(self.settings, graph)
+        model = self.kind(self.settings, graph)
+        if any(map(torch.nn.parameter.is_lazy, model.parameters())):  # PyG's layers with in_channels=-1
+            with torch.no_grad():
+                model.eval()(_blank_window(model))
+            model.train()
         return RegimeHeads(model) if self.trainer.regimes == "heads" else model
+
+
+def _blank_window(model: Model) -> GraphBatch:
+    graph, past = model.graph, torch.zeros(1, model.lookback, model.graph.nodes)
+    controls = torch.zeros(1, graph.horizon, len(graph.controls))
+    return GraphBatch(past, past == 0, past[:, 0], controls, past[..., 0], torch.zeros(1, graph.horizon))
 
 
 Recipes = dict[str, Recipe]
@@ -33,6 +55,8 @@ Recipes = dict[str, Recipe]
 def recipes(models: list[str], overrides: Groups) -> Recipes:
     """Settings for each member: its file in `baselines/`, under `model.*` and `trainer.*`, under its own overrides."""
     names = catalog.members(models)
+    if plain := [name for name in names if not is_dataclass(model_class(name).Settings)]:
+        raise StgraphError(f"the Settings of {plain[0]} must be a dataclass; put @dataclass(frozen=True) above them")
     valid = {name: [field.name for field in fields(model_class(name).Settings)] for name in names}
     shared = overrides.get("model", {})
     for key in shared:

@@ -18,6 +18,7 @@ from stgraph.models.model import Model
 from stgraph.progress import progress
 from stgraph.training.checkpoint import Checkpoint, Tensors
 from stgraph.training.cuda_graph import CudaGraph
+from stgraph.training.curves import Losses
 from stgraph.training.devices import data_parallel, from_main_process, has_bfloat16, rank_and_world_size
 from stgraph.training.settings import TrainerSettings
 
@@ -25,6 +26,7 @@ WARMUP_STEPS = 30
 CHECKPOINT_SECONDS = 5.0
 
 Validation = Callable[[Any], float]  # a model's loss on held-out examples
+Watch = Callable[[Losses], object]  # returning True ends the descent
 
 
 @dataclass
@@ -36,6 +38,8 @@ class DescentState:
     best_loss: float = math.inf
     hit_budget: bool = False
     seconds: float = field(default=0.0, compare=False)
+    stopped: bool = False  # by the user's callback
+    curve: list[Losses] = field(default_factory=list)
 
 
 class Trainer:
@@ -54,25 +58,30 @@ class Trainer:
         self.average.to(self.device)  # packs the weights of a copied LSTM again, as cuDNN wants them
         self.averaged, self.current = _learned(self.average), _learned(model)
         self.mixed_precision = settings.precision == "bfloat16" and has_bfloat16(self.device)
+        self.summed_loss = torch.zeros((), device=self.device)  # since the last validation; added to without a wait
 
-    def descend(self, objective: nn.Module, examples: int, validation: Validation | None) -> DescentState:
+    def descend(
+        self, objective: nn.Module, examples: int, validation: Validation | None, watch: Watch | None = None
+    ) -> DescentState:
         """`objective` gives the loss of chosen examples. Without `validation`, take all steps and keep the end."""
         settings, descent = self.settings, self._resume()
         differentiate: Callable[[Tensor], None] = partial(self._differentiate, data_parallel(objective))
         if getattr(objective, "replayed", False):
             differentiate = CudaGraph(differentiate, self.device)
-        if not descent.steps:
-            self._validate(validation, descent)
+        if not descent.steps and not descent.curve:
+            self._record(Losses(0, None, self._validate(validation, descent)), descent, watch)
         saved = time.monotonic()
         with reusing_memory(), progress(self.label, settings.max_steps) as update:
             while descent.steps < settings.max_steps and not self._stalled(descent):
-                started = time.monotonic()
+                started, first = time.monotonic(), descent.steps
+                self.summed_loss.zero_()
                 for chosen in self._round(descent.steps, examples):
                     differentiate(chosen)
                     self._update(descent.steps)
                     descent.steps += 1
                     update(descent.steps, f"validation {descent.best_loss:.3f}" if validation else "final fit")
-                self._validate(validation, descent)
+                training = self.summed_loss.item() / (descent.steps - first)
+                self._record(Losses(descent.steps, training, self._validate(validation, descent)), descent, watch)
                 descent.seconds += time.monotonic() - started
                 if time.monotonic() - saved > CHECKPOINT_SECONDS:
                     self._save(descent)
@@ -84,7 +93,15 @@ class Trainer:
         return descent
 
     def _stalled(self, descent: DescentState) -> bool:
-        return descent.steps - descent.best_step >= self.settings.patience * self.settings.validate_every
+        waited = descent.steps - descent.best_step
+        return descent.stopped or waited >= self.settings.patience * self.settings.validate_every
+
+    def _record(self, losses: Losses, descent: DescentState, watch: Watch | None) -> None:
+        if losses.training_loss is None and losses.validation_loss is None:
+            return
+        descent.curve.append(losses)
+        if watch:
+            descent.stopped = from_main_process(lambda: watch(losses) is True)
 
     def _round(self, first: int, examples: int) -> Iterator[Tensor]:
         """The batches up to the next validation. Random draws follow from the seed and step, so resuming is exact."""
@@ -106,6 +123,7 @@ class Trainer:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision):
             loss = objective(chosen)
         loss.backward()
+        self.summed_loss += loss.detach()
         torch.nn.utils.clip_grad_norm_(self.current, self.settings.max_grad_norm, foreach=True)
 
     def _update(self, step: int) -> None:
@@ -117,7 +135,8 @@ class Trainer:
         with torch.no_grad():
             torch._foreach_lerp_(self.averaged, self.current, 1 - min(settings.averaging, (1 + step) / (10 + step)))
 
-    def _validate(self, validation: Validation | None, descent: DescentState) -> None:
+    def _validate(self, validation: Validation | None, descent: DescentState) -> float | None:
+        loss = None
         if not torch.nn.utils.get_total_norm(self.averaged, math.inf).isfinite():
             raise self._diverged()
         if validation:
@@ -125,9 +144,10 @@ class Trainer:
             if not math.isfinite(loss):
                 raise self._diverged()
             if loss >= descent.best_loss:
-                return
+                return loss
             descent.best_loss = loss
         descent.best_step, self.best = descent.steps, copy.deepcopy(self.average.state_dict())
+        return loss
 
     def _diverged(self) -> StgraphError:
         return StgraphError(f"{self.label} diverged; try a lower trainer.learning_rate")
@@ -146,7 +166,7 @@ class Trainer:
         self.best = groups.pop("best")
         moments = {int(index): state for index, state in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
-        return DescentState(**notes)
+        return DescentState(**notes | {"curve": [Losses(*point) for point in notes.get("curve", ())]})
 
 
 def _learned(model: nn.Module) -> list[Tensor]:
