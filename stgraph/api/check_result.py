@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stgraph import markup
 from stgraph.data.quality import DataQuality
 from stgraph.files.paths import check_output_file, check_table, protect_inputs, write_table
 from stgraph.files.staging import together
@@ -23,6 +24,9 @@ class CheckResult(DataQuality):
 
     def __repr__(self) -> str:
         return quality_text(self)
+
+    def _repr_html_(self) -> str:
+        return markup.card(f"Data for {self.recording.plant.name}", markup.lines(repr(self)))
 
     def coverage(self) -> "Figure":
         from stgraph.report.coverage import coverage_figure

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from stgraph import markup
 from stgraph.data.reading import read
 from stgraph.data.recording import Recording
 from stgraph.files.layouts import CLASSIFIER, REPORT
@@ -28,6 +29,9 @@ class TrainedClassifier:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.classifier.plant.name}: {', '.join(self.classes)}>"
+
+    def _repr_html_(self) -> str:
+        return markup.card(f"Classifier of {self.classifier.plant.name}", f"Classes: {', '.join(self.classes)}")
 
     @property
     def classes(self) -> list[str]:
@@ -59,6 +63,9 @@ class ClassifyResult(TrainedClassifier):
         from stgraph.report.classifier_page import summary
 
         return summary(self.evaluation)
+
+    def _repr_html_(self) -> str:
+        return markup.card(f"Classifier of {self.classifier.plant.name}", markup.lines(str(self)))
 
     def _write(self, folder: Path) -> None:
         from stgraph.report.classifier_page import write_classifier_page

@@ -2,11 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import pandas as pd
+
+from stgraph import markup
 from stgraph.api.model import TrainedModel
 from stgraph.data.recording import Recording
+from stgraph.evaluation.graph_check import GraphCheck
 from stgraph.evaluation.results import Results, one_line, remarks
 from stgraph.evaluation.study import Study
 from stgraph.evaluation.summary import Summary, summarise
@@ -19,8 +24,15 @@ from stgraph.trained import storage
 
 
 @isolated
+@dataclass(frozen=True, eq=False, repr=False)
 class BenchmarkResult(Results):
-    """DataFrames: `leaderboard`, `significance`, `by_sensor`, `by_step` and, if it was asked for, `stress`."""
+    """DataFrames: `leaderboard`, `significance`, `by_sensor`, `by_step` and, if asked for, `stress`, `graph_check`."""
+
+    graph_verdict: GraphCheck | None = None  # print it; its `headline` is the answer alone
+
+    @property
+    def graph_check(self) -> pd.DataFrame | None:
+        return self.graph_verdict.table if self.graph_verdict else None
 
     @cached_property
     def verdict(self) -> Summary:
@@ -32,15 +44,26 @@ class BenchmarkResult(Results):
         return {name: TrainedModel(self.cards[name][0].forecasters[-1]) for name in self.ranking()}
 
     def __repr__(self) -> str:
-        board = self.leaderboard
-        formats = {"relative_mae": "{:.3f}", "relative_mae_held": "{:.3f}", "relative_mae_std": "{:.3f}"}
+        text = f"{self._brief().to_string(index=False)}\n\n{self.verdict}"
+        return f"{text}\n\n{self.graph_verdict}" if self.graph_verdict else text
+
+    def _repr_html_(self) -> str:
+        parts = [markup.frame(self._brief()), *str(self.verdict).splitlines()]
+        if check := self.graph_verdict:
+            parts += [f"Graph check. {check.headline}", markup.frame(check.overview), *check.caveats]
+        return markup.card(f"Benchmark of {self.recording.plant.name}", *parts)
+
+    def _brief(self) -> pd.DataFrame:
+        """The leaderboard's main columns, as text."""
+        board, formats = self.leaderboard, {"relative_mae": "{:.3f}"}
+        formats |= {f"relative_mae_{mode}": "{:.3f}" for mode in self.modes[1:]}
+        formats |= {"relative_mae_std": "{:.3f}"} if self.seeds > 1 else {}
         formats |= {"mae": "{:.4g}", "r2": "{:.3f}", "coverage": "{:.1%}", "train_seconds": "{:.1f}"}
-        hidden = {"relative_mae_held": len(self.modes) == 1, "relative_mae_std": self.seeds == 1}
-        shown = {name: form.format for name, form in formats.items() if not hidden.get(name)}
-        table = board[["model", *shown]].assign(**{"": remarks(board)})
-        table = table.rename(columns={"relative_mae_held": "held", "relative_mae_std": "spread"})
-        text = table.to_string(index=False, na_rep="-", formatters=[str, *shown.values(), str])
-        return f"{text}\n\n{self.verdict}"
+        texts = {
+            name.removeprefix("relative_mae_"): board[name].map(form.format).where(board[name].notna(), "-")
+            for name, form in formats.items()
+        }
+        return pd.DataFrame({"model": board["model"], **texts, "": remarks(board)}).rename(columns={"std": "spread"})
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write the tables as CSV, every trained model, and the report."""
@@ -61,7 +84,7 @@ class BenchmarkResult(Results):
     def _write_page(self, path: Path) -> None:
         from stgraph.report.benchmark_page import write_benchmark_page
 
-        write_benchmark_page(self, self.verdict, path)
+        write_benchmark_page(self, self.verdict, path, self.graph_verdict)
 
     def _save_model(self, name: str, folder: Path) -> None:
         for seed, card in enumerate(self.cards[name]):
@@ -78,9 +101,14 @@ class StudyResult(Study):
         return self.scores.failures
 
     def __repr__(self) -> str:
+        return f"{self.experiment.title}\n\n{self._brief().to_string(index=False, na_rep='-', float_format='%.3f')}"
+
+    def _repr_html_(self) -> str:
+        return markup.card(self.experiment.title, markup.frame(self._brief()))
+
+    def _brief(self) -> pd.DataFrame:
         shown = self.results[["variant", "relative_mae", "relative_mae_std", "against", "difference", "p", "p_seeds"]]
-        shown = shown.rename(columns={"relative_mae_std": "spread"}).assign(**{"": remarks(self.results)})
-        return f"{self.experiment.title}\n\n{shown.to_string(index=False, na_rep='-', float_format='%.3f')}"
+        return shown.rename(columns={"relative_mae_std": "spread"}).assign(**{"": remarks(self.results)})
 
     @isolated
     def save(self, folder: str | Path, overwrite: bool = False) -> None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stgraph import catalog
+from stgraph import catalog, markup
 from stgraph.api.job import Job, PlantLike
+from stgraph.api.variants import ModelLike, name_of
 from stgraph.errors import StgraphError
 from stgraph.files.layouts import TUNING
 from stgraph.files.paths import Sourced, check_output_folder, write_table
@@ -34,9 +35,14 @@ class Tuning(Sourced):
     def __repr__(self) -> str:
         shown = self.trials[["trial", "relative_mae", "overrides"]].head(5)
         lines = [f"{trial:5}  {score:12.3f}  {words or '(untuned)'}" for trial, score, words in shown.itertuples(False)]
-        best, untuned = shown["relative_mae"].iloc[0], self.trials.set_index("trial")["relative_mae"][0]
-        verdict = f"The best of {len(self.trials)} scores {best:.3f} on validation rows, against {untuned:.3f} untuned."
-        return "\n".join(["trial  relative_mae  overrides", *lines, "", verdict])
+        return "\n".join(["trial  relative_mae  overrides", *lines, "", self._verdict()])
+
+    def _repr_html_(self) -> str:
+        return markup.card("Search", markup.frame(self.trials[["trial", "relative_mae", "overrides"]]), self._verdict())
+
+    def _verdict(self) -> str:
+        best, untuned = self.trials["relative_mae"].iloc[0], self.trials.set_index("trial")["relative_mae"][0]
+        return f"The best of {len(self.trials)} scores {best:.3f} on validation rows, against {untuned:.3f} untuned."
 
     @isolated
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
@@ -51,7 +57,7 @@ class Tuning(Sourced):
 def tune(
     plant: PlantLike,
     data: "Data | Recording | None" = None,
-    model: str = "lagnet",
+    model: ModelLike = "lagnet",
     *,
     trials: int = 16,
     sampler: str = "sobol",
@@ -69,6 +75,7 @@ def tune(
     `space` holds sweeps such as `gru.units=32,64`, and so may `overrides`; without any, the model's default space is
     searched. With `out` the result is saved there, and a call that was killed goes on where it stopped.
     """
+    model = name_of(model)
     if model == catalog.AUTO:
         raise StgraphError(f"auto is a blend; tune one of its members: {', '.join(catalog.members([model]))}")
     if not 0 < trials <= MAX_TRIALS:

@@ -22,13 +22,17 @@ def benchmark(
     overrides: options.OverrideWords = None,
     data: options.OptionalData = None,
     models: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Models or suites, such as last,ridge,promix.")
+        list[str] | None,
+        Option(metavar="A,B", help="Models or suites, such as last,ridge,promix; wide=gru names a variant of gru."),
     ] = None,
     seeds: Annotated[int, Option(min=1, help="Train each model this many times.")] = 1,
     folds: Annotated[int, Option(min=1, help="Cut the test rows into this many parts, and refit before each.")] = 1,
     validate_from: options.ValidateFrom = None,
     test_from: options.TestFrom = None,
     stress: Annotated[bool, Option("--stress", help="Also score under sensor dropout, noise and spikes.")] = False,
+    graph_check: Annotated[
+        bool, Option("--graph-check", help="Also train the graph models with no edges, and with them reversed.")
+    ] = False,
     workers: options.Workers = "1",
     out: options.ResultsFolder = None,
     overwrite: options.Overwrite = False,

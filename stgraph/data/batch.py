@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 from torch import Tensor
 
+from stgraph import markup
 from stgraph.data.scaler import Scaler
 from stgraph.plant.plant import Link, Plant
 from stgraph.plant.prior import physical_prior
@@ -32,6 +33,19 @@ class PlantGraph:
     plant: Plant
     links: list[Link]  # every lag is known; links found in the training rows have `declared` false
     scaler: Scaler
+
+    def __repr__(self) -> str:
+        found = sum(not link.declared for link in self.links)
+        return f"<PlantGraph of {self.plant.name}: {self.nodes:,} nodes, {len(self.links):,} edges ({found:,} found)>"
+
+    def _repr_html_(self) -> str:
+        names = self.plant.sensors
+        rows = (
+            (names[edge["source"]], names[edge["target"]], float(edge["lag"]), float(edge["weight"]), edge["declared"])
+            for edge in self._edges
+        )
+        edges = markup.table(["from", "to", "lag in steps", "weight", "declared"], rows, len(self.links))
+        return markup.card(repr(self).strip("<>"), edges)
 
     @property
     def nodes(self) -> int:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stgraph import catalog
+from stgraph.arrays import Table
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, WriteError
 from stgraph.evaluation.folds import Fold
@@ -34,6 +35,8 @@ class Benchmark:
     stress: bool
     folder: Path | None
     workers: Workers
+    last_errors: Table | None = None  # of another benchmark on these rows, whose scale this one takes
+    label: str = ""  # follows each name in the log
 
     @cached_property
     def workspaces(self) -> list[Workspace]:
@@ -44,6 +47,13 @@ class Benchmark:
 
         An entry that fails with any seed has no score at all, since its other seeds would flatter it.
         """
+        cards, failures = self.attempt(entries)
+        if not cards:
+            raise StgraphError(f"no model finished; {'; '.join(f'{name}: {why}' for name, why in failures.items())}")
+        return cards, failures
+
+    def attempt(self, entries: Mapping[str, Entry]) -> tuple[dict[str, list[Scorecard]], dict[str, str]]:
+        """As `run`, but all may fail."""
         jobs = [  # rows that no model could learn from are refused here
             job
             for model, by_seed in entries.values()
@@ -55,7 +65,7 @@ class Benchmark:
         cards: dict[str, list[Scorecard]] = {}
         failures: dict[str, str] = {}
         for place, name in enumerate(sorted(entries, key=lambda name: name == catalog.AUTO), 1):
-            label, (model, by_seed) = f"[{place}/{len(entries)}] {name}", entries[name]
+            label, (model, by_seed) = f"[{place}/{len(entries)}] {name}{self.label}", entries[name]
             try:
                 if broken := [member for member in catalog.members([name]) if member in failures]:
                     raise StgraphError(f"its member {broken[0]} failed: {failures[broken[0]]}")
@@ -69,10 +79,8 @@ class Benchmark:
             else:
                 mean = np.mean([card.scores["relative_mae"] for card in cards[name]])
                 log.info("%s: %.3f of the last value's error on test rows", label, mean)
-        if not cards:
-            raise StgraphError(f"no model finished; {'; '.join(f'{name}: {why}' for name, why in failures.items())}")
         return cards, failures
 
     def _score(self, model: str, recipes: Recipes, seed: int) -> Scorecard:
         forecasters = [fit(work, model, recipes, seed) for work in self.workspaces]
-        return score(forecasters, self.recording, self.folds, stress_seed=seed if self.stress else None)
+        return score(forecasters, self.recording, self.folds, seed if self.stress else None, self.last_errors)

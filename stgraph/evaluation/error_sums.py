@@ -1,6 +1,6 @@
 """Test errors summed as they come, so that a year of forecasts is never held at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,7 +13,7 @@ from stgraph.training.metrics import mean, ratio
 
 @dataclass(frozen=True, eq=False)
 class ErrorSums:
-    """Absolute errors go by the names `recorded` and `held`, for the controls, and `last`. `count` is how many."""
+    """Absolute errors go by the names of the control modes, and `last`. `count` is how many."""
 
     origins: Rows
     by_origin: dict[str, Table]  # (origin, target), summed over the horizon
@@ -21,22 +21,24 @@ class ErrorSums:
     total_squares: Table  # each target's sum of squares about its mean, for R²
 
     @classmethod
-    def of(cls, recorded: Forecasts, held: Forecasts) -> Self:
+    def of(cls, recorded: Forecasts, others: Mapping[str, Forecasts]) -> Self:
+        """`others` are from the same origins, by control mode."""
         scored = ~np.isnan(recorded.actual)
         actual = np.where(scored, recorded.actual, 0)
-        forecasts = {"recorded": recorded.forecast, "held": held.forecast, "last": recorded.last}
+        forecasts = {"recorded": recorded.forecast, "last": recorded.last}
+        forecasts |= {mode: each.forecast for mode, each in others.items()}
         errors = {name: abs(forecast - actual) * scored for name, forecast in forecasts.items()} | {"count": scored}
         error, size = errors["recorded"], abs(actual)
-        others = {
+        rest = {
             "covered": scored & (error <= recorded.radius),
-            "covered_held": scored & (errors["held"] <= held.radius),
+            **{f"covered_{mode}": scored & (errors[mode] <= each.radius) for mode, each in others.items()},
             "squared": error**2,
             "share": np.divide(error, size, out=np.zeros_like(error), where=size > 0),
             "nonzero": size > 0,
             "size": size,
             "actual": actual,
         }
-        by_step = {name: values.sum(axis=0) for name, values in (errors | others).items()}
+        by_step = {name: values.sum(axis=0) for name, values in (errors | rest).items()}
         squares = (((actual - _centre(by_step)) * scored) ** 2).sum(axis=(0, 1))
         return cls(recorded.origins, {name: values.sum(axis=1) for name, values in errors.items()}, by_step, squares)
 

@@ -10,7 +10,7 @@ from stgraph.arrays import Table
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.evaluation.folds import Fold
-from stgraph.evaluation.scorecard import Scorecard
+from stgraph.evaluation.scorecard import MODES, Scorecard
 from stgraph.evaluation.significance import Difference, diebold_mariano, independent_comparisons, paired_t_test
 
 LAST = "last"
@@ -19,6 +19,7 @@ COLUMNS = [
     *("model", "mae", "rmse", "mape", "wape", "r2", "relative_mae", "relative_mae_held", "relative_mae_std"),
     *("parameters", "train_seconds", "backtest_seconds", "coverage", "coverage_held", "hit_budget", "status"),
 ]
+PLANNED = ["relative_mae_planned", "coverage_planned"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Results:
     @property
     def modes(self) -> list[str]:
         """The ways of treating future controls that differ on this plant."""
-        return ["recorded", "held"] if self.recording.plant.controls else ["recorded"]
+        return list(MODES if self.recording.plant.controls else MODES[:1])
 
     def ranking(self, mode: str = "recorded") -> list[str]:
         """The best model first. The last value wins a tie."""
@@ -73,7 +74,7 @@ class Results:
         ]
         table = pd.DataFrame(rows)
         table["parameters"] = table["parameters"].round().astype("Int64")
-        return table[[*COLUMNS, *table.columns.difference(COLUMNS)]]
+        return table[[*COLUMNS, *table.columns.difference(COLUMNS + PLANNED), *PLANNED]]
 
     @cached_property
     def significance(self) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from stgraph.forecasting.forecasts import ARRAYS, Forecasts, backtest_pieces
 from stgraph.training.metrics import mean, ratio
 
 EXCERPT_ORIGINS = 180
+MODES = ("recorded", "held", "planned")  # what a forecast is told of the controls; the first ranks the models
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,23 +25,33 @@ class Scorecard:
     forecasters: list[Forecaster]  # one a fold
     scores: dict[str, float]
     losses: dict[str, Table]  # per origin: by control mode, and those of the `last` value
+    last_errors: Table  # the summed errors of each target's last value, to which the losses are relative
     by_sensor: pd.DataFrame
     by_step: Table  # relative to the last value at that step
     excerpt: Forecasts  # from the last origins, with the controls as recorded
     stress: pd.DataFrame | None
 
 
-def score(forecasters: list[Forecaster], recording: Recording, folds: list[Fold], stress_seed: int | None) -> Scorecard:
-    """Backtest each fold's forecaster on that fold. With a `stress_seed`, also with faults in its inputs."""
+def score(
+    forecasters: list[Forecaster],
+    recording: Recording,
+    folds: list[Fold],
+    stress_seed: int | None,
+    last_errors: Table | None = None,
+) -> Scorecard:
+    """Backtest each fold's forecaster on that fold. With a `stress_seed`, also with faults in its inputs.
+
+    With `last_errors`, from another scorecard of these rows, the losses are on that one's scale.
+    """
     parts, curves, seconds = [], [], 0.0
     for forecaster, fold in zip(forecasters, folds, strict=True):
         rows, excerpt = fold.tested_rows(recording), None
-        planned = rows.plant.controls and any(member.model.uses_controls for member in forecaster.members)
-        held = backtest_pieces(forecaster, rows, fold.start, "held") if planned else None
+        told = rows.plant.controls and any(member.model.uses_controls for member in forecaster.members)
+        others = {mode: backtest_pieces(forecaster, rows, fold.start, mode) for mode in MODES[1:] if told}
         started = time.perf_counter()
         for piece in backtest_pieces(forecaster, rows, fold.start):
             seconds += time.perf_counter() - started
-            parts.append(ErrorSums.of(piece, next(held) if held else piece))
+            parts.append(ErrorSums.of(piece, {mode: next(others[mode]) if told else piece for mode in MODES[1:]}))
             excerpt = _ending([excerpt, piece] if excerpt else [piece])
             started = time.perf_counter()
         if stress_seed is not None:
@@ -48,8 +59,8 @@ def score(forecasters: list[Forecaster], recording: Recording, folds: list[Fold]
     assert excerpt is not None
 
     sums, members = ErrorSums.pooled(parts), [member for each in forecasters for member in each.members]
-    errors = sums.by_origin
-    losses = {name: origin_losses(errors[name], errors["last"]) for name in ("recorded", "held", "last")}
+    last_errors = sums.by_target("last") if last_errors is None else last_errors
+    losses = {name: origin_losses(sums.by_origin[name], last_errors[None]) for name in (*MODES, "last")}
     figures = sums.accuracy() | {
         "relative_mae": float(losses["recorded"].mean()),
         "relative_mae_held": float(losses["held"].mean()),
@@ -59,6 +70,8 @@ def score(forecasters: list[Forecaster], recording: Recording, folds: list[Fold]
         "coverage": sums.average("covered"),
         "coverage_held": sums.average("covered_held"),
         "hit_budget": any(member.hit_budget for member in members),
+        "relative_mae_planned": float(losses["planned"].mean()),
+        "coverage_planned": sums.average("covered_planned"),
     }
     ratios = {
         "mae": ("recorded", "count"),
@@ -66,13 +79,15 @@ def score(forecasters: list[Forecaster], recording: Recording, folds: list[Fold]
         "relative_mae": ("recorded", "last"),
         "relative_mae_held": ("held", "last"),
         "coverage": ("covered", "count"),
+        "relative_mae_planned": ("planned", "last"),
     }
     by_sensor = {column: ratio(*map(sums.by_target, names)) for column, names in ratios.items()}
     if curves:
         figures["relative_mae_after_spikes"], figures["forecasts_after_spikes"] = after_spikes(excerpt.recording, sums)
     table = pd.DataFrame({"sensor": recording.plant.targets} | by_sensor)
     by_step = mean(ratio(sums.by_step["recorded"], sums.by_step["last"]), 1)
-    return Scorecard(forecasters, figures, losses, table, by_step, excerpt, pd.concat(curves) if curves else None)
+    stress = pd.concat(curves) if curves else None
+    return Scorecard(forecasters, figures, losses, last_errors, table, by_step, excerpt, stress)
 
 
 def _ending(pieces: list[Forecasts]) -> Forecasts:

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from stgraph.errors import some
 from stgraph.evaluation.results import LAST, Results
 
-CONDITIONS = {"recorded": "With the controls as recorded", "held": "With the controls held"}
+CONDITIONS = {
+    "recorded": "With the controls as recorded",
+    "held": "With the controls held",
+    "planned": "With the recorded controls as the plan of a forecast",
+}
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,9 @@ class Summary:
 
 
 def summarise(results: Results) -> Summary:
-    winners = [_winner(results, mode) for mode in results.modes]
-    first, held = winners[0], winners[-1]
+    winners = {mode: _winner(results, mode) for mode in results.modes}
+    first = winners["recorded"]
+    held, planned = winners.get("held", first), winners.get("planned", first)
     if first.gain <= 0:
         headline = "No model beats repeating the last value."
     elif not first.significant:
@@ -44,7 +49,11 @@ def summarise(results: Results) -> Summary:
             f"{first.model} wins, and really beats the last value if the coming controls are known. Without them, "
         )
         headline += "the lead could be chance." if held.gain > 0 else "no model does."
-    return Summary(headline, winners, _caveats(results))
+    if first.significant and not planned.significant:
+        headline += " Given as a plan, as `forecast` takes them, the controls leave no sure lead."
+    elif first.significant and planned.model != first.model:
+        headline += f" For plans, {planned.model} wins."
+    return Summary(headline, list(winners.values()), _caveats(results))
 
 
 def _winner(results: Results, mode: str) -> Winner:

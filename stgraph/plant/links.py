@@ -18,7 +18,8 @@ def resolve_links(stages: Stages, details: dict[str, Sensor], step: timedelta) -
     """One link a pair. Where edges overlap, the one that names fewer pairs wins, and then the later one."""
     hops, pairs = [], 0
     for n, edge in enumerate(stages.file.edges):
-        given = _timing(("edges", n), edge, stages, details, step) | {"sign": edge.sign, "weight": edge.weight}
+        given = _timing(("edges", n), edge, stages, details, step)
+        given.update(sign=edge.sign, weight=edge.weight)
         for sources, targets in _hops(("edges", n), edge, stages):
             hops.append((sources, targets, given))
             if (pairs := pairs + len(sources) * len(targets)) > MAX_LINKS:
@@ -31,6 +32,15 @@ def resolve_links(stages: Stages, details: dict[str, Sensor], step: timedelta) -
         if source != target
     }
     return list(links.values())
+
+
+def reversed_edges(stages: Stages) -> list[dict[str, Any]]:
+    """The file's edges, each turned round, with its lag, sign and weight."""
+    edges = []
+    for n, edge in enumerate(stages.file.edges):
+        rest = edge.model_dump(mode="json", exclude_unset=True, exclude={"source", "target", "chain"})
+        edges += [rest | {"from": targets, "to": sources} for sources, targets in _hops(("edges", n), edge, stages)]
+    return edges
 
 
 def _hops(at: Location, edge: Edge, stages: Stages) -> Iterator[tuple[list[str], list[str]]]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from stgraph.evaluation.graph_check import LEAST_CHANGE, GraphCheck
 from stgraph.evaluation.results import LAST, Results, one_line
 from stgraph.evaluation.summary import Summary
 from stgraph.forecasting.forecasts import LEVEL
@@ -21,7 +22,7 @@ from stgraph.report.plant_drawing import draw_plant
 PLOTTED_TARGETS = 6
 
 
-def write_benchmark_page(results: Results, verdict: Summary, path: Path) -> None:
+def write_benchmark_page(results: Results, verdict: Summary, path: Path, check: GraphCheck | None = None) -> None:
     plant = results.recording.plant
     shown = next((model for model in results.ranking() if model != LAST), LAST)
     card, sensors = results.cards[shown][0], results.by_sensor[results.by_sensor["model"] == shown]
@@ -33,6 +34,8 @@ def write_benchmark_page(results: Results, verdict: Summary, path: Path) -> None
         version=version("stgraph"),
         results=results,
         verdict=verdict,
+        check=check,
+        least_change=LEAST_CHANGE,
         plant=plant,
         level=LEVEL,
         origins=len(card.losses[LAST]),
@@ -73,7 +76,7 @@ def _graphs(results: Results) -> tuple[list[Picture], dict[str, list[Picture]]]:
     drawn: set[str] = set()
     for model in sorted(results.ranking(), key=lambda model: len(results.cards[model][0].forecasters[-1].members)):
         forecaster = results.cards[model][0].forecasters[-1]
-        if drawn.issuperset(names := [member.recipe.name for member in forecaster.members]):
+        if drawn.issuperset(names := [repr(member.recipe) for member in forecaster.members]):
             continue
         drawn.update(names)
         try:

@@ -5,7 +5,7 @@ from sklearn import metrics
 
 import stgraph
 from stgraph import catalog
-from stgraph.api.benchmark import model_names
+from stgraph.api.variants import variants_of
 from stgraph.models.ridge import Ridge
 from tests import faulty_models
 from tests.plants import QUICK, tank, tank_history
@@ -45,7 +45,7 @@ def test_the_leaderboard_is_ranked_and_whole(result):
     assert result.verdict.headline == "ridge wins, and really beats the last value."
 
 
-@pytest.mark.parametrize(("controls", "ending"), [("recorded", ""), ("held", "_held")])
+@pytest.mark.parametrize(("controls", "ending"), [("recorded", ""), ("held", "_held"), ("planned", "_planned")])
 def test_a_saved_model_gives_its_score_again(result, tmp_path, controls, ending):
     result.save(tmp_path / "out")
     ridge, last = (
@@ -153,6 +153,12 @@ def test_a_killed_benchmark_resumes(tmp_path, monkeypatch):
         ({"models": "ridge", "overrides": ["trainer.max_step=5"]}, "did you mean 'max_steps'"),
         ({"models": "ridge", "overrides": ["gru.hidden=5"]}, "no override starts with 'gru'"),
         ({"models": "ridge", "seeds": 0}, "at least one seed"),
+        ({"models": "wide=gru", "overrides": ["wide.unit=5"]}, "did you mean 'units'"),
+        ({"models": "a=gru,a=lstm"}, "given to two models"),
+        ({"models": "a=gru,A=gru"}, "one folder"),
+        ({"models": "last=gru"}, "'last' is taken"),
+        ({"models": "../up=gru"}, "cannot name a variant"),
+        ({"models": [dict]}, "subclass of stgraph.Model, not dict"),
     ],
 )
 def test_mistakes_are_refused_before_the_data_is_read(arguments, words):
@@ -161,8 +167,8 @@ def test_mistakes_are_refused_before_the_data_is_read(arguments, words):
 
 
 def test_names_and_suites():
-    assert model_names(["auto, last", "last"]) == ["auto", "last"]
-    assert model_names("default,last") == catalog.suite("default")
+    assert list(variants_of(["auto, last", "last"])) == ["auto", "last"]
+    assert list(variants_of("default,last")) == catalog.suite("default")
 
 
 def test_earlier_results_and_strangers_are_kept(result, tmp_path):
@@ -173,3 +179,14 @@ def test_earlier_results_and_strangers_are_kept(result, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(stgraph.StgraphError, match=r"notes\.txt"):
         result.save(tmp_path, overwrite=True)
+
+
+def test_variants_have_their_own_settings_and_folders(tmp_path):
+    history, stiff = tank_history(300), {"penalties": [1e6]}
+    models = {"ridge": Ridge, "stiff": ("ridge", stiff), "also-stiff": "ridge"}
+    result = stgraph.benchmark(tank(), history, models, overrides=["also-stiff.penalties=[1e6]"], out=tmp_path)
+    scores = result.leaderboard.set_index("model")["relative_mae"]
+    alone = stgraph.benchmark(tank(), history, "ridge", overrides={"ridge": stiff}).leaderboard["relative_mae"][0]
+    assert scores["ridge"] < scores["stiff"] == scores["also-stiff"] == alone
+    assert list(stgraph.load(tmp_path / "models/stiff").forecaster.members[0].recipe.settings.penalties) == [1e6]
+    assert variants_of("ridge,also-stiff=ridge") == variants_of({"ridge": Ridge, "also-stiff": "ridge"})

@@ -18,7 +18,7 @@ def test_scores_summed_in_pieces_agree_with_scikit_learn(seed, size):
         None, np.arange(30), forecast, actual, np.zeros((30, 1, 3)), np.ones_like(actual), actual > np.inf
     )
     pieces = [whole[first : first + size] for first in range(0, 30, size)]
-    sums = ErrorSums.pooled([ErrorSums.of(piece, piece) for piece in pieces])
+    sums = ErrorSums.pooled([ErrorSums.of(piece, {}) for piece in pieces])
 
     known = np.isfinite(actual)
     truth, ours = actual[known], forecast[known]
