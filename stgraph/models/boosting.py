@@ -46,6 +46,8 @@ class Features(NamedTuple):
 
 
 class LightGBM(Model):
+    uses_graph = True
+
     @dataclass(frozen=True)
     class Settings:
         trees: PositiveInt = 300

@@ -18,6 +18,8 @@ from stgraph.nn.transitions import Transitions
 class DGCRN(NeuralBaseline):
     """The decoder always reads its own last output: no model is shown the targets' future."""
 
+    uses_graph = True
+
     @dataclass(frozen=True)
     class Settings:
         units: PositiveInt
@@ -26,7 +28,7 @@ class DGCRN(NeuralBaseline):
 
     def __init__(self, settings: Settings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
-        self.transitions = Transitions(graph.prior)
+        self.transitions = Transitions(graph.adjacency)
         self.embeddings = nn.Parameter(torch.randn(2, settings.embedding, 1, graph.nodes))
         self.encoder, self.decoder = (
             DynamicGRU(2, settings.units, settings.embedding, settings.hops) for _ in range(2)

@@ -36,6 +36,8 @@ class Layer(nn.Module):
 
 
 class GraphWaveNet(NeuralBaseline):
+    uses_graph = True
+
     @dataclass(frozen=True)
     class Settings:
         dilations: Annotated[tuple[PositiveInt, ...], Field(min_length=2)]
@@ -49,7 +51,7 @@ class GraphWaveNet(NeuralBaseline):
     def __init__(self, settings: Settings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
         channels, dilations = settings.channels, settings.dilations
-        self.transitions = Transitions(graph.prior)
+        self.transitions = Transitions(graph.adjacency)
         self.static = StaticGraph(*(torch.randn(graph.nodes, settings.embedding) for _ in range(2)))
         self.embed = PatchEmbedding(2, channels, graph.window, steps=1 + sum(dilations))
         self.layers = nn.ModuleList(Layer(channels, each, settings.hops, settings.dropout) for each in dilations[:-1])

@@ -24,6 +24,8 @@ LAG_UNIT = 5.0  # steps per unit of the learned shift, so that a lag can travel 
 
 
 class LagNet(Model):
+    uses_graph = True
+
     @dataclass(frozen=True)
     class Settings(LinearSettings, NetworkSettings):
         delays: bool = True  # false reads every source as it is now

@@ -18,6 +18,7 @@ FEATURES = 2
 class TemporalCell(NeuralBaseline):
     """The cells with Chebyshev convolutions. The others change what differs."""
 
+    uses_graph = True
     cell_name: ClassVar[str]
     memories: ClassVar[int] = 1
 
@@ -28,7 +29,7 @@ class TemporalCell(NeuralBaseline):
 
     def __init__(self, settings: "Settings | TGCN.Settings", graph: PlantGraph) -> None:
         super().__init__(settings, graph)
-        weights = self.weigh(graph.prior)
+        weights = self.weigh(graph.adjacency)
         self.edge_index = nn.Buffer(weights.nonzero().T.contiguous(), persistent=False)
         self.edge_weight = nn.Buffer(weights[weights > 0], persistent=False)
         self.cell = getattr(package(), self.cell_name)(FEATURES, settings.units, self.third_argument())
