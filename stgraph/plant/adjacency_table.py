@@ -5,6 +5,7 @@ import io
 import math
 from collections import Counter
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,12 @@ def read_table(path: Path) -> Network | None:
     """None if the file is no adjacency table."""
     if path.stat().st_size > MAX_BYTES or not (encoding := encoding_of(raw := path.read_bytes())):
         return None
-    lines = raw.decode(encoding, "replace").removeprefix("\ufeff").replace("\N{NO-BREAK SPACE}", " ").lstrip("\r\n")
-    separator = max("\t;,", key=lines.partition("\n")[0].count)
-    if lines.startswith("sep="):  # a line for Excel
-        separator, lines = lines[4], lines[5:]
+    text = raw.decode(encoding, "replace").removeprefix("\ufeff").replace("\N{NO-BREAK SPACE}", " ")
+    separator = max("\t;,", key=lambda mark: sum(mark in line for line in text.splitlines()))
     try:
-        cells = csv.reader(io.StringIO(lines, newline=""), delimiter=separator, skipinitialspace=separator != "\t")
-        rows = [[cell.strip() for cell in row] for row in cells if any(map(str.strip, row))]
+        cells = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator != "\t")
+        filled = ([cell.strip() for cell in row] for row in cells if any(map(str.strip, row)))
+        rows = list(dropwhile(lambda row: _is_text(row[0]) and not any(row[1:]), filled))  # titles
     except csv.Error:
         return None
     width = max((n + 1 for n, cell in enumerate(rows[0]) if cell), default=0) if rows else 0

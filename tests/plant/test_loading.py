@@ -68,6 +68,8 @@ def test_every_form_of_a_table_holds_the_edges_that_networkx_wrote(tmp_path_fact
     ):
         table.to_csv(path, **options)
         assert weights(path) == truth
+    path.write_text(f"Line 2\n\n{square.to_csv()}")
+    assert weights(path) == truth
     np.savetxt(path, matrix, delimiter=",")
     placed = {name: f"column{n + 1}" for n, name in enumerate(map(str, names))}
     assert weights(path) == weights(matrix) == {(placed[a], placed[b]): weight for (a, b), weight in truth.items()}
