@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from stgraph import markup
 from stgraph.api import monitoring, planning
 from stgraph.api.classifier import TrainedClassifier, load_classifier
 from stgraph.api.graphing import learned_graph
@@ -31,8 +32,10 @@ from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.settings import MonitorSettings
 from stgraph.plant.plant import Plant
 from stgraph.progress import progress
+from stgraph.report.model_card import model_html
 from stgraph.settings import build
 from stgraph.trained import storage
+from stgraph.training.curves import loss_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,12 +54,15 @@ class Adaptation:
         outcome = f"The new model, {self.method}, replaces the old." if self.replaced else "The old model stays."
         return f"{self.comparison}\n{outcome}"
 
+    def _repr_html_(self) -> str:
+        return markup.card(f"Adaptation for {self.model.plant.name}", markup.lines(repr(self)))
+
 
 @isolated
 class TrainedModel:
     """Three parts side by side: the `forecaster`, the `what_if` and the model of `normal_operation`.
 
-    `data` is always a Recording, a DataFrame, or the paths of files or folders.
+    `data` is always a Recording, a table or array in memory, or the paths of files or folders.
     """
 
     def __init__(self, forecaster: Forecaster) -> None:
@@ -64,6 +70,14 @@ class TrainedModel:
 
     def __repr__(self) -> str:
         return f"<TrainedModel {self.forecaster.name} of {self.plant.name}>"
+
+    def _repr_html_(self) -> str:
+        return model_html(self.forecaster)
+
+    @property
+    def loss_curves(self) -> pd.DataFrame:
+        """`model`, `stage`, `step`, `training_loss` and `validation_loss`, of the members that learn by gradients."""
+        return loss_table({member.recipe.name: member.curves for member in self.forecaster.members})
 
     @property
     def plant(self) -> Plant:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from stgraph import markup
 from stgraph.arrays import Table, row_blocks
 from stgraph.data.reading import record
 from stgraph.data.recording import Recording
@@ -49,6 +50,9 @@ class Monitoring(MonitoringResult):
         if self.drifted:
             lines.append("The plant has drifted from the training rows. If its new state is normal, adapt the model.")
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return markup.card(f"Monitoring of {self.recording.plant.name}", markup.lines(repr(self)))
 
     @together()
     def save(self, path: str | Path, overwrite: bool = False) -> None:

@@ -8,6 +8,7 @@ from stgraph.data.derived import with_derived_controls
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, nearest
 from stgraph.io.alignment.screening import screen
+from stgraph.io.frames import as_frames
 from stgraph.io.sources.discovery import Source
 from stgraph.io.sources.headings import is_heading
 from stgraph.io.sources.store import TagStore
@@ -26,6 +27,7 @@ def read_plan(plan: Plan, history: Recording) -> Table:
     Without times, the rows are the steps. A value holds until the next one.
     """
     plant, now = history.plant, history.times[-1:].as_unit("us")
+    plan = as_frames(plan, [control for control in plant.controls if control not in plant.derived])
     values = np.full((plant.horizon, len(plant.controls)), np.nan)
     with TagStore(plan, DataSettings(tag="none", decimal=plant.file.data.decimal)) as store:
         where = "the plan" if isinstance(plan, pd.DataFrame) else str(plan)

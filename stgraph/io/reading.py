@@ -8,6 +8,7 @@ from stgraph.io.aligned import Aligned
 from stgraph.io.alignment.rows import Columns, event_times, usual_step
 from stgraph.io.alignment.runs import run_starts, run_tags
 from stgraph.io.alignment.table import fill_table
+from stgraph.io.frames import as_frames
 from stgraph.io.sources.discovery import Data
 from stgraph.io.sources.store import NO_CLOCK_STEP, TagStore
 from stgraph.io.times import microseconds
@@ -27,7 +28,7 @@ def align(plant: PlantFile | Plant, data: Data) -> Aligned:
         bound = plant if isinstance(plant, Plant) else bind(plant, store.names, LONGEST_STEP)
         return bound, _columns(bound, store)
 
-    with TagStore(data, file.data, reports) as store:
+    with TagStore(as_frames(data, plant), file.data, reports) as store:
         if store.all_named:  # so a wrong name is reported at once, and other columns are never converted
             bound, columns = resolve(store)
             store.read(set(run_tags(store)).union(*columns.values()).__contains__, step)

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PrivateAttr, model_validator
 
-from stgraph.errors import StgraphError
+from stgraph.errors import StgraphError, some
 from stgraph.plant.balance import Balance
+from stgraph.plant.display import plant_html
 from stgraph.plant.document import Document, Location
 from stgraph.plant.edge import Edge
 from stgraph.plant.fields import (
@@ -67,6 +68,13 @@ class PlantFile(YamlSection):
         plant = document.validate(cls, content)
         plant._document = document
         return plant
+
+    def __repr__(self) -> str:
+        return f"<PlantFile {self.name}: {some(self.stages)}>"
+
+    def _repr_html_(self) -> str:
+        content = self.content()
+        return plant_html(content, content.get("edges", ()), len(self.edges))
 
     @property
     def dataset(self) -> str | None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from stgraph.plant.balance import Balance
 from stgraph.plant.derived import Derived
 from stgraph.plant.description import PlantFile
-from stgraph.plant.fields import in_steps
+from stgraph.plant.display import plant_html
+from stgraph.plant.fields import format_duration, in_steps
 from stgraph.plant.loop import Loop
 from stgraph.plant.sensor import Sensor
 from stgraph.plant.stoppage import Stoppage
@@ -49,6 +50,17 @@ class Plant:
     stoppages: list[Stoppage] = field(default_factory=list)
     balances: list[Balance] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"<Plant {self.name}: {len(self.sensors):,} sensors, {len(self.links):,} links>"
+
+    def _repr_html_(self) -> str:
+        def edge(link: Link) -> dict:
+            lag = None if link.lag is None else format_duration(timedelta(seconds=link.lag))
+            return vars(link) | {"chain": [link.source, link.target], "lag": lag}
+
+        resolved = {"stages": self.stages, "targets": self.targets, "controls": self.controls}
+        return plant_html(self.file.content() | resolved, map(edge, self.links), len(self.links))
 
     @property
     def name(self) -> str:

@@ -15,12 +15,13 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from stgraph.errors import StgraphError, nearest
 from stgraph.files.paths import TEXT, is_table
+from stgraph.io.frames import InMemory, as_frames
 from stgraph.io.sources.delimited import open_text
 from stgraph.io.sources.grids import Frame, Grid, Parquet, Sheet
 from stgraph.plant.names import fold
 from stgraph.plant.sources import DataSettings, Format
 
-Source: TypeAlias = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | InMemory
 Data: TypeAlias = Source | Sequence[Source]
 
 _SHOWN = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
@@ -28,14 +29,14 @@ _SHOWN = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
 
 def open_grids(data: Data, settings: DataSettings) -> Iterator[tuple[Path | None, Format, list[Grid]]]:
     """Each file or DataFrame, with the settings that apply to it and its grids: one, or a workbook's sheets."""
-    sources = list(data) if isinstance(data, list | tuple) else [data]
+    sources = as_frames(data if isinstance(data, list | tuple) else [data])
     seen: set[Path] = set()
     for number, source in enumerate(sources, 1):
         if isinstance(source, pd.DataFrame):
             yield None, settings, [Frame(f"DataFrame {number}" if len(sources) > 1 else "the DataFrame", source)]
             continue
         if not isinstance(source, str | PathLike):
-            raise StgraphError(f"data is a path, a DataFrame or a list of them, not {type(source).__name__}")
+            raise StgraphError(f"data is a path, a DataFrame, an array or a list of them, not {type(source).__name__}")
         for path in _files(Path(source).expanduser()):
             if path.resolve() not in seen:
                 seen.add(path.resolve())
