@@ -19,13 +19,14 @@ from stgraph.control.goals import Goals
 from stgraph.data.plans import Plan, read_plan
 from stgraph.data.reading import read
 from stgraph.data.recording import Recording
+from stgraph.errors import StgraphError
 from stgraph.files.layouts import GRAPH
 from stgraph.files.paths import check_output_file, check_output_folder, protect_inputs
 from stgraph.forecasting import forecasts
 from stgraph.forecasting.caveats import checked, warn_of_unfamiliar
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.scores import BacktestScore
-from stgraph.identification.step_response_model import StepResponseModel
+from stgraph.identification.process_model import COLUMNS, ProcessModel
 from stgraph.io.sources.discovery import Data
 from stgraph.isolation import isolated, own_generators
 from stgraph.monitor.normal_operation import NormalOperation
@@ -60,7 +61,7 @@ class Adaptation:
 
 @isolated
 class TrainedModel:
-    """Three parts side by side: the `forecaster`, the `what_if` and the model of `normal_operation`.
+    """Three parts side by side: the `forecaster`, the `process_model` and the model of `normal_operation`.
 
     `data` is always a Recording, a table or array in memory, or the paths of files or folders.
     """
@@ -84,9 +85,9 @@ class TrainedModel:
         return self.forecaster.plant
 
     @property
-    def what_if(self) -> StepResponseModel | None:
-        """None if the plant has no controls, or the model takes no notice of them."""
-        return self.forecaster.what_if
+    def process_model(self) -> ProcessModel | None:
+        """None if the plant has no controls, or the model was saved before gains were identified."""
+        return self.forecaster.process_model
 
     @property
     def normal_operation(self) -> NormalOperation:
@@ -147,8 +148,8 @@ class TrainedModel:
         history = checked(self.forecaster, self.read(data))
         named = _named(plan)
         plans = np.stack([read_plan(each, history) for each in named.values()]) if named else None
-        if plans is not None and self.what_if:
-            warn_of_unfamiliar(self.what_if, plans)
+        if plans is not None and self.forecaster.what_if:
+            warn_of_unfamiliar(self.forecaster.what_if, plans)
         frames = [
             each.to_frame().drop(columns="learned")
             for each in forecasts.forecast(self.forecaster, history, plans, level)
@@ -156,6 +157,20 @@ class TrainedModel:
         if not named or not isinstance(plan, Mapping):
             return frames[0]
         return pd.concat(frames, keys=list(named), names=["plan"]).reset_index(level="plan").reset_index(drop=True)
+
+    def gains(self, data: Data | Recording | None = None) -> pd.DataFrame:
+        """The table `gains.csv`. Only a model that was saved without gains needs `data`, to identify them from."""
+        from stgraph.trained.refit import with_process_model
+
+        forecaster = self.forecaster if data is None else with_process_model(self.forecaster, self.read(data))
+        if forecaster.process_model:
+            return forecaster.process_model.gains()
+        if self.plant.controls:
+            raise StgraphError(
+                "this model was saved before gains were identified; call gains(data) with its history, or make it "
+                "again with `stgraph train`"
+            )
+        return pd.DataFrame(columns=COLUMNS)
 
     def regimes(self, data: Data | Recording) -> pd.DataFrame:
         """For each row, the `regime` and its memberships: `stable`, `transitional` and `unstable`."""
