@@ -13,8 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stgraph.arrays import Table
-from stgraph.data.recording import Recording
-from stgraph.data.scaler import Scaler
 from stgraph.identification.arx import ArxRegression, ArxSettings, Term
 from stgraph.identification.prewhitening import INNOVATION, LEVEL, Prewhitened
 from stgraph.linear.gram import held_out_error
@@ -46,29 +44,33 @@ class Driver:
     stability: float  # the share of seeded halves of the rows in which it is found again
 
 
-def find_drivers(recording: Recording, scaler: Scaler, expected: Table, max_lag: int, seeds: int = 0) -> list[Driver]:
-    """`expected[source, target]` is the declared lag in steps: 0 if it is unknown, NaN if nothing is declared.
+@dataclass(frozen=True, eq=False)
+class DriverSearch:
+    """Tables are (source, target)."""
 
-    Within one step cause and effect look alike, so lag 0 is open only to controls and to links declared that fast.
-    """
-    signals, controls = Prewhitened(recording, scaler, SETTINGS), recording.plant.indices(recording.plant.controls)
-    if not (targets := [target for target in signals.targets if target.sensor not in controls]):
-        return []
-    instant = expected < 1
-    instant[controls] = True
-    drivers: list[Driver] = []
-    with progress("links and lags", len(targets)) as update:
-        for done, (target, scores, lags) in enumerate(signals.screen(targets, instant, max_lag), 1):
-            sensor = target.sensor
-            if terms := _candidates(scores, lags, expected[:, sensor], instant[:, sensor], max_lag):
-                columns = signals.regressors(sensor, target.rows, *signals.basis(target.rows, terms))
-                drivers += _drivers_of(sensor, ArxRegression.of(SETTINGS, columns, target.scale), terms, seeds)
-            update(done)
-    return sorted(drivers, key=lambda driver: (-driver.strength, driver.target))
+    signals: Prewhitened
+    expected: Table  # the declared lag in steps: 0 if it is unknown, NaN if nothing is declared
+    earliest: NDArray[np.int16]  # the least lag that is open; beyond `max_lag`, the link is barred
+    max_lag: int
+
+    def drivers(self, seeds: int = 0) -> list[Driver]:
+        """Of every sensor that is open to any, strongest first."""
+        signals, is_open = self.signals, (self.earliest <= self.max_lag).any(axis=0)
+        if not (targets := [target for target in signals.targets.values() if is_open[target.sensor]]):
+            return []
+        drivers: list[Driver] = []
+        with progress("links and lags", len(targets)) as update:
+            for done, (target, scores, lags) in enumerate(signals.screen(targets, self.earliest, self.max_lag), 1):
+                sensor = target.sensor
+                if terms := _candidates(scores, lags, self.expected[:, sensor], self.earliest[:, sensor], self.max_lag):
+                    columns = signals.regressors(sensor, target.rows, *signals.basis(target.rows, terms))
+                    drivers += _drivers_of(sensor, ArxRegression.of(SETTINGS, columns, target.scale), terms, seeds)
+                update(done)
+        return sorted(drivers, key=lambda driver: (-driver.strength, driver.target))
 
 
 def _candidates(
-    scores: NDArray[np.float32], lags: NDArray[np.int16], expected: Table, instant: NDArray[np.bool_], max_lag: int
+    scores: NDArray[np.float32], lags: NDArray[np.int16], expected: Table, earliest: NDArray[np.int16], max_lag: int
 ) -> list[Term]:
     """The sources and lags worth an exact fit, from one target's screen."""
     ranked = np.argsort(-scores)[: np.count_nonzero(scores > 0)]
@@ -77,7 +79,7 @@ def _candidates(
     for source in dict.fromkeys([*ranked[: SETTINGS.sources], *declared[: SETTINGS.declared_sources]]):
         best = lags[source].tolist()
         near = [0, 1, best[0] - 2, best[0] - 1, best[0] + 1, *([round(expected[source])] if source in declared else [])]
-        terms += [(source, lag) for lag in sorted({*best, *near}) if (0 if instant[source] else 1) <= lag <= max_lag]
+        terms += [(source, lag) for lag in sorted({*best, *near}) if earliest[source] <= lag <= max_lag]
     return terms
 
 

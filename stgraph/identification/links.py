@@ -7,19 +7,25 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
-from stgraph.identification.drivers import Driver, find_drivers
-from stgraph.plant.plant import Link
+from stgraph.identification.drivers import SETTINGS, DriverSearch
+from stgraph.identification.prewhitening import Prewhitened
+from stgraph.plant.plant import Link, Plant
 
 USUAL_MAX_LAG, MAX_LAG = 48, 500  # in steps: searched on every plant, and on none
+BARRED = MAX_LAG + 1
 STANDSTILL = 0.05  # of full speed; a stopped line seldom reads exactly zero
 
 
 def nominal_links(recording: Recording) -> list[Link]:
-    """The declared links. One that gives a distance gets its lag at the usual running speed, if there is one."""
+    """The declared links, but for those into an external sensor, or from a derived one into its own inputs.
+
+    An edge between two stages may sweep those in. A link that gives a distance gets its lag at the usual running speed.
+    """
     plant, usual = recording.plant, {}
     for name in {link.speed for link in plant.links if link.speed}:
         speed = recording.measured[:, plant.position[name]]
@@ -31,17 +37,48 @@ def nominal_links(recording: Recording) -> list[Link]:
             return replace(link, lag=link.travel / usual[link.speed])
         return replace(link, speed=None, travel=None) if link.speed else link
 
-    return list(map(settled, plant.links))
+    inputs = {name: _inputs(plant, name) for name in plant.derived}
+    possible = (link for link in plant.links if not plant.details[link.target].external)
+    return [settled(link) for link in possible if link.target not in inputs.get(link.source, ())]
 
 
-def search(recording: Recording, scaler: Scaler, links: list[Link], seeds: int = 0) -> list[Driver]:
-    """Every sensor's drivers, with lags up to twice the window or the slowest declared link."""
+def _inputs(plant: Plant, sensor: str) -> set[str]:
+    direct = plant.derived[sensor].inputs if sensor in plant.derived else []
+    return set(direct).union(*(_inputs(plant, name) for name in direct))
+
+
+def link_search(recording: Recording, scaler: Scaler, links: list[Link]) -> DriverSearch:
+    """The search for every sensor's drivers, with lags up to twice the window or the slowest declared link.
+
+    Within one step cause and effect look alike, so lag 0 is open only to controls and to links declared that fast.
+    """
     plant, step = recording.plant, recording.plant.step.total_seconds()
     expected = np.full((len(plant.sensors),) * 2, np.nan)
     for link in links:
         expected[plant.position[link.source], plant.position[link.target]] = (link.lag or 0) / step
+    earliest = np.where(expected < 1, 0, 1).astype(np.int16)
+    earliest[plant.indices(plant.controls)] = 0
+    earliest[share_readings(plant)] = BARRED
+    for name in plant.derived:  # the past of its inputs may say more than its own
+        earliest[plant.indices(list(_inputs(plant, name))), plant.position[name]] = 1
+    # The inputs of `latest` take turns to read one quantity, for which the derived sensor stands.
+    turns = np.isin(plant.sensors, [name for formula in plant.derived.values() for name in formula.latest])
+    earliest[(turns | turns[:, None]) & np.isnan(expected)] = BARRED
+    earliest[:, [name in plant.controls or plant.details[name].external for name in plant.sensors]] = BARRED
     wanted = max(USUAL_MAX_LAG, 2 * plant.window, 2 * np.nan_to_num(expected).max())
-    return find_drivers(recording, scaler, expected, int(min(wanted, MAX_LAG, len(recording) // 8)), seeds)
+    max_lag = int(min(wanted, MAX_LAG, len(recording) // 8))
+    return DriverSearch(Prewhitened(recording, scaler, SETTINGS), expected, earliest, max_lag)
+
+
+def share_readings(plant: Plant) -> NDArray[np.bool_]:
+    """(sensor, sensor): whether one tag enters both, so that they are related by a formula and not by the plant."""
+    related, readers = np.eye(len(plant.sensors), dtype=bool), defaultdict(list)
+    for name in plant.derived:
+        for tag in plant.tags_for([name]):
+            readers[tag].append(name)
+    for tag, derived in readers.items():
+        related[np.ix_(*[plant.indices([tag, *derived])] * 2)] = True
+    return related
 
 
 def estimate_links(training: Recording, scaler: Scaler) -> list[Link]:
@@ -49,7 +86,7 @@ def estimate_links(training: Recording, scaler: Scaler) -> list[Link]:
     plant, step = training.plant, training.plant.step.total_seconds()
     declared = nominal_links(training)
     found = {}
-    for driver in search(training, scaler, declared):
+    for driver in link_search(training, scaler, declared).drivers():
         source, target = plant.sensors[driver.source], plant.sensors[driver.target]
         found[source, target] = Link(source, target, driver.lag * step, declared=False, strength=driver.strength)
 
@@ -63,6 +100,7 @@ def estimate_links(training: Recording, scaler: Scaler) -> list[Link]:
     for link in declared:
         seen = found.pop((link.source, link.target), None)
         estimate = seen.lag if seen else usual.get((stage[link.source], stage[link.target]), step)
+        estimate = 0.0 if link.source in _inputs(plant, link.target) else estimate
         links.append(
             replace(link, lag=estimate if link.lag is None else link.lag, strength=seen.strength if seen else 0.0)
         )

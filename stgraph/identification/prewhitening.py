@@ -66,11 +66,11 @@ class Prewhitened:
         self.knots = np.quantile(self.levels[:, _sampled(np.arange(length))], SETTINGS.knots, axis=1).astype(np.float32)
         self.innovations = np.zeros(self.levels.shape, np.float32)
         self.common_rows = common = _sampled(np.flatnonzero(usable.any(axis=0)))
-        self.targets = []
+        self.targets: dict[int, Target] = {}
         for sensor in np.flatnonzero(np.count_nonzero(usable, axis=1) >= arx.min_rows).tolist():
             rows = common[usable[sensor, common]]
             rows = rows if len(rows) > len(common) // 2 else _sampled(np.flatnonzero(usable[sensor]))
-            self.targets.append(self._whiten(sensor, rows))
+            self.targets[sensor] = self._whiten(sensor, rows)
 
     def regressors(self, sensor: int, rows: Rows, *inputs: Signals) -> Table:
         """Those of an ARX model whose output is the sensor's change."""
@@ -84,13 +84,17 @@ class Prewhitened:
         limited, sources = level.clip(-SETTINGS.spline_limit, SETTINGS.spline_limit), [source for source, _ in terms]
         return [level, innovation, *(abs(limited - knots[sources, None]) for knots in self.knots)]
 
-    def screen(self, targets: list[Target], instant: NDArray[np.bool_], max_lag: int) -> Iterator[Screened]:
-        """A source's score is its largest squared cross-correlation. Lag 0 counts where `instant[source, target]`."""
+    def screen(self, targets: list[Target], earliest: NDArray[np.int16], max_lag: int) -> Iterator[Screened]:
+        """A source's score is its largest squared cross-correlation, from the lag `earliest[source, target]` on.
+
+        That lag is 0, 1, or beyond `max_lag`.
+        """
         # Seldom measured sensors need rows from all over the record, which the others are spared.
         common = [target for target in targets if np.isin(target.rows, self.common_rows).all()]
-        rare, most = [target for target in targets if target not in common], SETTINGS.sensors_at_once
+        shared, most = set(common), SETTINGS.sensors_at_once
+        rare = [target for target in targets if target not in shared]
         for group in filter(None, [common, *(rare[first : first + most] for first in range(0, len(rare), most))]):
-            yield from self._screen_together(group, instant, max_lag)
+            yield from self._screen_together(group, earliest, max_lag)
 
     def _whiten(self, sensor: int, rows: Rows) -> Target:
         own = self.regressors(sensor, rows)
@@ -101,7 +105,7 @@ class Prewhitened:
         self.innovations[sensor, rows] = innovation
         return Target(sensor, rows, scale, (innovation * scale**2).astype(np.float32))
 
-    def _screen_together(self, targets: list[Target], instant: NDArray[np.bool_], max_lag: int) -> Iterator[Screened]:
+    def _screen_together(self, targets: list[Target], earliest: NDArray[np.int16], max_lag: int) -> Iterator[Screened]:
         sensors, count = np.array([target.sensor for target in targets]), len(self.levels)
         centred = [(target.rows, target.innovation - target.innovation.mean()) for target in targets]
         correlate = LaggedProducts(centred, self.run_start, max_lag)
@@ -110,10 +114,10 @@ class Prewhitened:
         for sources in np.array_split(np.arange(count), min(count, -(-count * 4 // correlate.signals_at_once))):
             products = correlate(self._screened_basis(sources, correlate.needed))
             by_lag = products.square_().unflatten(2, (-1, len(sources))).amax(dim=2)
-            by_lag[0].masked_fill_(torch.from_numpy(~instant[np.ix_(sources, sensors)].T), -1)
+            by_lag[0].masked_fill_(torch.from_numpy(earliest[np.ix_(sources, sensors)].T > 0), -1)
             best, where = (each.numpy() for each in by_lag.permute(1, 2, 0).contiguous().topk(lags.shape[-1]))
             scores[:, sources], lags[:, sources] = best[..., 0], where
-        scores[np.arange(len(targets)), sensors] = -1
+        scores[earliest[:, sensors].T > max_lag] = -1
         return zip(targets, scores, lags, strict=True)
 
     def _screened_basis(self, sources: Rows, rows: Rows) -> Tensor:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from stgraph.data.recording import Recording
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.identification.links import nominal_links, search
+from stgraph.identification.links import link_search, nominal_links
 from stgraph.interpret.permutation_importance import permutation_importance
 from stgraph.plant.plant import Link, Plant
 
@@ -44,7 +44,7 @@ def edge_table(forecaster: Forecaster, recording: Recording) -> pd.DataFrame:
     step, links = plant.step.total_seconds(), nominal_links(recording)
     declared = {(link.source, link.target): link for link in links}
     rows: list[tuple] = []
-    for driver in search(recording, graph.scaler, links, EDGES.subsamples):
+    for driver in link_search(recording, graph.scaler, links).drivers(EDGES.subsamples):
         ends, lag = (plant.sensors[driver.source], plant.sensors[driver.target]), driver.lag * step
         link = declared.pop(ends, None)
         found = (driver.strength, lag, link is not None, driver.sign, driver.stability, _verdict(link, lag, step))

@@ -92,13 +92,15 @@ class _LinkLabels:
         return [self(bundle) for bundle in shown] + [f"and {rest:,} more links inside"] * bool(rest)
 
     def _lags(self, links: list[Link]) -> str:
-        lags = [link.lag for link in links if link.lag is not None]
+        # Training gives a default to an unknown lag that the data does not show, and that is no estimate.
+        guessed = [(link.source, link.target) in self.unstated and not (link.strength or link.speed) for link in links]
+        lags = [link.lag for link, guess in zip(links, guessed, strict=True) if link.lag is not None and not guess]
         follows = any(link.speed for link in links)
         if not lags:
             return "lag follows speed" if follows else "lag unknown"
-        estimated = any((link.source, link.target) in self.unstated for link in links)
+        estimated = sum((link.source, link.target) in self.unstated for link in links) > sum(guessed)
         span = " to ".join(dict.fromkeys(duration(lag, 2 if estimated else 3) for lag in (min(lags), max(lags))))
-        return f"{'≈ ' * estimated}{span}{' by speed' * follows}"
+        return f"{'≈ ' * estimated}{span}{' by speed' * follows}{' or unknown' * any(guessed)}"
 
 
 def _one_name(sensors: list[str]) -> str:

@@ -6,14 +6,14 @@ import torch
 import stgraph
 from stgraph.data.scaler import Scaler
 from stgraph.identification.cross_correlation import LaggedProducts
-from stgraph.identification.links import estimate_links, nominal_links, search
+from stgraph.identification.links import estimate_links, link_search, nominal_links
 from tests.plants import plant_from, tank, tank_history
 from tests.random_plants import random_plant, recovery
 
 
 def found(recording):
     names = recording.plant.sensors
-    drivers = search(recording, Scaler.fit(recording), nominal_links(recording))
+    drivers = link_search(recording, Scaler.fit(recording), nominal_links(recording)).drivers()
     return [(names[each.source], names[each.target], each.lag) for each in drivers]
 
 
@@ -53,6 +53,18 @@ def test_unknown_lags_are_estimated_and_declared_ones_kept():
     recording = stgraph.read(tank(edges=edges), tank_history())
     lags = {link.source: link.lag for link in estimate_links(recording, Scaler.fit(recording)) if link.declared}
     assert lags == {"inlet_temp": 300, "valve": 540}
+
+
+def test_no_link_leads_into_an_external_sensor_or_into_the_inputs_of_a_derived_one():
+    history = tank_history().assign(weather=lambda rows: rows.level.shift(3))
+    sensors = {"weather": {"external": True}, "total": {"derived": {"sum": ["inlet_temp", "outlet_temp"]}}}
+    edges = [{"from": "tank", "to": "rest", "lag": "unknown"}, {"from": "total", "to": "feed", "lag": "1min"}]
+    recording = stgraph.read(tank(stages={"rest": ["weather", "total"]}, sensors=sensors, edges=edges), history)
+    links = {(link.source, link.target): link for link in estimate_links(recording, Scaler.fit(recording))}
+    assert not [pair for pair in links if pair[1] == "weather"]
+    assert not {("total", "inlet_temp"), ("total", "outlet_temp")} & set(links)
+    assert links["outlet_temp", "total"].lag == 0
+    assert links["inlet_temp", "outlet_temp"].lag == 300
 
 
 def test_a_distance_becomes_a_lag_at_the_usual_speed():
