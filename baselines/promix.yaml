@@ -13,7 +13,7 @@ model:
   expansion: 0.5
   plan_encoder: bilstm
   dropout: 0.1
-  departures: [strided, last_value, levels, identity, linear_path]  # promix.departures=[] gives the paper's form
+  departures: [strided, last_value, levels, identity, linear_path, gates]  # promix.departures=[] gives the paper's form
 trainer:
   max_steps: 1100
   trend_weight: 0.2

@@ -15,6 +15,7 @@ from stgraph.nn.diffusion import Diffusion
 from stgraph.nn.dropout import Dropout, Rate
 from stgraph.nn.dynamic_graph import DynamicGraph, Kernel
 from stgraph.nn.gated_convolution import GatedConvolution
+from stgraph.nn.gated_graph import GatedGraph, link_evidence, supported_prior
 from stgraph.nn.indices import indices
 from stgraph.nn.mixer import ChannelMLP, Mixer, NodeAttention, NodeMLP
 from stgraph.nn.patch_embedding import PatchEmbedding
@@ -24,6 +25,21 @@ from stgraph.nn.revin import RevIN, WindowScale
 from stgraph.nn.skip_readout import SkipReadout
 from stgraph.nn.static_graph import StaticGraph
 from stgraph.nn.transitions import Transitions
+
+Departure = Literal["strided", "last_value", "levels", "identity", "linear_path", "gates"]  # from the paper
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """With `gates`, what each way from one sensor to another costs, beside a loss of 1 for repeating the last value."""
+
+    static: float = 0.02  # for the share that a sensor takes from others
+    dynamic: float = 0.003  # for the dynamic graph's share
+    mixer: float = 0.006  # for the size of the node mixer's weights, by sensor
+    dynamic_start: float = -3.0  # a logit: sensors that merely look alike begin with a twentieth of the weight
+
+
+SPARSITY = Sparsity()
 
 
 @dataclass(frozen=True)
@@ -41,7 +57,7 @@ class ProMixSettings:
     expansion: PositiveFloat
     plan_encoder: Encoder | Literal["none"]
     dropout: Rate
-    departures: tuple[Literal["strided", "last_value", "levels", "identity", "linear_path"], ...]  # from the paper
+    departures: tuple[Departure, ...]
 
 
 class ProMixBlock(nn.Module):
@@ -53,7 +69,8 @@ class ProMixBlock(nn.Module):
         self.dynamic = None
         if settings.dynamic_graph != "none":
             self.dynamic = DynamicGraph(channels, settings.dynamic_channels, settings.top_k, settings.dynamic_graph)
-            self.dynamic_share = nn.Parameter(torch.zeros(()))  # a logit
+            start = SPARSITY.dynamic_start if "gates" in settings.departures else 0.0
+            self.dynamic_share = nn.Parameter(torch.tensor(start))  # a logit
         self.spatial = Diffusion(channels, settings.hops)
         mixings = {
             "nodes": lambda: NodeMLP(nodes, settings.expansion, nodes),
@@ -80,19 +97,28 @@ class ProMixBlock(nn.Module):
         spread = self.spatial(gated, prior, graphs["mixed"])
         return self.dropout(self.mixer(spread)) + residual, gated[:, -1], graphs
 
+    def penalty(self) -> Float[Tensor, ""] | float:
+        """The lasso on the two ways round the static graph, which would otherwise carry what it is meant to show."""
+        penalty = SPARSITY.dynamic * self.dynamic_share.sigmoid() if self.dynamic else 0.0
+        if isinstance(self.mixer, Mixer) and isinstance(mix := self.mixer.mix, NodeMLP):
+            return penalty + SPARSITY.mixer * (mix.gather.weight.T.abs() + mix.spread.weight.abs()).sum(dim=1).mean()
+        return penalty
+
 
 class ProMix(Model):
     Settings = ProMixSettings
+    uses_graph = True
 
     def __init__(self, settings: ProMixSettings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
         blocks, channels, departures = settings.blocks, settings.channels, settings.departures
-        self.levels = "levels" in departures
+        self.levels, self.gated = "levels" in departures, "gates" in departures
         planned = [graph.controls.index(node) for node in graph.broadcast if node in graph.controls]
         self.broadcast, self.planned_broadcast = indices(graph.broadcast), indices(planned)
         self.revin = RevIN(graph.nodes, graph.targets, centre_on_last="last_value" in departures)
-        self.transitions = Transitions(graph.prior)
-        self.static = StaticGraph.from_prior(graph.prior, settings.rank)
+        self.transitions = Transitions(supported_prior(graph) if self.gated else graph.prior)
+        embedded = StaticGraph.from_prior(graph.prior, settings.rank)
+        self.static = GatedGraph(embedded, link_evidence(graph)) if self.gated else embedded
         self.static_start = nn.Buffer(self.static().detach())
         views = 1 + self.levels
         self.embed = PatchEmbedding(views * (1 + len(graph.broadcast)) + 1, channels, graph.window, steps=2**blocks)
@@ -120,6 +146,15 @@ class ProMix(Model):
             forecast = forecast + gate * forecast + bias
         forecast = self.revin.restore(forecast, scale)
         return forecast + self.linear_path(batch) if self.linear_path else forecast
+
+    def training_forecast(
+        self, batch: GraphBatch
+    ) -> tuple[Float[Tensor, "batch horizon target"], Float[Tensor, ""] | float]:
+        if not self.gated:
+            return self(batch), 0.0
+        from_others = 1 - self.static().diagonal().mean()
+        bypasses = sum(block.penalty() for block in self.blocks if isinstance(block, ProMixBlock))
+        return self(batch), SPARSITY.static * from_others + bypasses
 
     def encode(
         self, past: Float[Tensor, "batch time node"], batch: GraphBatch

@@ -28,8 +28,13 @@ def gated(x, layer, dilation=1, stride=1):
 
 
 @cache
-def prior_supports(graph, device, dtype):
-    prior = graph.prior.to(device, dtype)
+def prior_supports(graph, device, dtype, gated=False):
+    prior = graph.prior.to(device, dtype).clone()
+    if gated:
+        prior.fill_diagonal_(0)
+        prior = (0.25 * prior / prior.sum(dim=0).clamp(min=1)).fill_diagonal_(1)
+        for link in graph.links:
+            prior[graph.plant.position[link.source], graph.plant.position[link.target]] += math.sqrt(link.strength)
     return [each / each.sum(dim=1, keepdim=True) for each in (prior.T, prior)]
 
 
@@ -145,7 +150,10 @@ def plain_promix(model, batch):
     x = embed(x, model.embed, 2**settings.blocks)
     if "identity" in settings.departures:
         x = x + model.identity.flatten(1)[:, :, None]
-    prior, static, skips = prior_supports(graph, x.device, x.dtype), static_graph(model.static), []
+    gates = "gates" in settings.departures
+    prior, static, skips = prior_supports(graph, x.device, x.dtype, gates), static_graph(model.static), []
+    if gates:
+        static = F.normalize(static * torch.exp(5 * model.static.log_gates.T), p=1, dim=1)
     for index, block in enumerate(model.blocks):
         dilation, stride = (1, 2) if "strided" in settings.departures else (2**index, 1)
         skips.append(h := gated(x, block.temporal, dilation, stride))

@@ -9,6 +9,7 @@ import torch
 import stgraph
 from stgraph.nn import kernels, transitions
 from stgraph.nn.kernels import diffusion
+from stgraph.plant.plant import Link
 from tests.chains import chain_graph, network, random_batch
 from tests.models.plain_networks import plain_agcrn, plain_gwnet, plain_promix
 from tests.plants import LEVEL_GAIN, tank, tank_history
@@ -140,6 +141,14 @@ def test_each_target_of_a_learned_graph_shares_out_a_weight_of_one(name):
     assert list(graphs) == (["static", "dynamic", "mixed"] if name == "promix" else ["static"])
     for matrix in graphs.values():
         torch.testing.assert_close(matrix.sum(dim=0), torch.ones(14))
+
+
+def test_promixs_gates_start_open_on_the_links_that_the_data_shows_and_not_on_those_declared():
+    graph = chain_graph(14)
+    graph = replace(graph, links=[*graph.links, Link("s9", "s2", 60, declared=False, strength=0.2)])
+    static = small("promix", graph).adjacency(random_batch(graph, 3))["static"].detach().fill_diagonal_(0)
+    assert static[9, 2] > 0.3 > 10 * static.diagonal(1).max()
+    assert_agrees_with_plain_form("promix", graph, torch.float64, 1e-5)
 
 
 def test_promixs_static_graph_starts_along_the_flow():
