@@ -24,7 +24,7 @@ def adjacency(forecaster: Forecaster, recording: Recording, start: int = 0) -> d
     if not len(origins):
         raise StgraphError(f"too few rows: a graph needs a known target and {graph.horizon} more rows after it")
     found = {}
-    if members := [each for each in forecaster.members if type(each.model).adjacency is not Model.adjacency]:
+    if members := [each for each in forecaster.members if has_graphs(each.model)]:
         windows = forecaster.windows(recording)
         examples = Examples(windows, torch.tensor(origins, device=windows.device))
         batch = examples.thinned(WINDOWS).batch(forecaster.lookback)
@@ -34,6 +34,10 @@ def adjacency(forecaster: Forecaster, recording: Recording, start: int = 0) -> d
         matrices |= {f"{member} {name}" if len(found) > 1 else name: matrix for name, matrix in graphs.items()}
     sources, targets = (pd.Index(graph.plant.sensors, name=axis) for axis in ("source", "target"))
     return {name: pd.DataFrame(matrix.cpu().double().numpy(), sources, targets) for name, matrix in matrices.items()}
+
+
+def has_graphs(model: Model) -> bool:
+    return type(model).adjacency is not Model.adjacency
 
 
 def _averaged(model: Model, batch: GraphBatch) -> dict[str, torch.Tensor]:

@@ -1,66 +1,176 @@
-"""Permutation importance: how much worse the trained model forecasts without a sensor."""
+"""Permutation importance (Breiman, 2001): what happens to a forecast if a sensor's readings are from another time.
 
-from dataclasses import dataclass, replace
+It asks nothing of a model but its forecasts, so it serves networks, trees, blends and users' own models alike.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
 
+from stgraph.allocator import reusing_memory
+from stgraph.arrays import Table
 from stgraph.data.batch import GraphBatch
 from stgraph.data.recording import Recording
-from stgraph.data.windows import actuals
+from stgraph.data.windows import CELLS_PER_BATCH, FEWEST, MOST, Examples
+from stgraph.errors import StgraphError
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.progress import progress
-from stgraph.training.metrics import mean, ratio
 
 
 @dataclass(frozen=True)
 class PermutationSettings:
-    windows: int = 192  # each source costs one forecast of them all
+    windows: int = 192  # that are forecast; a loss is then known to about a fourteenth of the influence
     least_unseen: int = 48  # with fewer windows after the training rows, the error is too noisy, and all rows are used
-    most_sources: int = 40  # bounds the time on a large plant
+    donors: int = 256  # windows that lend their readings
+    scale_windows: int = 2000  # that tell each target's usual change
+    rounding: float = 1e-5  # in deviations; sums in single precision differ by less from one batch to another
 
 
 PERMUTATION = PermutationSettings()
 
 
+class Importance(NamedTuple):
+    """Each (source, target)."""
+
+    influence: Table  # how far the forecast moves, as a share of the target's usual change
+    loss: Table  # the growth of the target's MAE; NaN where nothing was measured
+    loss_error: Table  # its standard error
+
+
+class Draw(NamedTuple):
+    """Windows to forecast again, each with some sources taken from other windows."""
+
+    windows: Int[Tensor, " trial"]
+    trials: Int[Tensor, "source repeat"]  # those in which each of `sources` is swapped
+    sources: Int[Tensor, " source"]
+    donors: Int[Tensor, "source repeat"]
+    weights: Float[Tensor, "source repeat"]  # they undo the preference for donors in which the source moves
+
+
+class Permutations:
+    """Windows of one recording with their intact forecasts: on rows after training, if there are enough.
+
+    Sources that are swapped as one group cost one forecast between them, and each is credited with the whole effect.
+    """
+
+    @torch.no_grad()
+    def __init__(self, forecaster: Forecaster, recording: Recording) -> None:
+        windows, self.forecaster = forecaster.windows(recording), forecaster
+        every = windows.examples()
+        if len(every) < 2:
+            horizon = recording.plant.horizon
+            raise StgraphError(f"too few rows: a graph needs a known target and {horizon + 1} more rows after it")
+        unseen = windows.examples(forecaster.seen(recording).stop)
+        examples = (unseen if len(unseen) >= PERMUTATION.least_unseen else every).thinned(PERMUTATION.windows)
+        self.batch = examples.batch(forecaster.lookback)
+        self.donors = every.thinned(PERMUTATION.donors).batch(forecaster.lookback)
+        self.batch_size = min(MOST, max(FEWEST, CELLS_PER_BATCH // self.batch.past[0].numel()))
+        (self.intact,) = examples.collect(lambda batch: [forecaster(batch)], forecaster.lookback)
+        self.errors = self.intact - examples.changes
+        self.step_weights = _step_weights(every.thinned(PERMUTATION.scale_windows))
+        self.chances = _donor_chances(self.donors, forecaster.graph.controls)
+        self.generator = torch.Generator().manual_seed(0)
+
+    def importance(self, groups: list[list[int]], repeats: int) -> Importance:
+        """Of the sources of all the groups in turn, from `repeats` windows each."""
+        draw = self.draw(groups, repeats)
+        shifts, errors = self.shifts(draw), self.errors[draw.windows]
+        moved = (shifts.abs() * self.step_weights).sum(dim=1)
+        usual_error = self.errors.abs().nansum(dim=1).mean(dim=0)
+        grown = ((errors + shifts).abs() - errors.abs()).nansum(dim=1) / usual_error.where(usual_error > 0, torch.nan)
+        moved, grown = (self.by_source(each, draw) for each in (moved, grown))
+        return Importance(moved.mean(axis=1), grown.mean(axis=1), grown.std(axis=1, ddof=1) / repeats**0.5)
+
+    def influence_by_rows(self, groups: list[list[int]], repeats: int, spans: Bool[Tensor, "span time"]) -> Table:
+        """(source, target, span): how far the forecast's first step moves if only one span of rows is swapped.
+
+        Time runs through the past and then the plan. All spans have the same draw, so that they can be compared.
+        """
+        draw, weights = self.draw(groups, repeats), self.step_weights[0] * (self.step_weights > 0).sum(dim=0)
+        moved = (self.shifts(draw, span)[:, 0].abs() * weights for span in spans.to(weights.device))
+        return np.stack([self.by_source(each, draw).mean(axis=1) for each in moved], axis=-1)
+
+    def draw(self, groups: list[list[int]], repeats: int) -> Draw:
+        """Systematic samples: windows spread evenly, and donors by their chances, paired at random."""
+
+        def spread(count: int) -> Float[Tensor, "count repeat"]:
+            order = torch.rand(count, repeats, generator=self.generator).argsort()
+            return (order + torch.rand(count, 1, generator=self.generator)) / repeats
+
+        sources = torch.tensor([source for group in groups for source in group])
+        trials = torch.arange(len(groups) * repeats).view(-1, repeats)
+        trials = trials.repeat_interleave(torch.tensor([len(group) for group in groups]), dim=0)
+        windows = (spread(len(groups)) * len(self.batch)).long().clamp(max=len(self.batch) - 1).flatten()
+        chances = self.chances[sources]
+        donors = torch.searchsorted(chances.cumsum(dim=1), spread(len(sources))).clamp(max=len(self.donors) - 1)
+        weights = 1 / (len(self.donors) * chances.gather(1, donors))
+        return Draw(*(each.to(self.intact.device) for each in (windows, trials, sources, donors, weights)))
+
+    @torch.no_grad()
+    def shifts(self, draw: Draw, rows: Bool[Tensor, " time"] | None = None) -> Float[Tensor, "trial horizon target"]:
+        """How far each forecast moves. One that is within rounding of the intact forecast has not moved."""
+        swaps = torch.stack(torch.broadcast_tensors(draw.trials, draw.sources[:, None], draw.donors)).flatten(1)
+        shifts = self.intact[draw.windows]
+        with reusing_memory(), progress("Swapping sensors", len(shifts)) as update:
+            for first in range(0, len(shifts), self.batch_size):
+                part = slice(first, first + self.batch_size)
+                trials, sources, donors = swaps[:, (swaps[0] >= part.start) & (swaps[0] < part.stop)]
+                batch = self.batch[draw.windows[part]]
+                self._swap(batch, trials - first, sources, donors, rows)
+                shifts[part] = self.forecaster(batch) - shifts[part]
+                update(first + len(batch))
+        self.forecaster.in_plant_units(shifts)  # which refuses a forecast that is not finite
+        return shifts.masked_fill_(shifts.abs() < PERMUTATION.rounding, 0)
+
+    @staticmethod
+    def by_source(values: Float[Tensor, "trial target"], draw: Draw) -> Table:
+        """(source, repeat, target), weighted."""
+        return (values[draw.trials] * draw.weights[..., None]).cpu().double().numpy()
+
+    def _swap(self, batch: GraphBatch, trials: Tensor, sources: Tensor, donors: Tensor, rows: Tensor | None) -> None:
+        """In place: each source's readings, with their mask and age, and its plan if it is a control."""
+        graph, lent = self.forecaster.graph, self.donors
+        lookback = batch.past.shape[1]
+        if rows is None:
+            rows = batch.mask.new_ones(lookback + graph.horizon)
+        for ours, theirs in ((batch.past, lent.past), (batch.mask, lent.mask)):
+            ours[trials, :, sources] = theirs[donors, :, sources].where(rows[:lookback], ours[trials, :, sources])
+        if rows[lookback - 1]:
+            batch.age[trials, sources] = lent.age[donors, sources]
+        planned, controls = (sources[:, None] == sources.new_tensor(graph.controls)).nonzero().T
+        cells, plans = (trials[planned], slice(None), controls), lent.controls[donors[planned], :, controls]
+        batch.controls[cells] = plans.where(rows[lookback:], batch.controls[cells])
+
+
+def _step_weights(examples: Examples) -> Float[Tensor, "horizon target"]:
+    """They average over a target's own steps, each in units of its usual change: the MAE of repeating the last value.
+
+    A target that never changes is measured in its training deviations.
+    """
+    forecast, size = examples.windows.steps >= 0, examples.change_size
+    return forecast / (size.where(size > 0, 1) * forecast.sum(dim=0))
+
+
+def _donor_chances(donors: GraphBatch, controls: list[int]) -> Float[Tensor, "source donor"]:
+    """Half even, and half by how much the source moves in the window.
+
+    A few even draws would miss a setpoint that is seldom moved (defensive importance sampling: Hesterberg, 1995).
+    """
+    activity = donors.past.std(dim=1, correction=0)
+    activity[:, controls] += (donors.controls - donors.past[:, -1:, controls]).abs().mean(dim=1)
+    activity = activity.T.cpu() + 1e-6
+    return (activity / activity.sum(dim=1, keepdim=True) + 1 / len(donors)) / 2
+
+
 def permutation_importance(
     forecaster: Forecaster, recording: Recording, pairs: list[tuple[int, int]]
 ) -> dict[tuple[int, int], float]:
-    """The growth of a target's MAE when a source's windows are swapped for those of other times.
-
-    It covers the first sources in `pairs` that lead to targets, on rows after training if there are enough. A sensor
-    that another can stand in for may score low, though it is a cause.
-    """
-    graph = forecaster.graph
-    sources = list(dict.fromkeys(source for source, target in pairs if target in graph.targets))
-    sources, windows = sources[: PERMUTATION.most_sources], forecaster.windows(recording)
-    unseen = windows.examples(forecaster.seen(recording).stop)
-    examples = (unseen if len(unseen) >= PERMUTATION.least_unseen else windows.examples()).thinned(PERMUTATION.windows)
-    if not sources or len(examples) < 2:
+    targets = forecaster.graph.targets
+    if not (sources := list(dict.fromkeys(source for source, target in pairs if target in targets))[:40]):
         return {}
-    batch, origins = examples.batch(forecaster.lookback), examples.origins.cpu().numpy()
-    moved = actuals(recording, origins) - windows.last[origins, None]
-
-    @torch.no_grad()
-    def error(batch: GraphBatch) -> np.ndarray:
-        return mean(abs(forecaster.in_plant_units(forecaster(batch)) - moved), (0, 1))
-
-    intact = error(batch)
-    losses: dict[tuple[int, int], float] = {}
-    with progress("Hiding sensors", len(sources)) as update:
-        for done, source in enumerate(sources):
-            growth = ratio(error(_swapped(batch, source, graph.controls)), intact) - 1
-            losses |= {(source, target): float(loss) for target, loss in zip(graph.targets, growth, strict=True)}
-            update(done + 1)
-    return losses
-
-
-def _swapped(batch: GraphBatch, source: int, controls: list[int]) -> GraphBatch:
-    def swap(values: torch.Tensor, nodes: list[int]) -> torch.Tensor:
-        chosen = torch.tensor([node == source for node in nodes], dtype=torch.bool, device=values.device)
-        return values.roll(len(values) // 2, dims=0).where(chosen, values)
-
-    nodes = list(range(batch.past.shape[-1]))
-    return replace(
-        batch, past=swap(batch.past, nodes), mask=swap(batch.mask, nodes), controls=swap(batch.controls, controls)
-    )
+    loss = Permutations(forecaster, recording).importance([[source] for source in sources], PERMUTATION.windows).loss
+    return {(sources[row], targets[column]): float(value) for (row, column), value in np.ndenumerate(loss)}

@@ -26,11 +26,13 @@ def heatmap(
     reach: float | None = None,
     groups: Mapping[str, list[str]] | None = None,
     size: tuple[float, float] = (HALF_WIDTH, 4.6),
+    numbers: bool = True,
 ) -> Figure:
     """The axes take their titles from `table.index.name` and `table.columns.name`; `label` names the colour.
 
     Colour runs from 0 to `reach`, by default the largest value; with a `centre`, from blue below it to red above.
     Where there are too many names to print, their `groups` (such as `plant.stages`) stand in for them.
+    Where there is room, cells show their `numbers`.
     """
     values = table.to_numpy(float)
     reach = reach or float(np.nan_to_num(abs(values - (centre or 0))).max()) or 1.0
@@ -53,7 +55,7 @@ def heatmap(
         axes.axvline(edge, color=FAINT, linewidth=0.4)
     if max(len(text.get_text()) for text in axes.get_xticklabels()) * len(axes.get_xticks()) > 13 * width:
         axes.tick_params(axis="x", labelrotation=90)
-    if table.shape[1] * INCHES_PER_NUMBER <= width and len(table) <= height * LABELS_PER_INCH:
+    if numbers and table.shape[1] * INCHES_PER_NUMBER <= width and len(table) <= height * LABELS_PER_INCH:
         decimals = 2 if reach >= 0.1 else 3
         for row, column in np.argwhere(abs(values.round(decimals)) > 0):
             value = values[row, column]
