@@ -11,7 +11,10 @@ Layout = tuple[str, ...]  # the names in a folder; the first two are always ther
 WEIGHTS, REPORT, REVISED_PLANT = "weights.safetensors", "report.html", "plant.revised.yaml"
 MODEL = ("model.json", WEIGHTS)
 CLASSIFIER = ("classifier.json", WEIGHTS, REPORT, "model-labelled.csv", "scores.csv", "ranking.csv", "runs.csv")
-BENCHMARK = ("leaderboard.csv", "significance.csv", "by_sensor.csv", "by_step.csv", "stress.csv", REPORT, "models")
+BENCHMARK = (
+    *("leaderboard.csv", "significance.csv", "by_sensor.csv", "by_step.csv", "stress.csv", "graph_check.csv"),
+    *(REPORT, "models"),
+)
 STUDY = ("results.csv", "by_seed.csv", "stress.csv", "searches.csv", REPORT)
 TUNING = ("trials.csv", "overrides.txt")
 GRAPH = ("edges.csv", "graph.graphml", "step_responses.csv", REVISED_PLANT, REPORT, "adjacency", "pictures")
@@ -64,6 +67,8 @@ def _is_part(folder: Path, path: Path) -> bool:
             return (folder / REPORT).is_file() and _is_unedited(path, folder / REPORT)
         case ["stress.csv"] if path.is_file():  # few results have one
             return b",fault,level," in path.read_bytes()
+        case ["graph_check.csv"] if path.is_file():
+            return b",verdict,found_links" in path.read_bytes()
         case [_]:
             return True
         case ["models", name, *inside] if not inside or inside[0] in MODEL:

@@ -117,7 +117,7 @@ class Prewhitened:
             by_lag[0].masked_fill_(torch.from_numpy(earliest[np.ix_(sources, sensors)].T > 0), -1)
             best, where = (each.numpy() for each in by_lag.permute(1, 2, 0).contiguous().topk(lags.shape[-1]))
             scores[:, sources], lags[:, sources] = best[..., 0], where
-        scores[earliest[:, sensors].T > max_lag] = -1
+        scores[max_lag < earliest[:, sensors].T] = -1
         return zip(targets, scores, lags, strict=True)
 
     def _screened_basis(self, sources: Rows, rows: Rows) -> Tensor:
