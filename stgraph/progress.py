@@ -4,13 +4,40 @@ import logging
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING
+
+from stgraph.errors import StgraphError, WriteError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 log = logging.getLogger("stgraph")
+_machine: ContextVar[str | None] = ContextVar("machine", default=None)
+
+
+@contextmanager
+def about(machine: str | None) -> Iterator[None]:
+    """Notes and errors of the block start with the name of this machine of a fleet."""
+    named, token = _machine.get(), _machine.set(machine or _machine.get())
+    try:
+        yield
+    except StgraphError as error:
+        if machine and not named and not isinstance(error, WriteError):
+            error.args = (f"machine {machine}: {error}",)
+        raise
+    finally:
+        _machine.reset(token)
+
+
+def _name_machine(record: logging.LogRecord) -> bool:
+    if machine := _machine.get():
+        record.msg, record.args = "machine %s: %s", (machine, record.getMessage())
+    return True
+
+
+log.addFilter(_name_machine)
 
 
 @cache

@@ -6,7 +6,7 @@ import pandas as pd
 from stgraph.data.recording import Recording
 from stgraph.io.aligned import Aligned
 from stgraph.io.sources.headings import report_heading
-from stgraph.plant.plant import RUN, Plant
+from stgraph.plant.plant import MACHINE, RUN, Plant
 
 
 class AlignedTable:
@@ -31,6 +31,11 @@ class AlignedTable:
 def _needs_mark(plant: Plant) -> bool:
     """Whether the plant file asks for something that must not be done twice, or that the sensors do not show."""
     formats = (plant.file.data, *plant.file.data.sources)
-    return any(each.offset or each.runs not in (None, "gaps") for each in formats) or any(
-        each.reported or (each.on_change and each.aggregate in ("mean", "max")) for each in plant.details.values()
+    renamed = any(each.fleet not in (None, MACHINE) for each in formats)
+    return (
+        renamed
+        or any(each.offset or each.runs not in (None, "gaps") for each in formats)
+        or any(
+            each.reported or (each.on_change and each.aggregate in ("mean", "max")) for each in plant.details.values()
+        )
     )

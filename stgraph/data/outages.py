@@ -20,6 +20,20 @@ def without_outages(recording: Recording) -> tuple[Recording, list[str]]:
 
     What happens often, comes gradually, or moves another tag, is real.
     """
+    found = {name: _outages(own) for name, own in recording.each_machine()}
+    notes = [f"machine {name}: {note}" if name else note for name, (_, own) in found.items() for note in own]
+    if not notes:
+        return recording, notes
+    plant, values, measured = recording.plant, recording.values.copy(), np.array(recording.measured)
+    for (lost, _), rows in zip(found.values(), recording.machines.values() or [slice(None)], strict=True):
+        for sensor, column in plant.position.items():
+            for tag in lost.keys() & plant.tags_for([sensor]):
+                values[rows][lost[tag], column] = measured[rows][lost[tag], column] = np.nan
+    return replace(recording, values=values, measured=measured), notes
+
+
+def _outages(recording: Recording) -> tuple[dict[str, NDArray[np.bool_]], list[str]]:
+    """Of one machine: the rows that each tag has lost, and the sentences."""
     levels, plant = Levels(recording), recording.plant
     stops = find_stops(recording, levels)
     running = ~(stops.rows if stops else recording.stopped)
@@ -43,13 +57,7 @@ def without_outages(recording: Recording) -> tuple[Recording, list[str]]:
                 f"{plant.sensors[column]} reads about {np.median(readings[rows]):.4g} in {len(rows):,} rows from "
                 f"{recording.times[rows[0]]}, {CAUSES[Signature(signature[rows[0]])]}; they are not learned from"
             )
-    if not lost:
-        return recording, notes
-    values, measured = recording.values.copy(), np.array(recording.measured)
-    for sensor, column in plant.position.items():
-        for tag in lost.keys() & plant.tags_for([sensor]):
-            values[lost[tag], column] = measured[lost[tag], column] = np.nan
-    return replace(recording, values=values, measured=measured), notes
+    return lost, notes
 
 
 def _main_cluster(sample: Table) -> tuple[Table, Table]:

@@ -19,6 +19,7 @@ from stgraph.io.aligned import Aligned
 from stgraph.io.parts import default_parts
 from stgraph.io.relations import Relation, find_relations
 from stgraph.io.tag_profile import TagProfile
+from stgraph.plant.plant import MACHINE
 from stgraph.threads import map_ahead
 
 PERIODS = {"h": pd.Timedelta(days=1), "D": pd.Timedelta(days=45), "M": pd.Timedelta(days=3 * 366)}
@@ -64,7 +65,8 @@ class DataQuality:
     @cached_property
     def rejected(self) -> list[tuple[str, str, NDArray[np.int64]]]:
         """Each sensor and input rule with the rows that it masks, once fitted on the training rows."""
-        return list(cleaning.rejections(self.recording, cleaning.fit_limits(self.recording[self.parts["training"]])))
+        training = self.recording.before(self.parts["training"].stop)
+        return list(cleaning.rejections(self.recording, cleaning.fit_limits(training)))
 
     @cached_property
     def periods(self) -> pd.DataFrame:
@@ -91,6 +93,20 @@ class DataQuality:
             ["role", "read", "measured", "low", "mean", "high"],
         )
         return table.join(self.periods.drop(columns=["period", "rows", "measured"]).groupby("sensor").sum())
+
+    @cached_property
+    def machines(self) -> pd.DataFrame:
+        """Of a fleet: `machine, first, last, rows`, and each machine's usable windows in each part."""
+        recording, names = self.recording, self.recording.machines
+        ends = [
+            (recording.times[rows.start], recording.times[rows.stop - 1], rows.stop - rows.start)
+            for rows in names.values()
+        ]
+        table = pd.DataFrame(ends, pd.Index(list(names), name=MACHINE), ["first", "last", "rows"])
+        for part, rows in self.parts.items():
+            origins = np.sort(recording.scored_origins(rows.start, rows.stop))
+            table[part] = np.diff(origins.searchsorted([*(own.start for own in names.values()), len(recording)]))
+        return table.reset_index()
 
     @cached_property
     def computed(self) -> list[Relation]:
@@ -142,10 +158,11 @@ class DataQuality:
         if profile.dead:
             yield f"{profile.dead}, so nothing is learned from it"
             return
-        if profile.rows[0] >= self.parts["training"].stop:
+        ranks = self.recording.rank[profile.rows]
+        if ranks.min() >= self.parts["training"].stop:
             yield "has no reading in the training rows, so nothing is learned from it"
-        if profile.rows[-1] < self.parts["test"].start:
-            yield f"has no reading after {self.recording.times[profile.rows[-1]]}"
+        if ranks.max() < self.parts["test"].start:
+            yield f"has no reading after {self.recording.sorted_times[ranks.max()]}"
         low, high = np.quantile(profile.values[:: len(profile.values) // SAMPLE + 1], [0.01, 0.99])
         furthest = max(profile.values.min(), profile.values.max(), key=lambda value: abs(value - (low + high) / 2))
         if high > low and abs(furthest - (low + high) / 2) > OUTLYING * (high - low):
@@ -187,7 +204,8 @@ class DataQuality:
         return self._period(self.recording.times)
 
     def _period(self, times: pd.DatetimeIndex) -> pd.PeriodIndex:
-        span = self.recording.clock[-1]
+        recording = self.recording
+        span = np.ptp(recording.sorted_times[[0, -1]]) if recording.machines else recording.clock[-1]
         return times.tz_localize(None).to_period(next((name for name, most in PERIODS.items() if span <= most), "Y"))
 
     def _order(self, column: pd.Series) -> pd.Series:

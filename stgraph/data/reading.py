@@ -18,8 +18,8 @@ from stgraph.plant.description import PlantFile
 from stgraph.plant.plant import Plant
 
 
-def read(plant: PlantFile | Plant, data: Data) -> Recording:
-    return replace(record(align(plant, data), in_place=True), sources=paths_in(data))
+def read(plant: PlantFile | Plant, data: Data, machine: str | None = None) -> Recording:
+    return replace(record(align(plant, data, machine), in_place=True), sources=paths_in(data))
 
 
 def record(aligned: Aligned, in_place: bool = False) -> Recording:
@@ -30,7 +30,7 @@ def record(aligned: Aligned, in_place: bool = False) -> Recording:
     plant, readings = aligned.plant, aligned.readings
     # Column by column, so that the system never has to supply the pages of those that stay zero.
     age = np.zeros(readings.shape, np.int32, order="F")
-    plain = Recording(plant, aligned.times, aligned.run, readings, age, readings)
+    plain = Recording(plant, aligned.times, aligned.run, readings, age, readings, machine=aligned.machine)
     if plant.stoppages:
         watched = _samples(plain, aligned.reported, {stoppage.when for stoppage in plant.stoppages})
         known = {sensor: as_known(plain, samples)[0] for sensor, samples in watched}

@@ -1,7 +1,9 @@
 """A plant's history on its modelling clock."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stgraph.arrays import Rows, Table, any_reading, row_blocks
-from stgraph.errors import StgraphError
+from stgraph.errors import StgraphError, some
 from stgraph.files.paths import Sourced
 from stgraph.io.alignment.clock import calendar_of
 from stgraph.io.calendar import Calendar
 from stgraph.io.times import from_index, microseconds, to_index
 from stgraph.overlay import Overlay
-from stgraph.plant.plant import Plant
+from stgraph.plant.plant import MACHINE, Plant
 
 TABLES = ("values", "age", "measured", "readings")
 
@@ -30,6 +32,9 @@ class Recording(Sourced):
     the cells that you need, since taking either whole may make a copy. A run has a row for every step.
 
     A stoppage is a run in which both views are empty. `readings` keeps what was read, stopped or not.
+
+    In a fleet, the machines' rows lie one after another, each with its own times and runs. So a history is divided
+    not by slicing, but at a `rank`, with `before`, `origins` and `row_at`.
     """
 
     plant: Plant
@@ -40,6 +45,8 @@ class Recording(Sourced):
     measured: Table | Overlay
     stopped: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, bool))  # by default, no row is
     readings: Table | Overlay = field(default_factory=lambda: np.empty(0))  # by default, `measured`
+    machine: pd.Categorical | None = None  # of each row of a fleet
+    offsets: Table | None = None  # (machine, sensor), if they have been subtracted to bring a fleet to one level
 
     def __post_init__(self) -> None:
         if len(self.stopped) != len(self):
@@ -54,10 +61,54 @@ class Recording(Sourced):
         def cut(part: Any) -> Any:
             return part.take(rows) if isinstance(part, Overlay) else part[rows]
 
-        return replace(self, **{name: cut(getattr(self, name)) for name in ("times", "run", "stopped", *TABLES)})
+        names = ("times", "run", "stopped", *TABLES, *["machine"] * (self.machine is not None))
+        return replace(self, **{name: cut(getattr(self, name)) for name in names})
 
     def __repr__(self) -> str:
-        return f"<Recording of {self.plant.name}: {len(self):,} rows, {len(self.plant.sensors)} sensors>"
+        machines = f" of {some(self.machines, 6)}" if self.machines else ""
+        return f"<Recording of {self.plant.name}: {len(self):,} rows{machines}, {len(self.plant.sensors)} sensors>"
+
+    @cached_property
+    def machines(self) -> dict[str, slice]:
+        """The rows of each machine; empty unless this is a fleet's recording."""
+        if self.machine is None:
+            return {}
+        edges = [*np.flatnonzero(np.diff(self.machine.codes, prepend=-1)).tolist(), len(self)]
+        return {self.machine[start]: slice(start, stop) for start, stop in pairwise(edges)}
+
+    def each_machine(self) -> Iterator[tuple[str | None, Self]]:
+        """Each machine's name and recording. A plant that is no fleet is one machine without a name."""
+        if len(self.machines) <= 1:
+            return iter([(next(iter(self.machines), None), self)])
+        return ((name, self[rows]) for name, rows in self.machines.items())
+
+    def named(self, table: pd.DataFrame, rows: Rows | slice = slice(None), repeats: int = 1) -> pd.DataFrame:
+        """`table`, which has so many lines for each of `rows`, with a fleet's `machine` as its first column."""
+        if self.machine is not None:
+            table.insert(0, MACHINE, self.machine[rows].repeat(repeats), allow_duplicates=True)
+        return table
+
+    @cached_property
+    def sorted_times(self) -> pd.DatetimeIndex:
+        return self.times.sort_values() if len(self.machines) > 1 else self.times
+
+    @cached_property
+    def rank(self) -> Rows:
+        """For each row, how many are earlier. With one machine, that is its own number."""
+        return self.sorted_times.searchsorted(self.times) if len(self.machines) > 1 else np.arange(len(self))
+
+    def before(self, rank: int, more: int = 0) -> Self:
+        """The rows under this `rank`, which are all earlier than the others, and so many `more` of each machine."""
+        if len(self.machines) <= 1:
+            return self[: rank + more]
+        earlier = np.maximum(np.arange(len(self)) - more, self.machine_start)
+        return self[np.flatnonzero(self.rank[earlier] < rank)]
+
+    @cached_property
+    def machine_start(self) -> Rows:
+        """For each row, the first row of its machine."""
+        codes = np.zeros(len(self), np.int8) if self.machine is None else self.machine.codes
+        return np.searchsorted(codes, codes)
 
     @cached_property
     def mask(self) -> NDArray[np.bool_]:
@@ -98,6 +149,7 @@ class Recording(Sourced):
         differences = {
             "has another step": plant.file.step != ours.file.step,
             "has other stoppages": plant.stoppages != ours.stoppages,
+            "is a fleet": len(self.machines) > 1 and not plant.file.data.is_fleet,
         }
         for name in plant.sensors:
             differences[f"lacks {name!r}"] = name not in ours.position
@@ -113,18 +165,19 @@ class Recording(Sourced):
         return replace(self, plant=plant, **{name: getattr(self, name)[:, columns] for name in TABLES})
 
     def origins(self, start: int = 0, stop: int | None = None) -> Rows:
-        """The rows from `start` at which a target is known and the horizon ends inside the run, before `stop`."""
+        """The rows from rank `start` at which a target is known and the horizon ends inside the run, before `stop`."""
         rows, horizon = np.arange(len(self)), max(self.plant.horizons.values())
-        inside = (rows >= start) & (rows + horizon <= self.run_end)
-        return rows[self._has_target & inside & (rows + horizon < (len(self) if stop is None else stop))]
+        rows = rows[self._has_target & (self.rank >= start) & (rows + horizon <= self.run_end)]
+        return rows if stop is None else rows[self.rank[rows + horizon] < stop]
 
     def scored_origins(self, start: int = 0, stop: int | None = None) -> Rows:
-        """Those of `origins` that have a fresh measurement to score."""
+        """Those of `origins` that have a fresh measurement to score, in time order."""
         origins = self.origins(start, stop)
         scored = np.zeros(len(origins), bool)
         for horizon, before in self._measured_before.items():
             scored |= before[origins + horizon + 1] > before[origins + (horizon > 0)]
-        return origins[scored]
+        origins = origins[scored]
+        return origins[np.argsort(self.rank[origins], kind="stable")] if len(self.machines) > 1 else origins
 
     @cached_property
     def _has_target(self) -> NDArray[np.bool_]:
@@ -139,7 +192,7 @@ class Recording(Sourced):
         return {horizon: np.append(0, any_reading(self.measured, each).cumsum()) for horizon, each in columns.items()}
 
     def row_at(self, time: str | pd.Timestamp) -> int:
-        """The first row at or after `time`, which is read in the recording's zone unless it names one."""
+        """The rank of the first row at or after `time`, which is read in the recording's zone unless it names one."""
         try:
             moment = pd.to_datetime(time, format="ISO8601")
         except ValueError:
@@ -150,13 +203,13 @@ class Recording(Sourced):
             moment = moment.tz_localize(self.times.tz, ambiguous=True, nonexistent="shift_forward")
         elif self.times.tz is None:
             moment = moment.tz_convert(None)
-        return int(self.times.searchsorted(moment))
+        return int(self.sorted_times.searchsorted(moment))
 
     def to_frame(self) -> pd.DataFrame:
-        """The aligned table: `time`, then each sensor's measurements."""
+        """The aligned table: `time`, a fleet's `machine`, then each sensor's measurements."""
         table = np.empty(self.measured.shape, order="F")  # each column in one piece, as pandas and Arrow want it
         for rows in row_blocks(table):
             table[rows] = self.measured[rows]
         frame = pd.DataFrame(table, columns=self.plant.sensors, copy=False)
-        frame.insert(0, "time", self.times, allow_duplicates=True)
+        self.named(frame).insert(0, "time", self.times, allow_duplicates=True)
         return frame

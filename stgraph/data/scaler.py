@@ -43,10 +43,10 @@ class Scaler:
     @classmethod
     def fit(cls, training: Recording) -> Self:
         limits = cleaning.fit_limits(training)
-        moments = np.array([_moments(column) for column in each_column(training.values)])
+        found = np.array([moments(column) for column in each_column(training.values)])
         for column, values in cleaning.cleaned_columns(training, limits):
-            moments[column] = _moments(values)
-        centre, spread = np.nan_to_num(moments).T
+            found[column] = moments(values)
+        centre, spread = np.nan_to_num(found).T
         step = training.plant.step
         daily = step < pd.Timedelta(days=1) and len(training) * step >= pd.Timedelta(days=SETTINGS.min_days)
         return cls(centre.copy(), spread.copy(), daily, limits)
@@ -94,7 +94,7 @@ def _mask_glitches(table: Standard) -> Standard:
     return table
 
 
-def _moments(column: Table) -> tuple[float, float]:
+def moments(column: Table) -> tuple[float, float]:
     """Mean and deviation, with glitches such as 2.4e30 winsorised first."""
     column = column[~np.isnan(column)]
     if not len(column) or column.min() == column.max():

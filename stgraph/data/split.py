@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from stgraph.arrays import Table, any_reading, row_blocks
+from stgraph.data.offsets import levelled
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
 from stgraph.data.windows import Examples, Windows
@@ -23,7 +24,7 @@ SCORED_WINDOWS = 4000  # bounds the cost of validation on a long record
 @dataclass(frozen=True, eq=False)
 class Split:
     recording: Recording
-    boundary: int  # the first validation row
+    boundary: int  # the rank of the first validation row
     scaler: Scaler  # of the training rows
     windows: Windows
     training: Examples
@@ -32,7 +33,7 @@ class Split:
 
     @property
     def training_rows(self) -> Recording:
-        return self.recording[: self.boundary]
+        return self.recording.before(self.boundary)
 
     @property
     def scored(self) -> Examples:
@@ -58,11 +59,15 @@ class Split:
 def split_rows(
     recording: Recording, device: torch.device, validation_start: int | None = None, hidden: Sequence[int] = ()
 ) -> Split:
-    """By default the last eighth of the rows validates. `hidden` sensors read as their training mean throughout."""
+    """By default the last eighth of the rows validates. `hidden` sensors read as their training mean throughout.
+
+    A fleet is divided at one time for all its machines, which are brought to one level.
+    """
     plant, boundary = recording.plant, last_eighth(recording) if validation_start is None else validation_start
     if not boundary:
         raise _too_few_rows(recording)
-    training_rows = recording[:boundary]
+    recording = levelled(recording, boundary)
+    training_rows = recording.before(boundary)
     scaler = Scaler.fit(training_rows)
     scaler.spread[list(hidden)] = 0
     for target in plant.targets:
@@ -71,7 +76,8 @@ def split_rows(
     windows = Windows(recording, scaler, device)
     training = windows.examples(stop=boundary)
     # An origin just before the boundary is scored on validation rows alone, unless it is scored on its own row.
-    validation = windows.examples(start=boundary - min(1, *plant.horizons.values()))
+    last = recording.row_at(training_rows.sorted_times[-1]) if len(recording.machines) > 1 else boundary - 1
+    validation = windows.examples(start=last if min(plant.horizons.values()) else boundary)
     if len(training) < MIN_TRAINING_WINDOWS or not len(validation):
         raise _too_few_rows(recording)
     return Split(recording, boundary, scaler, windows, training, validation, windows.examples())
@@ -80,7 +86,7 @@ def split_rows(
 def last_eighth(recording: Recording) -> int:
     """Where validation starts. If the targets are blank at either end, as in a shutdown, only their rows count."""
     boundary = len(recording) * 7 // 8
-    rows = np.flatnonzero(any_reading(recording.measured, recording.plant.indices(recording.plant.targets)))
+    rows = np.sort(recording.rank[any_reading(recording.measured, recording.plant.indices(recording.plant.targets))])
     lopsided = not len(rows) / 32 <= (rows >= boundary).sum() <= len(rows) / 2
     return int(rows[len(rows) * 7 // 8]) if lopsided else boundary
 

@@ -29,7 +29,7 @@ STOPS = StopSettings()
 def stopped_rows(recording: Recording, conditions: list[Stoppage], watched: Mapping[str, Table]) -> NDArray[np.bool_]:
     """The rows of each stoppage and of the restart after it, judged by the `watched` sensors as known at each row."""
     plant = recording.plant
-    stopped = np.zeros(len(recording), bool)
+    stopped, first = np.zeros(len(recording), bool), recording.machine_start
     # A row in which nothing at all was logged is a gap in the record: the plant stays as it was.
     last_logged = last_known_rows(any_reading(recording.readings, plant.indices(plant.tags)))
     for condition in conditions:
@@ -39,9 +39,9 @@ def stopped_rows(recording: Recording, conditions: list[Stoppage], watched: Mapp
             met |= tag < condition.below
         if condition.above is not None:
             met |= tag > condition.above
-        last_met = last_known_rows(met[last_logged] & (last_logged >= 0))
+        last_met = last_known_rows(met[last_logged] & (last_logged >= first))
         margin = condition.restart * plant.step if isinstance(condition.restart, int) else condition.restart
-        stopped |= (last_met >= 0) & (recording.clock - recording.clock[last_met] <= np.timedelta64(margin))
+        stopped |= (last_met >= first) & (recording.clock - recording.clock[last_met] <= np.timedelta64(margin))
     return stopped
 
 
@@ -78,6 +78,8 @@ def find_stops(recording: Recording, levels: Levels | None = None) -> Stops | No
     """A stop is the fall to near zero of several tags at once, with which much of the rest of the plant goes."""
     if (plant := recording.plant).stoppages:
         return None
+    if len(recording.machines) > 1 or recording.offsets is not None:
+        return _fleet_stops(recording)
     levels = levels or Levels(recording)
     off = levels.off
     halfway = ((levels.values < 2 * levels.off_below) & ~off).sum(axis=0)
@@ -96,6 +98,25 @@ def find_stops(recording: Recording, levels: Levels | None = None) -> Stops | No
     rule = Stoppage(when=plant.sensors[lead], below=below, blank="stopped" if silent else "running")
     rows = stopped_rows(recording, [rule], {rule.when: recording.values[:, lead]})
     return None if _is_cycle(rows, recording) else Stops(rule, rows, members, recording.times[onsets(rows)])
+
+
+def _fleet_stops(fleet: Recording) -> Stops | None:
+    """Each machine is judged by itself, or one that runs at a low level would seem stopped. The rule is the mildest."""
+    rows, found = np.zeros(len(fleet), bool), []
+    for own in fleet.machines.values():
+        machine = fleet[own]
+        if fleet.offsets is not None and fleet.machine is not None:  # a stop is a fall to the true zero
+            machine = replace(
+                machine, values=machine.values + fleet.offsets[fleet.machine.codes[own.start]], offsets=None
+            )
+        if stops := find_stops(machine):
+            rows[own] = stops.rows
+            found.append(stops)
+    if not found:
+        return None
+    alike = (stops for stops in found if stops.rule.when == found[0].rule.when)
+    mildest = min(alike, key=lambda stops: stops.rule.below or 0)
+    return replace(mildest, rows=rows, starts=fleet.times[onsets(rows)].sort_values())
 
 
 def onsets(flags: NDArray[np.bool_]) -> Rows:

@@ -7,16 +7,21 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from stgraph.arrays import Rows, Table
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.io.parts import default_parts
+from stgraph.io.times import from_index, microseconds
 
 Time: TypeAlias = str | pd.Timestamp | None
 
 
 @dataclass(frozen=True)
 class Fold:
-    """Rows before `validation` train, those from there to `start` validate, and origins up to `stop` are tested."""
+    """Rows before `validation` train, those from there to `start` validate, and origins up to `stop` are tested.
+
+    They are counted by `Recording.rank`, so each is one time for all the machines of a fleet.
+    """
 
     validation: int
     start: int
@@ -24,7 +29,7 @@ class Fold:
 
     def tested_rows(self, recording: Recording) -> Recording:
         """The recording, cut where the horizon of this fold's last origin ends."""
-        return recording[: self.stop + max(recording.plant.horizons.values())]
+        return recording.before(self.stop, max(recording.plant.horizons.values()))
 
 
 def rolling_folds(
@@ -35,9 +40,9 @@ def rolling_folds(
     validation = _row(recording, validate_from) if validate_from is not None else start * 7 // 8
     if validate_from is not None and validation >= start:
         raise StgraphError(
-            f"validation must start before the test rows do, at {recording.times[start - 1]} at the latest"
+            f"validation must start before the test rows do, at {recording.sorted_times[start - 1]} at the latest"
         )
-    origins = recording.origins(start)
+    origins = np.unique(recording.rank[recording.origins(start)])
     if len(origins) < count or not len(recording.scored_origins(start)):
         raise StgraphError(
             f"too few rows to test on: the last {len(recording) - start} of {len(recording)} give {len(origins)} "
@@ -49,12 +54,23 @@ def rolling_folds(
 
 
 def default_test_start(recording: Recording) -> int:
-    return default_parts(len(recording))["test"].start
+    start = default_parts(len(recording))["test"].start
+    return recording.row_at(recording.sorted_times[start]) if len(recording.machines) > 1 else start
+
+
+def by_time(losses: Table, recording: Recording, origins: Rows) -> Table:
+    """A fleet's losses with one for each step, in time order, and the same mean. Machines may well err together."""
+    if len(recording.machines) <= 1:
+        return losses
+    steps, place = np.unique(
+        from_index(recording.times)[origins] // microseconds(recording.plant.step), return_inverse=True
+    )
+    return np.bincount(place, losses) * len(steps) / len(losses)
 
 
 def _row(recording: Recording, time: str | pd.Timestamp) -> int:
     row = recording.row_at(time)
     if not 0 < row < len(recording):
-        first, last = recording.times[[0, -1]]
+        first, last = recording.sorted_times[[0, -1]]
         raise StgraphError(f"cannot split at {time}: the data runs from {first} to {last}")
     return row

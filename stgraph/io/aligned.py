@@ -24,3 +24,4 @@ class Aligned:
     read_log: ReadLog = field(default_factory=ReadLog)
     reported: dict[str, Rows] = field(default_factory=dict)
     run_names: list[str] = field(default_factory=list)  # by run number, where files or a column name the runs
+    machine: pd.Categorical | None = None  # of each row of a fleet, in which one machine follows another

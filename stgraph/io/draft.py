@@ -208,7 +208,7 @@ class Draft:
         for tag, column in zip(plant.sensors, readings.T, strict=True):
             if sentinels := self.summaries[tag].sentinels:
                 column[np.isin(column, sentinels)] = np.nan
-        return Aligned(plant, pd.DatetimeIndex(table.index), self.survey.run, readings)
+        return Aligned(plant, pd.DatetimeIndex(table.index), self.survey.run, readings, machine=self.survey.machine)
 
 
 def _words(tag: str) -> set[str]:

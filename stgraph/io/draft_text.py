@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from stgraph.errors import some
 from stgraph.io.draft import Draft
 from stgraph.plant.fields import format_duration
 from stgraph.plant.names import printable
@@ -91,7 +92,10 @@ def _data(draft: Draft) -> Iterator[str]:
     if draft.survey.settings:
         yield "# How the files are read."
         yield "data:"
-        yield from (f"  {key}: {flow(value)}" for key, value in draft.survey.settings.items())
+        for key, value in draft.survey.settings.items():
+            machines = draft.survey.machine if key == "fleet" else None
+            note = "" if machines is None else f"  # one model learns from {some(machines.categories, 6)}"
+            yield f"  {key}: {flow(value)}{printable(note)}"
 
 
 def _listed(key: str, names: list[str]) -> Iterator[str]:

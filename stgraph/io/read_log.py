@@ -1,7 +1,7 @@
 """The log of a read: what was taken, masked, dropped and ignored, and why."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -17,6 +17,7 @@ class Masked:
     times: pd.DatetimeIndex
     counts: list[int]
     example: str = ""
+    machine: str | None = None
 
 
 @dataclass(eq=False)
@@ -33,6 +34,12 @@ class ReadLog:
     def warn(self, note: str) -> None:
         self.notes.append(note)
         log.warning(note)
+
+    def include(self, own: "ReadLog", machine: str) -> None:
+        """Add what aligning one machine of a fleet has found."""
+        self.read |= {sensor: self.read.get(sensor, 0) + count for sensor, count in own.read.items()}
+        self.masked += [replace(each, machine=machine) for each in own.masked]
+        self.notes += [f"machine {machine}: {note}" for note in own.notes]
 
     def drop(self, file: str, reason: str, rows: int, example: str = "") -> None:
         if rows:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from stgraph.errors import StgraphError, nearest, some
 from stgraph.io.aligned import Aligned
+from stgraph.io.alignment.fleet import align_fleet
 from stgraph.io.alignment.rows import Columns, event_times, usual_step
 from stgraph.io.alignment.runs import run_starts, run_tags
 from stgraph.io.alignment.table import fill_table
@@ -17,39 +18,60 @@ from stgraph.plant.description import PlantFile
 from stgraph.plant.plant import Plant
 
 
-def align(plant: PlantFile | Plant, data: Data) -> Aligned:
-    """A `Plant` keeps the sensors that it has; a `PlantFile` takes those that its patterns match."""
+def align(plant: PlantFile | Plant, data: Data, machine: str | None = None) -> Aligned:
+    """A `Plant` keeps the sensors that it has; a `PlantFile` takes those that its patterns match.
+
+    Of a fleet, `machine` picks one, or names data that does not say whose it is.
+    """
     frozen = isinstance(plant, Plant)
     file = plant.file if isinstance(plant, Plant) else plant
     step = plant.step if isinstance(plant.step, timedelta) else NO_CLOCK_STEP
+    settings = file.data if frozen else file.data.model_copy(update={"machines_in_training": None})
     reports = {sensor.reported for sensor in file.sensors.values() if sensor.reported}
 
     def resolve(store: TagStore) -> tuple[Plant, Columns]:
         bound = plant if isinstance(plant, Plant) else bind(plant, store.names, LONGEST_STEP)
         return bound, _columns(bound, store)
 
-    with TagStore(as_frames(data, plant), file.data, reports) as store:
+    with TagStore(as_frames(data, plant), settings, reports, machine) as store:
         if store.all_named:  # so a wrong name is reported at once, and other columns are never converted
             bound, columns = resolve(store)
             store.read(set(run_tags(store)).union(*columns.values()).__contains__, step)
         else:
             store.read(step=step)
             bound, columns = resolve(store)
-        starts, events = run_starts(store, microseconds(step)), None
-        if file.step == "event":
-            events = event_times(store, {sensor: columns[sensor] for sensor in bound.tags_for(bound.targets)})
-            bound = bound if frozen else bind(file, store.names, usual_step(events))
-        if store.date_order and not frozen and not file.data.dates:
-            # Next month's file may hold only days up to the twelfth.
-            bound = replace(bound, file=file.changed({"data": {"dates_in_training": store.date_order}}))
-        aligned = fill_table(bound, store, columns, events, starts, learn_states=not frozen)
-        if not frozen and (good := store.good_flags()):  # and tomorrow's only bad flags
-            file = aligned.plant.file.changed({"data": {"good_in_training": good}})
+        targets = {sensor: columns[sensor] for sensor in bound.tags_for(bound.targets)}
+
+        def align_one(bound: Plant, own: TagStore) -> Aligned:
+            starts = run_starts(own, microseconds(step))
+            events = event_times(own, targets) if file.step == "event" else None
+            if events is not None and not frozen and own is store:
+                bound = bind(file, store.names, usual_step(events))
+            return fill_table(bound, own, columns, events, starts, learn_states=not frozen)
+
+        if settings.is_fleet and file.step == "event" and not frozen:
+            most = max((event_times(own, targets) for own in store.machines.values()), key=len)
+            bound = bind(file, store.names, usual_step(most))
+        aligned = (
+            align_fleet(bound, store, columns, not frozen, align_one) if settings.is_fleet else align_one(bound, store)
+        )
+        if not frozen and (learned := _learned(store, aligned)):
+            file = aligned.plant.file.changed({"data": learned})
             aligned = replace(aligned, plant=replace(aligned.plant, file=file))
         taken = set(run_tags(store)).union(*columns.values())
         aligned.read_log.ignored += [name for name in store.names if name not in taken]
     _report_losses(aligned, columns)
     return aligned
+
+
+def _learned(store: TagStore, aligned: Aligned) -> dict[str, object]:
+    """Next month's file may hold only days up to the twelfth, only bad flags, or only one machine."""
+    found = {
+        "dates_in_training": not store.settings.dates and store.date_order,
+        "good_in_training": store.good_flags(),
+        "machines_in_training": aligned.machine is not None and list(aligned.machine.categories),
+    }
+    return {key: value for key, value in found.items() if value}
 
 
 def _columns(plant: Plant, store: TagStore) -> Columns:

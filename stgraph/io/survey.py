@@ -9,9 +9,12 @@ import pandas as pd
 
 from stgraph.arrays import Rows
 from stgraph.errors import StgraphError
+from stgraph.io.aligned import Aligned
 from stgraph.io.alignment.clock import rounded
+from stgraph.io.alignment.conflicts import SeveralMachines
+from stgraph.io.alignment.fleet import align_fleet
 from stgraph.io.alignment.rows import MAX_CELLS, event_times, time_index, usual_step
-from stgraph.io.alignment.runs import run_starts, run_tags
+from stgraph.io.alignment.runs import find_clash, run_starts, run_tags
 from stgraph.io.alignment.screening import WILD, screen
 from stgraph.io.alignment.table import fill_table
 from stgraph.io.sources.discovery import Data
@@ -19,7 +22,7 @@ from stgraph.io.sources.store import NO_CLOCK_STEP, TagStore
 from stgraph.io.times import Times, microseconds, spacing
 from stgraph.plant.binding import bind
 from stgraph.plant.description import PlantFile
-from stgraph.plant.plant import ELAPSED
+from stgraph.plant.plant import ELAPSED, Plant
 from stgraph.plant.sensor import Sensor
 from stgraph.plant.sources import DataSettings
 
@@ -39,6 +42,7 @@ class Survey:
     units: dict[str, str]
     text: list[str]  # columns of free text or further times, which cannot be sensors
     settings: dict[str, Any]  # what the plant file's `data:` should say
+    machine: pd.Categorical | None = None  # of each row, in a fleet
 
 
 @dataclass(frozen=True)
@@ -63,19 +67,34 @@ class _Logging:
 
 def survey(data: Data, settings: DataSettings | None = None) -> Survey:
     settings = settings or DataSettings()
+    try:
+        return _survey(data, settings)
+    except SeveralMachines as found:
+        if settings.fleet:
+            raise
+        return _survey(data, settings.model_copy(update={"fleet": found.heading}))
+
+
+def _survey(data: Data, settings: DataSettings) -> Survey:
     with TagStore(data, settings) as store:
         store.read()
         if count := time_index(store):
             return survey(data, settings.model_copy(update={"time": [count]}))
+        if not settings.fleet and (fleet := _fleet_of_files(store)):
+            return survey(data, settings.model_copy(update={"fleet": fleet}))
         spacings = [spacing(np.sort(table.time.times)) for table in store.tables]
-        starts = run_starts(store, rounded(min(filter(None, spacings), default=microseconds(NO_CLOCK_STEP))))
-        logged, text = _numeric_tags(store)
+        shortest = rounded(min(filter(None, spacings), default=microseconds(NO_CLOCK_STEP)))
+        stores = list(store.machines.values()) if settings.is_fleet else [store]
+        starts = {own: run_starts(own, shortest) for own in stores}
+        logged, text = _numeric_tags(stores)
         columns = {name: [name] for name in logged}
-        stamps = event_times(store, columns)
-        step, irregular, on_change = _sampling(logged, len(stamps))
-        lengthened = 1 + int(np.count_nonzero(np.diff(stamps // step))) * len(logged) // MAX_CELLS
+        stamps = {own: event_times(own, columns) for own in stores}
+        longest = max(stamps.values(), key=len)
+        step, irregular, on_change = _sampling(logged, len(longest))
+        rows = sum(int(np.count_nonzero(np.diff(each // step))) for each in stamps.values())
+        lengthened = 1 + rows * len(logged) // MAX_CELLS
         step *= lengthened
-        events, usual = (stamps, usual_step(stamps)) if irregular else (None, timedelta(microseconds=step))
+        usual = usual_step(longest) if irregular else timedelta(microseconds=step)
         found = settings.model_dump(mode="json", exclude_unset=True)
         found |= {"dates": store.date_order} if store.date_order and not settings.dates else {}
         content: dict[str, Any] = {
@@ -90,7 +109,11 @@ def survey(data: Data, settings: DataSettings | None = None) -> Survey:
             "sensors": {name: {"on_change": name in on_change, "valid": [-WILD, WILD]} for name in logged},
         }
         plant = bind(PlantFile.parse(content), logged, usual)
-        aligned = fill_table(plant, store, columns, events, starts, learn_states=True)
+
+        def align_one(plant: Plant, own: TagStore) -> Aligned:
+            return fill_table(plant, own, columns, stamps[own] if irregular else None, starts[own], learn_states=True)
+
+        aligned = align_fleet(plant, store, columns, True, align_one) if settings.is_fleet else align_one(plant, store)
         units = {
             table.tags[name]: unit
             for table in store.tables
@@ -100,13 +123,28 @@ def survey(data: Data, settings: DataSettings | None = None) -> Survey:
         clock = all(table.clock for table in store.tables) or settings.interval is not None
     table = pd.DataFrame(aligned.readings[:, : len(logged)], aligned.times, plant.tags, copy=False)
     states = {name: detail.states for name, detail in aligned.plant.details.items() if detail.states}
-    return Survey(table, aligned.run, usual, lengthened > 1, clock, irregular, on_change, states, units, text, found)
+    sampling = usual, lengthened > 1, clock, irregular, on_change
+    return Survey(table, aligned.run, *sampling, states, units, text, found, aligned.machine)
 
 
-def _numeric_tags(store: TagStore) -> tuple[dict[str, _Logging], list[str]]:
-    """The tags that can be sensors, and the names of the others."""
-    logged, text = {}, run_tags(store)
-    for name in store.names:
+def _fleet_of_files(store: TagStore) -> str | None:
+    """Files with the same tags and times, and other readings, are machines. In folders of several, those are."""
+    if not (clash := find_clash(store)) or clash[0].grid is clash[1].grid:
+        return None
+    first, second = (table.path for table in clash)
+    if first and first == second:
+        return None
+    paths = {table.path for table in store.tables if table.path}
+    folders = first and second and first.parent != second.parent and len({path.parent for path in paths}) < len(paths)
+    return "folders" if folders else "files"
+
+
+def _numeric_tags(stores: list[TagStore]) -> tuple[dict[str, _Logging], list[str]]:
+    """The tags that can be sensors, and the names of the others. In a fleet, the machine with most samples tells."""
+    logged, text = {}, run_tags(stores[0])
+    for name in stores[0].names:
+        sizes = [sum(piece.values.length for piece in own.pieces([name])) for own in stores]
+        store = stores[int(np.argmax(sizes))]
         if name in (*text, ELAPSED) or not store.pieces([name]):
             continue
         tag = store.tag([name])
@@ -119,7 +157,7 @@ def _numeric_tags(store: TagStore) -> tuple[dict[str, _Logging], list[str]]:
         else:
             logged[name] = _Logging.of(tag.timeline.times[read], screened.values[read])
     if not any(each.count for each in logged.values()):
-        raise StgraphError(f"{store.tables[0].name} has no column of numbers")
+        raise StgraphError(f"{stores[0].tables[0].name} has no column of numbers")
     return logged, text
 
 

@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, lru_cache, partial
 from itertools import chain
 from typing import Any, Self, cast
@@ -21,6 +21,7 @@ from stgraph.data.scaler import LIMIT
 from stgraph.data.validation import Validator
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.identification.arx import SparseArx
+from stgraph.identification.equilibrium import equilibrium
 from stgraph.monitor.downstream_response import response_share
 from stgraph.monitor.ewma import INNOVATION, LEVEL, RESIDUAL, VARIANCE, WHITE_NOISE, EwmaChart
 from stgraph.monitor.one_step import KINDS, NormalRows, OneStepSettings, computed, fit_regressions
@@ -102,6 +103,14 @@ class NormalOperation:
 
     def includes_stops(self, targets: list[int]) -> bool:
         return bool(self.ranges.in_stop(self.centre + self.spread * self.extremes[:1], targets)[0])
+
+    def moved(self, offset: Table, ranges: Ranges) -> Self:
+        """For a machine of a fleet, at its own level."""
+        return replace(self, centre=self.centre + offset, ranges=ranges)
+
+    def level(self, rows: Table, prior: Table) -> Table:
+        """The `equilibrium` of a new machine's rows."""
+        return equilibrium(self.robust_one_step, self.robust_noise[INNOVATION], rows, prior)
 
     @property
     def depth(self) -> int:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 CENTURY = timedelta(days=36_525)  # longer than any gap, and still a time that can be counted in microseconds
 ELAPSED = "seconds_since_last_row"  # the sensor that `step: event` adds
 RUN = "stgraph_run"  # the column that marks an aligned table, and names its runs
+MACHINE = "machine"  # the column that names a fleet's machine in every result
 
 
 @dataclass(frozen=True)

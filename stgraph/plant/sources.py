@@ -5,13 +5,31 @@ import re
 from datetime import timedelta, timezone, tzinfo
 from fnmatch import fnmatch
 from pathlib import PurePath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PlainSerializer, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveInt,
+    model_validator,
+)
 
 from stgraph.errors import nearest
-from stgraph.plant.fields import Duration, Names, Span, YamlSection, as_list, format_duration, parse_duration
+from stgraph.plant.fields import (
+    Duration,
+    FieldError,
+    Names,
+    Span,
+    YamlSection,
+    as_list,
+    format_duration,
+    parse_duration,
+)
+from stgraph.plant.names import fold
 
 DATE_ORDERS = ("day-first", "month-first", "year-first")
 # What the training data showed is saved with a model, but two plants do not differ by it.
@@ -79,6 +97,11 @@ class Format(YamlSection):
     zone: Annotated[str, AfterValidator(_zone)] | None = None
     offset: Annotated[timedelta, BeforeValidator(_parse_offset), PlainSerializer(_format_offset)] = timedelta(0)
     runs: str | None = None  # files, gaps, or the name of a column
+    fleet: str | None = None  # files, folders, or the column that names alike machines; none for what they share
+
+    @property
+    def fleet_column(self) -> str | None:
+        return None if self.fleet in ("files", "folders", "none") else self.fleet
 
     @property
     def run_column(self) -> str | None:
@@ -97,6 +120,19 @@ class SourceSettings(Format):
 class DataSettings(Format):
     max_gap: Span | None = None
     sources: Annotated[list[SourceSettings], BeforeValidator(as_list)] = Field(default=[])
+    machines_in_training: Annotated[list[str] | None, _LEARNED] = None
+
+    @property
+    def is_fleet(self) -> bool:
+        return self.fleet not in (None, "none")
+
+    @model_validator(mode="after")
+    def _one_fleet(self) -> Self:
+        if not self.is_fleet and any(source.fleet not in (None, "none") for source in self.sources):
+            raise FieldError("sources", "give `fleet` for all the data; a source can then name another column, or none")
+        if self.fleet_column and fold(self.fleet_column) == fold(self.runs or ""):
+            raise FieldError("runs", f"{self.runs!r} names the machines of the `fleet` already; leave out `runs`")
+        return self
 
     def formats(self, path: PurePath) -> list[Format]:
         """The ways in which a file is read: once for each source that names it, laid over the common settings."""

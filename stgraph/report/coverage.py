@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from stgraph.arrays import Rows, row_blocks
 from stgraph.data.quality import DataQuality
-from stgraph.report.figures import BLUE, FAINT, ORANGE, evenly_spaced, panels, shorten, styled
+from stgraph.report.figures import BLUE, FAINT, INK, ORANGE, evenly_spaced, panels, shorten, styled
 
-COLUMNS, LAYERS, MOST_LABELS = 900, 6, 150
+COLUMNS, LAYERS, MOST_LABELS, MOST_MACHINES = 900, 6, 150, 12
 MEASURED, CARRIED, STOPPED, MISSING, MASKED = range(5)
 KINDS = {"measured": BLUE, "held, filled or late": "#a9cbea", "stopped": FAINT, "missing": "white", "masked": ORANGE}
 
@@ -27,12 +27,15 @@ def coverage_figure(quality: DataQuality) -> Figure:
     for sensor, _, rows in quality.rejected:
         kind[rows, plant.position[sensor]] = MASKED
     for each in quality.read_log.masked:
-        rows, column = recording.times.get_indexer(each.times), plant.position[each.sensor]
-        kind[rows[(rows >= 0) & (kind[rows, column] == MISSING)], column] = MASKED
+        own = recording.machines.get(each.machine or "", slice(None))
+        rows, column = recording.times[own].get_indexer(each.times), plant.position[each.sensor]
+        kind[own][rows[(rows >= 0) & (kind[own][rows, column] == MISSING)], column] = MASKED
     kind[recording.stopped] = STOPPED
 
     # A gap is drawn no wider than all the rows together, or one stray year would squeeze them into a line.
     steps = np.diff(recording.clock, prepend=recording.clock[:1]) / np.timedelta64(plant.step)
+    starts = {name: rows.start for name, rows in recording.machines.items()}  # which are drawn one after another
+    steps[list(starts.values())[1:]] = 1
     place = steps.clip(max=len(recording)).cumsum()
     columns = int(min(COLUMNS, len(recording) if plant.file.step == "event" else place[-1] + 1))
     pixel = ((place + 0.5) * columns / (place[-1] + 1)).astype(int)
@@ -46,6 +49,11 @@ def coverage_figure(quality: DataQuality) -> Figure:
     axes.set_yticks(labelled, [shorten(plant.sensors[n]) for n in labelled], fontsize=8)
     ticks = np.unique(np.searchsorted(pixel, np.linspace(0, pixel[-1], 7)))
     axes.set_xticks(pixel[ticks], recording.times[ticks].strftime("%Y-%m-%d\n%H:%M"))
+    if starts:
+        named = [list(starts)[n] for n in evenly_spaced(len(starts), MOST_MACHINES)]
+        edges = pixel[[starts[name] for name in named]] - 0.5
+        axes.secondary_xaxis("top").set_xticks(edges, [shorten(name, 12) for name in named], ha="left")
+        axes.vlines(edges, -0.5, len(plant.sensors) - 0.5, INK, linewidth=0.8)
     axes.hlines(labelled[1:] - 0.5, -0.5, columns - 0.5, "white", linewidth=1)
     axes.set_title(f"Coverage of {shorten(plant.name, 60)}")
     axes.grid(False)

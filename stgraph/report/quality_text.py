@@ -20,6 +20,7 @@ def quality_text(quality: DataQuality) -> str:
     parts = (
         _reading(quality),
         _rows(quality),
+        _machines(quality),
         _sensors(quality),
         _periods(quality),
         _section("Computed from other columns:", computed),
@@ -48,8 +49,17 @@ def _rows(quality: DataQuality) -> Iterator[str]:
     yield f"Usable windows: {', '.join(f'{count:,} for {part}' for part, count in quality.windows.items())}."
 
 
+def _machines(quality: DataQuality) -> Iterator[str]:
+    if not quality.recording.machines:
+        return iter(())
+    rows = [[str(cell) for cell in row] for row in quality.machines.itertuples(index=False)]
+    return _aligned([list(quality.machines), *rows], numeric=range(3, 7))
+
+
 def _sensors(quality: DataQuality) -> Iterator[str]:
     present = quality.present
+    if quality.recording.machines:
+        present = present[np.argsort(quality.recording.rank, kind="stable")]
     shares = np.array([part.mean(axis=0) for part in np.array_split(present, min(BAR_WIDTH, len(present)))])
     # Only a stretch with every reading is full, and only one with none is empty.
     levels = np.where(shares == 1, len(BAR) - 1, np.ceil(shares * (len(BAR) - 2))).astype(int)

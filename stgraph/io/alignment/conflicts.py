@@ -16,7 +16,13 @@ from stgraph.io.sources.timing import twelve_hour_clock, within_twelve_hours
 from stgraph.io.times import DAY, HOUR, Times, spacing, to_index, wall_clock
 from stgraph.plant.writing import flow
 
-ASK = "under `data`, name the column that tells machines or runs apart as `runs`, or merge them with `runs: gaps`"
+ASK = "under `data`, name the column of machines as `fleet` or that of runs as `runs`, or merge them with `runs: gaps`"
+
+
+class SeveralMachines(StgraphError):
+    """The data is a fleet's, and was read as one machine's."""
+
+    heading = ""  # of the column that names them
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ def check_machines(store: TagStore) -> list[Label]:
             store.read_log.warn(
                 f"{table.name}: rows of {_names(label)} in the column {label.heading!r} are read as "
                 f"{'runs of ' * apart}one history; if they are different machines, keep the rows of one, or set "
-                f"`runs: {flow(label.heading)}` under `data`"
+                f"`fleet: {flow(label.heading)}` under `data`"
             )
     for table in store.tables:
         if table.settings.runs in (None, "files") and (table.time.times[1:] < table.time.times[:-1]).any():
@@ -193,11 +199,14 @@ class _Repeats:
 
 
 def _refuse_machines(table: SourceTable, label: Label) -> NoReturn:
-    raise StgraphError(
+    heading = flow(label.heading)
+    error = SeveralMachines(
         f"{table.name} has readings for each of {_names(label)} over the same period, which the column "
-        f"{label.heading!r} tells apart; keep the rows of one, or set `runs: {flow(label.heading)}` under `data` to "
-        "read each as a run (`runs: gaps` merges them)"
+        f"{label.heading!r} tells apart; keep the rows of one, or train one model of them all with `fleet: {heading}` "
+        f"under `data` (`runs: {heading}` reads them as runs of one machine, and `runs: gaps` merges them)"
     )
+    error.heading = label.heading
+    raise error
 
 
 def _names(label: Label) -> str:

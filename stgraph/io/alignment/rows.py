@@ -107,7 +107,9 @@ def lay_out(plant: Plant, store: TagStore, columns: Columns, events: Times | Non
     step = microseconds(plant.step)
     if events is not None:
         reach = longest_gap(plant, step)
-        _check_size(plant, len(events))
+        if not len(events):
+            raise no_readings(plant)
+        check_size(plant, len(events))
         return Axis(EventClock(events, reach), events, reach)
     if not any(len(timeline.times) for timeline in timelines(store, columns)):
         raise no_readings(plant)
@@ -125,15 +127,13 @@ def lay_out(plant: Plant, store: TagStore, columns: Columns, events: Times | Non
         raise plant.file.error(("step",), message)
     # Each row that holds something is followed by the empty ones up to the next in its run.
     lengths = np.append(np.where(np.diff(run), 1, np.diff(filled) // step), 1)
-    _check_size(plant, int(lengths.sum()))
+    check_size(plant, int(lengths.sum()))
     _check_gaps(plant, filled, int(lengths.sum()))
     times = np.repeat(filled - (np.cumsum(lengths) - lengths) * step, lengths) + np.arange(lengths.sum()) * step
     return Axis(clock, calendar.unevenly(times), reach)
 
 
-def _check_size(plant: Plant, rows: int) -> None:
-    if not rows:
-        raise no_readings(plant)
+def check_size(plant: Plant, rows: int) -> None:
     if rows * len(plant.sensors) > MAX_CELLS:
         raise StgraphError(
             f"{rows:,} rows of {len(plant.sensors):,} sensors are more than the {MAX_CELLS:,} cells that a table may "
@@ -157,5 +157,9 @@ def _apart(times: Times) -> str:
     return format_duration(timedelta(microseconds=rounded(spacing(times))))
 
 
-def no_readings(plant: Plant) -> StgraphError:
-    return StgraphError(f"the data holds no reading of any sensor of {plant.name}")
+class NoReadings(StgraphError):
+    """Which ends a read, unless it is true of only some machines of a fleet."""
+
+
+def no_readings(plant: Plant) -> NoReadings:
+    return NoReadings(f"the data holds no reading of any sensor of {plant.name}")

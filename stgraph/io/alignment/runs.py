@@ -60,11 +60,16 @@ def _run_columns(store: TagStore) -> set[str]:
 def _separate_files(store: TagStore, step: int) -> dict[int, str]:
     """The start of each table that is a run of its own. One that begins before the last has ended is moved past it."""
     tables = [table for table in store.tables if table.settings.runs == "files" or not table.dated]
-    if clash := _clash(store, [table for table in store.tables if table.dated and not table.settings.runs]):
+    if clash := find_clash(store):
         names = f"{clash[0].name} and {clash[1].name} give different readings for the same times"
         if clash[0].path == clash[1].path and clash[0].path:
             raise StgraphError(f"{names}; choose a `sheet` or `table` under `data`, or set `runs: files`")
-        store.read_log.warn(f"{names}, so each file is read as a run of its own; `runs: gaps` under `data` merges them")
+        if clash[0].machine:
+            raise StgraphError(f"{names}, so they cannot be one machine's; name each file or row for its machine")
+        store.read_log.warn(
+            f"{names}, so each file is read as a run of its own; under `data`, `fleet: files` reads them as machines "
+            "and `runs: gaps` merges them"
+        )
         tables += [table for table in store.tables if not table.settings.runs and table.settings == clash[0].settings]
     ends: dict[str, int] = {}
     starts: dict[int, str] = {}
@@ -139,10 +144,10 @@ def _report_moves(store: TagStore, runs: int) -> None:
         store.read_log.warn(f"{runs} run(s) overlap the one before, so their times are moved to follow it")
 
 
-def _clash(store: TagStore, tables: list[SourceTable]) -> tuple[SourceTable, SourceTable] | None:
+def find_clash(store: TagStore) -> tuple[SourceTable, SourceTable] | None:
     """Two tables that mostly disagree where they overlap, which exports of one history do not."""
-    spans = {table: table.span() for table in tables}
-    for first, second in combinations(tables, 2):
+    spans = {table: table.span() for table in store.tables if table.dated and not table.settings.runs}
+    for first, second in combinations(spans, 2):
         if spans[first][0] > spans[second][1] or spans[second][0] > spans[first][1]:
             continue
         shared = differing = 0

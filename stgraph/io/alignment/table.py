@@ -69,7 +69,7 @@ def fill_table(
     }
     names = ["", *starts.values()]
     run_names = [names[n] for n in np.searchsorted(start_times, times[opening], side="right")] if starts else []
-    plant = _with_states(plant, filler.states)
+    plant = with_states(plant, filler.states)
     return Aligned(plant, to_index(times, store.zone), run, readings, store.read_log, reported, run_names)
 
 
@@ -169,7 +169,7 @@ def _first_rows(
     return np.where(rows[first] >= 0, np.minimum(starts, axis.times[rows[first]]), starts)
 
 
-def _with_states(plant: Plant, states: dict[str, dict[str, float]]) -> Plant:
+def with_states(plant: Plant, states: dict[str, dict[str, float]]) -> Plant:
     """The plant with these states written into its file, so that a saved model numbers them alike for good."""
     if not states:
         return plant

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stgraph.io.sources.cells import distinct
 from stgraph.io.sources.headings import is_heading
-from stgraph.io.sources.layout import Layout
+from stgraph.io.sources.layout import Layout, kind_of
 from stgraph.io.sources.roles import Roles
 from stgraph.io.sources.words import SWITCH, is_status
 from stgraph.plant.names import fold
@@ -60,7 +60,7 @@ def find_labels(layout: Layout, roles: Roles, runs: str | None) -> list[Label]:
     """The column that `runs` names; without one, the likeliest."""
     places = roles.values if roles.tag is None else range(layout.width)
     taken = {*roles.time, roles.tag, *chain(*roles.quality.values()), *roles.reports.values()} - roles.doubtful
-    taken |= set() if roles.tag is None else set(roles.values)
+    taken |= set() if roles.tag is None else {*roles.values, roles.machine}
     headings = {place: layout.names[place] for place in places if place not in taken and layout.names[place]}
     labels = [Label(place, heading, fold(heading) == fold(runs or "")) for place, heading in headings.items()]
     if named := [label for label in labels if label.names_runs]:
@@ -72,7 +72,8 @@ def find_labels(layout: Layout, roles: Roles, runs: str | None) -> list[Label]:
 def _may_name_machines(label: Label, layout: Layout) -> bool:
     """Words; or whole numbers that are headed like machines or come round in turn."""
     cells = layout.sample[label.place]
-    if layout.kinds[label.place] == "text":
+    mixed = label.names_machines and any(kind_of(cell) == "text" and not is_status(cell) for cell in cells)  # 1, 2, 2B
+    if layout.kinds[label.place] == "text" or mixed:
         if is_heading("unit", label.heading):  # of the plant, or of measurement
             return label.names_machines and not any(map(_MEASURE.search, cells))
         return not all(is_status(cell) or fold(cell) in SWITCH for cell in cells)

@@ -27,6 +27,7 @@ class Roles:
     time: list[int]  # none, one, or a date and a time of day
     values: dict[int, str]
     tag: int | None = None
+    machine: int | None = None
     quality: dict[int, tuple[int, ...]] = field(default_factory=dict)  # by value column
     doubtful: set[int] = field(default_factory=set)  # read as sensors, and as flags if later rows show that they are
     reports: dict[str, int] = field(default_factory=dict)  # by folded name
@@ -65,6 +66,8 @@ class _Columns:
     def roles(self, reports: set[str]) -> Roles:
         reported = {fold(self.names[place]): place for place in self.free if fold(self.names[place]) in reports}
         self.take(*reported.values())
+        fleet = fold(self.settings.fleet_column or "")
+        machine = self.take(*[place for place in self.free if fleet and fold(self.names[place]) == fleet][:1])
         time = self.take(*self.time())
         unit = (
             re.search(r"[(\[_ ]([a-z]+)[)\]]?$", f" {self.names[time[0]]} {self.layout.units[time[0]]}".strip().lower())
@@ -75,9 +78,10 @@ class _Columns:
         roles = Roles(
             time, {}, reports=reported, unit=self.settings.interval or (timedelta(seconds=seconds) if seconds else None)
         )
+        roles.machine = machine[0] if machine else None
         flags = self.named("quality") or self.headed("quality")
         flags += [place for place in self.headed("questionable") if place not in flags]
-        if long := self.long(time, flags):
+        if long := self.long(time, machine, flags):
             roles.tag, value = long
             roles.values = {value: ""}
             roles.quality = {value: self.deciding(flags)} if flags and self.settings.quality != "none" else {}
@@ -134,7 +138,7 @@ class _Columns:
         moves = [later - earlier for earlier, later in pairwise(counts)]
         return min(counts, default=1e9) > 30_000 or sum(move < 0 for move in moves) <= len(moves) / 8
 
-    def long(self, time: list[int], flags: list[int]) -> tuple[int, int] | None:
+    def long(self, time: list[int], machine: list[int], flags: list[int]) -> tuple[int, int] | None:
         """The tag and the value column, if the table has a row for each tag and time."""
         if self.settings.tag == "none" or not time:
             return None
@@ -147,7 +151,7 @@ class _Columns:
             tags = [place for place in tags if place in texts]
         tags = tags or [place for place in self.headed("series") if place in others]
         if not tags and len(texts) == 1:
-            stamps = list(zip(*(self.layout.sample[place] for place in time), strict=True))
+            stamps = list(zip(*(self.layout.sample[place] for place in time + machine), strict=True))
             if len(set(stamps)) <= len(stamps) / 2 or (values and len(set(self.layout.sample[texts[0]])) == 1):
                 tags = texts
         values = values or [place for place in numeric if place not in tags[:1]]

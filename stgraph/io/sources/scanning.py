@@ -14,6 +14,7 @@ from stgraph.io.sources.discovery import readable
 from stgraph.io.sources.grids import Batch, Request
 from stgraph.io.sources.headings import is_heading
 from stgraph.io.sources.layout import MAX_COLUMNS
+from stgraph.io.sources.machines import MachineNames, MachineTables
 from stgraph.io.sources.quality import QualityFlags
 from stgraph.io.sources.spill import SpillBuffer, StoredArray
 from stgraph.io.sources.tables import SourceTable, TimeColumn
@@ -62,8 +63,8 @@ class Scanner:
         if len(self.series) > MAX_COLUMNS:
             raise StgraphError(f"{table.name}: the data may hold {MAX_COLUMNS:,} different tags at most")
 
-    def scan(self, tables: list[SourceTable]) -> None:
-        """Read the tables that share a grid."""
+    def scan(self, tables: list[SourceTable], machines: MachineNames) -> list[SourceTable]:
+        """Read the tables that share a grid. Gives them back, with a table for each machine that one of them names."""
         first = tables[0]
         request = Request(first.layout.start, first.layout.width, [], decimal=first.decimal)
         for table in tables:
@@ -71,7 +72,7 @@ class Scanner:
             roles.quality = {place: flags for place, flags in roles.quality.items() if place in roles.values}
             flags = {place for places in roles.quality.values() for place in places}
             request.text.update(roles.time, flags - roles.doubtful, roles.reports.values())
-            request.text |= set() if roles.tag is None else {roles.tag}
+            request.text.update(place for place in (roles.tag, roles.machine) if place is not None)
             request.columns += [*roles.values, *flags, *(label.place for label in table.labels)]
             table.reports = {name: TimeColumn() for name in roles.reports}
             self._enrol_flags(table)
@@ -79,14 +80,19 @@ class Scanner:
             request.columns.append(0)  # where a row of totals has its label
         request.columns = sorted({*request.columns, *request.text})
         request.numbers = {place for place in request.columns if first.layout.kinds[place] == "number"}
+        fleets = {
+            each: MachineTables(each, machines, self.read_log) for each in tables if each.roles.machine is not None
+        }
         with readable(first.grid.name):
             for batch in first.grid.batches(request):
                 for table in tables:
-                    (self._wide if table.roles.tag is None else self._long)(table, batch)
+                    for own, rows in fleets[table].split(batch) if table in fleets else [(table, batch)]:
+                        (self._wide if table.roles.tag is None else self._long)(own, rows)
         if request.ragged:
             self.read_log.drop(first.name, "not as many cells as columns", len(request.ragged), request.ragged[0])
         if request.unfinished:
             self.read_log.drop(first.name, "an unfinished last line", 1, request.unfinished)
+        return [own for table in tables for own in (fleets[table].tables.values() if table in fleets else [table])]
 
     def _enrol_flags(self, table: SourceTable) -> None:
         """A table's columns of flags are of one system, and so are those of other tables with the same headings."""

@@ -1,13 +1,17 @@
 """Every tag's samples, read once and handed out a tag at a time."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from datetime import timedelta, tzinfo
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import Self
 
 import numpy as np
+from natsort import natsorted
 from numpy.typing import NDArray
 
 from stgraph.arrays import last_known_rows
@@ -18,7 +22,8 @@ from stgraph.io.sources.cells import Codes
 from stgraph.io.sources.discovery import Data
 from stgraph.io.sources.headings import report_heading
 from stgraph.io.sources.labels import Label
-from stgraph.io.sources.scanning import Piece, Places, Scanner
+from stgraph.io.sources.machines import MachineNames, name_machines
+from stgraph.io.sources.scanning import Piece, Places, Scanner, TagPieces
 from stgraph.io.sources.spill import SpillBuffer, StoredArray
 from stgraph.io.sources.strays import drop_strays
 from stgraph.io.sources.tables import SourceTable, TimeColumn, find_tables
@@ -61,7 +66,10 @@ class Tag:
 class TagStore:
     """Opening looks at the first rows of each file; `read` goes through the rest. Use it in a `with` block."""
 
-    def __init__(self, data: Data, settings: DataSettings, reports: Iterable[str] = ()) -> None:
+    def __init__(
+        self, data: Data, settings: DataSettings, reports: Iterable[str] = (), machine: str | None = None
+    ) -> None:
+        """Of a fleet, `machine` is the only one that is wanted."""
         self.settings, self.read_log = settings, ReadLog()
         self.tables = find_tables(data, settings, set(map(fold, reports)), self.read_log)
         self.zone: tzinfo | None = None
@@ -70,6 +78,9 @@ class TagStore:
         self._scanner = Scanner(self._spill, self.read_log, settings.good_in_training or {})
         self._timelines: dict[tuple, Timeline] = {}
         self._moves: tuple[Label, NDArray[np.int64], Calendar] | None = None
+        self._machine_names, self._asked = MachineNames(settings.machines_in_training or []), machine
+        if settings.is_fleet:
+            name_machines(self.tables, self._machine_names, settings, machine)
         for table in self.tables:
             if table.roles.tag is None:
                 self._scanner.enrol(table, list(table.roles.values.values()))
@@ -96,17 +107,50 @@ class TagStore:
         for table in self.tables:
             if table.roles.tag is None:
                 table.roles.values = {p: name for p, name in table.roles.values.items() if wanted(table.tags[name])}
-        self.tables = [table for table in self.tables if table.roles.values]
-        with progress("Reading", len(self.tables) if len(self.tables) > 1 else None) as update:
-            for done, (_, tables) in enumerate(groupby(self.tables, lambda table: table.grid)):
-                self._scanner.scan(list(tables))
+        unread, self.tables = [table for table in self.tables if table.roles.values], []
+        with progress("Reading", len(unread) if len(unread) > 1 else None) as update:
+            for done, (_, tables) in enumerate(groupby(unread, lambda table: table.grid)):
+                self.tables += self._scanner.scan(list(tables), self._machine_names)
                 update(done + 1)
+        if unread and self.settings.is_fleet and not any(table.machine for table in self.tables):
+            raise StgraphError(f"no row of the data names its machine, under {self.settings.fleet!r}")
         if not self.names:
             raise StgraphError(f"{self.tables[0].name} names no tags; if it has a column for each, set `tag: none`")
         self.zone, self.date_order = set_times(self.tables, self.settings, step, self.read_log, near)
-        drop_strays(self.tables, self._places_by_tag, self.read_log)
+        for tables in self._tables_by_machine().values():
+            drop_strays(tables, self._places_by_tag, self.read_log)
         if not self.all_named:
             self._forget_labels()
+
+    def _tables_by_machine(self) -> dict[str, list[SourceTable]]:
+        tables = natsorted(self.tables, key=attrgetter("machine")) if self.settings.is_fleet else self.tables
+        return {machine: list(own) for machine, own in groupby(tables, attrgetter("machine"))}
+
+    @cached_property
+    def machines(self) -> dict[str, Self]:
+        """After `read`, a store for each machine of a fleet: its own tables, and the shared ones while it logged."""
+        tables = self._tables_by_machine()
+        shared, pieces = tables.pop("", []), defaultdict(list)
+        for name, series in self._scanner.series.items():
+            for piece in series.pieces:
+                pieces[piece.table].append((name, piece))
+            if len({bool(piece.table.machine) for piece in series.pieces}) > 1:
+                table = next(piece.table for piece in series.pieces if not piece.table.machine)
+                raise StgraphError(f"{table.name} has {name!r}, as the machines do, but does not say whose it is")
+        if self._asked:
+            machine = self._machine_names.among(list(tables), self._asked)
+            tables = {machine: tables[machine]}
+        stores = {}
+        for machine, own in tables.items():
+            store = stores[machine] = copy(self)
+            cut = {table: _during(table, own) for table in shared}
+            store.tables, store.read_log, store._timelines = [*own, *cut.values()], ReadLog(), {}
+            store._scanner = scanner = copy(self._scanner)
+            scanner.series = {name: TagPieces([], each.vocabulary) for name, each in scanner.series.items()}
+            for table in (*own, *shared):
+                for name, piece in pieces[table]:
+                    scanner.series[name].pieces.append(piece._replace(table=cut.get(table, table)))
+        return stores
 
     def find_zone(self) -> None:
         """Where times are written with a summer and a winter offset, take a zone that changes as they do."""
@@ -116,6 +160,8 @@ class TagStore:
                 f"The offsets change as in {zone}, so rows follow that clock; `zone` names another."
             )
             self.zone = zone
+        for table in self.tables:
+            table.offsets = {}
 
     def _forget_labels(self) -> None:
         """What stands in the tag column of a footer or a repeated header is no tag."""
@@ -189,7 +235,7 @@ class TagStore:
         timeline, words, codes, bad = self.timeline(pieces), [""], None, None
         if any(piece.words for piece in pieces):
             parts = []
-            for series in map(self._scanner.series.__getitem__, names):
+            for series in (self._scanner.series[name] for name in names if self.pieces([name])):
                 own = np.concatenate([self._codes(piece.words, piece) for piece in series.pieces])
                 parts.append(np.where(own > 0, own + (len(words) - 1), 0))
                 words += series.vocabulary.words[1:]
@@ -221,3 +267,11 @@ class TagStore:
                 )
             times.append(self._times(piece.table.reports[key], [piece.reports[key]]))
         return self._moved(np.concatenate(times), pieces)[self.timeline(pieces).order]
+
+
+def _during(shared: SourceTable, own: list[SourceTable]) -> SourceTable:
+    """Without the times before a machine's first row and after its last."""
+    (first, _), (_, last) = np.sort([table.span() for table in own], axis=0)[[0, -1]]
+    outside, column = (shared.time.times < first) | (shared.time.times > last), shared.time
+    later = None if column.later is None else np.where(outside, NO_TIME, column.later)
+    return replace(shared, time=replace(column, times=np.where(outside, NO_TIME, column.times), later=later))

@@ -20,7 +20,7 @@ from stgraph.io.sources.quality import QualityFlags
 from stgraph.io.sources.roles import Roles, find_decimal, find_roles
 from stgraph.io.times import NO_TIME, Times
 from stgraph.plant.names import fold
-from stgraph.plant.plant import RUN
+from stgraph.plant.plant import MACHINE, RUN
 from stgraph.plant.sources import DataSettings, Format
 
 
@@ -54,6 +54,7 @@ class SourceTable:
     offsets: dict[int, int] = field(default_factory=dict)  # as written, by time, on both sides of each change
     clock: bool = True  # its rows have times, if only since the start or of the day
     dated: bool = True
+    machine: str = ""  # of a fleet; none if all its machines share the table
 
     @property
     def aligned(self) -> bool:
@@ -94,11 +95,13 @@ def find_tables(data: Data, settings: DataSettings, reports: set[str], read_log:
 
 
 def _tables(path: Path | None, grid: Grid, settings: Format, reports: set[str]) -> list[SourceTable]:
-    if grid.head and RUN in (header := grid.head[0]):
-        settings = Format(zone=settings.zone, tag="none", quality="none", runs=RUN)
+    header = grid.head[0] if grid.head else []
+    fleet = MACHINE if settings.fleet and header[1:2] == [MACHINE] else settings.fleet
+    if RUN in header:
+        settings = Format(zone=settings.zone, tag="none", quality="none", runs=RUN, fleet=fleet)
         reports = set(map(fold, header[header.index(RUN) + 1 :]))
     elif _is_aligned_table(grid, settings):
-        settings = Format(zone=settings.zone)
+        settings = Format(zone=settings.zone, fleet=fleet)
     if not (layout := find_layout(grid, settings)):
         return []
     found, decimal = find_roles(layout, settings, reports, grid.name), find_decimal(layout, settings, grid.name)
@@ -152,7 +155,13 @@ def _name_columns(table: SourceTable, several: bool, read_log: ReadLog) -> None:
     if table.roles.tag is not None:
         return
     readings = [place for place in values if not is_heading("unit", names[place])]
-    if several and table.path and len(readings) == 1 and table.name == table.grid.name:
+    if (
+        several
+        and table.path
+        and len(readings) == 1
+        and table.name == table.grid.name
+        and table.settings.fleet != "files"
+    ):
         (place,) = readings
         if not names[place] or is_heading("value", names[place]):  # a file, or a sheet, for each tag
             table.roles.values = {place: table.grid.title}

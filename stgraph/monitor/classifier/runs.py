@@ -12,6 +12,7 @@ import pandas as pd
 from stgraph.arrays import Rows
 from stgraph.data.reading import record
 from stgraph.data.recording import Recording
+from stgraph.errors import StgraphError
 from stgraph.io.aligned import Aligned
 from stgraph.io.reading import align
 from stgraph.io.sources.discovery import Data
@@ -57,6 +58,8 @@ class Runs:
 def read_runs(plant: PlantFile, data: Data, labels: Labels | None) -> tuple[Recording, Runs]:
     """Where the plant file does not say what marks a run, the labels may: by naming files, or a column of the data."""
     aligned = align(plant, data)
+    if aligned.machine is not None and len(aligned.machine.categories) > 1:
+        raise StgraphError("labels do not say which machine they are for; train the classifier on one machine's data")
     if (
         labels
         and labels.by_run
