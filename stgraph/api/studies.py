@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @own_generators()
 def run(
     experiment: str | Path,
-    plant: PlantLike | None = None,
+    plant: "PlantLike | None" = None,
     data: "Data | Recording | None" = None,
     *,
     test_from: "Time" = None,
