@@ -10,6 +10,7 @@ import torch
 
 import stgraph
 from stgraph.errors import StgraphError
+from stgraph.training.objective import Objective
 from tests.plants import tank, tank_history
 from tests.witness import ROOT, WITNESS, steps_taken, tank_files, weights
 
@@ -114,3 +115,23 @@ def test_two_processes_under_torchrun_learn_what_one_does(tmp_path):
     alone = stgraph.train(plant, data, WITNESS, overrides=words)
     torch.testing.assert_close(weights(stgraph.load(tmp_path / "model")), weights(alone), atol=1e-5, rtol=0)
     assert steps_taken(tmp_path) == {0: 2 * 36}
+
+
+def test_the_callback_is_told_the_curves_that_the_model_keeps():
+    told, words = [], {"trainer": {"max_steps": 25, "validate_every": 10}}
+    curves = stgraph.train(tank(), HISTORY, WITNESS, overrides=words, callback=told.append).loss_curves
+    assert [(each.stage, each.step) for each in told] == [*(("first", step) for step in (0, 10, 20, 25)), ("final", 5)]
+    np.testing.assert_array_equal(curves.iloc[:, 2:], np.array([each[2:] for each in told], float))
+    assert curves["validation_loss"][3] < curves["validation_loss"][0]
+
+
+def test_the_training_loss_is_the_mean_over_the_batches(monkeypatch):
+    losses, forward = [], Objective.forward
+    monkeypatch.setattr(Objective, "forward", lambda *given: losses.append(forward(*given)) or losses[-1])
+    curves = train("trainer.max_steps=20", "trainer.final_share=0").loss_curves
+    assert list(curves["training_loss"][1:]) == pytest.approx(torch.stack(losses).view(2, 10).mean(dim=1).tolist())
+
+
+def test_a_callback_can_stop_the_fit():
+    trained = stgraph.train(tank(), HISTORY, WITNESS, callback=lambda point: point.step >= 50)
+    assert (member(trained).steps, member(trained).hit_budget) == (50, False)
