@@ -19,9 +19,12 @@ LONGEST = 10_000  # steps of a response; twice the longest horizon
 class AssessmentSettings:
     clear: float = 4.8  # the z-score that a response must reach at some time, having been the best of many
     bounded: float = 3.3  # and that of its gain
+    steady: float = 2.0  # and the same with its changes from time to time
     tails: tuple[float, ...] = (3, 10)  # slower lags, as multiples of its own, that might yet reverse it
-    negligible: float = 0.2  # of the target's usual range, for a move across the source's
-    together: float = 0.4  # the correlation of moves from which a source that is left out may be the true cause
+    seen: float = 0.05  # of a run: the slowest of them of which the data can say anything
+    reversed: float = 0.25  # if one would leave less of the gain
+    hint: float = 2.5  # and has this χ²
+    negligible: float = 0.15  # of the target's usual range, for a move across the source's
     settled: float = 0.05
     begun: float = 0.02  # of the gain: the end of the dead time
 
@@ -37,7 +40,7 @@ class Assessment:
     @cached_property
     def _companions(self) -> dict[int, list[int]]:
         data, present = self.selected.data, sources_of(self.selected)
-        return {each: data.moving_with(each, self.rivals, SETTINGS.together) for each in present}
+        return {each: data.moving_with(each, self.rivals) for each in present}
 
     @cached_property
     def model(self) -> BoxJenkins:
@@ -49,10 +52,7 @@ class Assessment:
             for rival in self._companions[term.source]
             if rival not in present
         }
-        if not absent:
-            return model
-        covariates = (*model.covariates, model.predictions(list(absent.values())))
-        return replace(model, covariates=covariates, start_weights=model.weights).fitted()
+        return model.with_covariates(model.predictions(list(absent.values()))) if absent else model
 
     def responses(self, sources: list[int]) -> dict[int, Response]:
         present = sources_of(self.model)
@@ -76,56 +76,60 @@ class Assessment:
             gradients[:, model.places(path)] = (
                 np.transpose([summary(each) for each in path.nudged]) - own[:, None]
             ) / NUDGE
-        errors = model.standard_errors(gradients) + 1e-12
-        gain, error = values[-1], errors[-1]
-        if reason := self._doubt(source, gain, error, abs(values / errors).max(), gradients[-1], integrating):
-            if abs(gain) + Z * error < self._negligible and not integrating and not model.data.is_automatic(source):
-                return self._no_effect(source, gain, error, max(abs(curve).max(), error))
-            return self._not_identified(source, reason, max(abs(curve).max(), min(error, 1)))
+        errors, varying = model.standard_errors(gradients)
+        clear = abs(values / (errors + 1e-12)).max() > SETTINGS.clear
+        # A move is made at one time, so the interval covers the gain's changes with time as well.
+        bounded, errors = abs(values[-1]) > SETTINGS.bounded * errors[-1], np.hypot(errors, varying)
+        gain, error, size = values[-1], errors[-1], abs(curve).max()
+        knots = [*zip(times.tolist(), errors[:-1], strict=True), (LONGEST, errors[-2] + integrating * error * LONGEST)]
+        response = Response(
+            *self._names(source),
+            NOT_IDENTIFIED,
+            paths=[replace(path.dynamics, gain=units * path.dynamics.gain) for path in paths],
+            errors=[(step, float(units * each)) for step, each in knots],
+        )
+        if not (clear and bounded):
+            if size + Z * error < self._negligible and not integrating:
+                return self._no_effect(source, gain, error, max(size, error))
+            if companions := self._companions[source]:
+                return response.withdrawn(f"it moves together with {model.data.plant.sensors[companions[0]]}")
+            if not clear:
+                return response.withdrawn("its effect is lost in the noise")
+            return replace(response, reason="where its effect ends is unclear")
+        if abs(gain) < SETTINGS.steady * error:
+            return response.withdrawn("its effect differs from one time to another")
+        if not integrating and self._may_reverse(source, gain, gradients[-1]):
+            return replace(response, reason="a slower effect may reverse it")
 
         shape = (np.diff(curve, prepend=0) if integrating else curve) / gain
         first = min(paths, key=lambda path: path.dynamics.dead_time).dynamics
         begun = np.argmax(abs(shape) > SETTINGS.begun) if first.inertia or len(paths) > 1 else 0
         # The error of a gain is mostly that of a time constant, which is a factor.
-        low, high = sorted(gain * np.exp(np.array([-Z, Z]) * error / abs(gain)))
-        knots = [*zip(times.tolist(), errors[:-1], strict=True), (LONGEST, errors[-2] + integrating * error * LONGEST)]
-        response = Response(
-            *self._names(source),
-            IDENTIFIED,
-            *(units * np.array([gain, low, high])).tolist(),
+        low, high = sorted((units * gain * np.exp(np.array([-Z, Z]) * error / abs(gain))).tolist())
+        response = replace(
+            response,
+            status=IDENTIFIED,
+            gain=float(units * gain),
+            low=low,
+            high=high,
             dead_time=float(max(first.dead_time, begun)),
             settling=float(np.flatnonzero(np.append(True, abs(shape - 1) > SETTINGS.settled))[-1]),
             integrating=integrating,
             inverse=bool(shape.min() < -SETTINGS.settled),
-            paths=[replace(path.dynamics, gain=units * path.dynamics.gain) for path in paths],
-            errors=[(step, float(units * each)) for step, each in knots],
         )
         return self._scheduled(response, paths[0])
 
-    def _doubt(
-        self, source: int, gain: float, error: float, clearest: float, gradient: Table, integrating: bool
-    ) -> str:
-        if clearest < SETTINGS.clear or abs(gain) < SETTINGS.bounded * error:
-            if companions := self._companions[source]:
-                return f"it moves together with {self.model.data.plant.sensors[companions[0]]}"
-            return (
-                "its effect is lost in the noise" if clearest < SETTINGS.clear else "where its effect ends is unclear"
-            )
-        return "" if integrating or self._survives_a_tail(source, gain, gradient) else "a slower effect may reverse it"
-
-    def _survives_a_tail(self, source: int, gain: float, gradient: Table) -> bool:
+    def _may_reverse(self, source: int, gain: float, gradient: Table) -> bool:
         """The quick part of an inverse response can be clear where the slow part is not."""
-        model, last = self.model, max(paths_of(self.model, source), key=_duration)
-        lags = [times * (last.dynamics.time_constant + 1) for times in SETTINGS.tails]
-        tails = [Term(model.data, source, TransferFunction(1, last.dynamics.dead_time, lag)) for lag in lags]
-        predictions = model.predictions(tails)
-        weights, scores = model.scores(predictions)
-        # How far the present gain would yield to each unit of the tail's.
-        yields = (
-            (predictions * model.weights) @ model.jacobian.T / model.variance @ model.covariance[:, : len(gradient)]
-        )
-        net = 1 - yields @ gradient
-        return bool(((gain + net * weights) * np.sign(gain) > abs(net * weights) / np.sqrt(scores + 1e-30) / 2).all())
+        model, last = self.model, max(paths_of(self.model, source), key=_duration).dynamics
+        lags = [times * (last.time_constant + 1) for times in SETTINGS.tails]
+        lags = [lag for lag in lags if lag < SETTINGS.seen * model.data.run_length]
+        if not lags:
+            return False
+        tails = model.predictions([Term(model.data, source, TransferFunction(1, last.dead_time, lag)) for lag in lags])
+        weights, scores = model.scores(tails)
+        left = 1 + weights * (1 - model.displaced(tails)[:, : len(gradient)] @ gradient) / gain
+        return bool(((left < SETTINGS.reversed) & (scores > SETTINGS.hint)).any())
 
     def _scheduled(self, response: Response, path: Term) -> Response:
         if not (schedule := path.schedule):
@@ -136,7 +140,7 @@ class Assessment:
             reason = (
                 f"its effect fades or changes sign with {'its setting' if schedule.sensor == path.source else name}"
             )
-            return self._not_identified(path.source, reason, abs(path.dynamics.gain) * abs(factors).max())
+            return response.withdrawn(reason)
         readings = data.scaler.centre[schedule.sensor] + data.scaler.spread[schedule.sensor] * data.usual(
             schedule.sensor
         )
@@ -156,10 +160,11 @@ class Assessment:
         model, data = self.selected, self.selected.data
         lag = max([10.0] + [term.dynamics.time_constant for term in model.terms if not term.dynamics.integrating])
         dynamics = TransferFunction(1, 1, min(lag, data.run_length / 4))
-        gains, scores = model.scores(model.predictions([Term(data, source, dynamics) for source in sources]))
+        new = model.unexplained(model.predictions([Term(data, source, dynamics) for source in sources]))
         found = {}
-        for source, gain, error in zip(sources, gains, abs(gains) / np.sqrt(scores + 1e-300), strict=True):
-            if abs(gain) + Z * error < self._negligible and abs(gain) < SETTINGS.clear * error:
+        for source, regressor in zip(sources, new, strict=True):
+            gain, error = model.estimate(regressor)
+            if abs(gain) + Z * error < self._negligible and abs(gain) < SETTINGS.bounded * error:
                 found[source] = self._no_effect(source, gain, error, error)
                 continue
             others = [each for each, companions in self._companions.items() if source in companions]

@@ -6,7 +6,7 @@ The fit is consistent under feedback, since A takes out all that a controller ca
 assumes that it knew nothing of the present row. Where it did, its `reactions` are no part of the prediction.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -16,7 +16,7 @@ import numpy as np
 from stgraph.arrays import Table
 from stgraph.identification.estimation_data import EstimationData, Output
 from stgraph.identification.noise_model import AutoregressiveBasis, autoregressive_basis
-from stgraph.identification.term import DEVIATION, HIGH, LOW, MEAN, NUDGE, Term
+from stgraph.identification.term import DEAD_TIME, DEVIATION, HIGH, LOW, MEAN, NUDGE, Term
 from stgraph.linear.robust import huber_weights
 
 
@@ -24,9 +24,10 @@ from stgraph.linear.robust import huber_weights
 class FitSettings:
     huber: float = 2.5  # deviations, beyond which an error counts by its size and not by its square
     floor: float = 1e-5  # of the changes' variance; no model is held to be more exact
-    iterations: int = 25
-    tolerance: float = 0.05  # in χ²
+    iterations: int = 20
+    tolerance: float = 0.1  # in χ²
     blocks: int = 8  # in time, whose disagreement shows a gain that does not stay the same
+    by_chance: float = 2.0  # times the variance that the noise explains; so many blocks exceed it once in twenty
 
 
 SETTINGS = FitSettings()
@@ -40,6 +41,7 @@ class BoxJenkins:
     output: Output
     terms: tuple[Term, ...] = ()
     reactions: dict[int, Table] = field(default_factory=dict)  # by control: its moves that answer the row they are in
+    delayed: Collection[int] = ()  # controls that are given a dead time of at least a step
     covariates: tuple[Table, ...] = ()  # (regressor, measurement): more that a controller can have known
     start_weights: Table | float = 1.0
 
@@ -63,7 +65,7 @@ class BoxJenkins:
         return regressors, weights, unexplained - weights @ regressors
 
     def _reaction(self, term: Term) -> Table | float:
-        if term.source not in self.reactions:
+        if term.source not in self.reactions or term.dynamics.dead_time >= 1:
             return 0.0
         return term.dynamics.feedthrough * self.reactions[term.source][self.output.rows]
 
@@ -114,12 +116,15 @@ class BoxJenkins:
     def with_terms(self, terms: Sequence[Term]) -> Self:
         return replace(self, terms=tuple(terms), start_weights=self.weights)
 
+    def with_covariates(self, regressors: Table) -> Self:
+        return replace(self, covariates=(*self.covariates, regressors), start_weights=self.weights).fitted()
+
     def whitened(self, changes: Table) -> Table:
         return self.basis.filtered(self.output.sampled(changes), self.whitening)
 
-    def predictions(self, terms: Sequence[Term]) -> Table:
-        """What each of these further terms would add to the predictions."""
-        whitened = self.whitened(np.array([term.changes for term in terms]))
+    def predictions(self, terms: Sequence[Term], changes: Table | None = None) -> Table:
+        """What each of these further terms would add to the predictions. Give their `changes` if they are at hand."""
+        whitened = self.whitened(np.array([term.changes for term in terms]) if changes is None else changes)
         for row, term in zip(whitened, terms, strict=True):
             row -= self._reaction(term)
         return whitened
@@ -129,7 +134,7 @@ class BoxJenkins:
         """Of the predictions, (parameter, measurement): the terms' parameters, then the noise model's."""
         parts = [self.whitened(term.sensitivities) for term in self.terms]
         for part, term in zip(parts, self.terms, strict=True):
-            if term.source in self.reactions:
+            if term.source in self.reactions and term.dynamics.dead_time < 1:
                 part -= np.array([self._reaction(each) - self._reaction(term) for each in term.nudged]) / NUDGE
         return np.vstack([*parts, self._noise_fit[0]])
 
@@ -157,6 +162,7 @@ class BoxJenkins:
 
     def _stepped(self, damping: float) -> Self:
         now, low, high = self.parameters, LOW[self._free], HIGH[self._free]
+        low[[self.places(term).start + DEAD_TIME for term in self.terms if term.source in self.delayed]] = 1
         gradient = self.jacobian @ (self.weights * self.errors) / self.variance
         gradient[: len(now)] -= self._from_prior / DEVIATION[self._free]
         system = self.information.copy()
@@ -165,39 +171,53 @@ class BoxJenkins:
         after = (now + np.linalg.solve(system, gradient)[: len(now)]).clip(low, high)
         return self.with_terms([term.at(after[self.places(term)]) for term in self.terms])
 
+    @cached_property
+    def _influence(self) -> Table:
+        """How the parameters (parameter, measurement) would change with each measurement."""
+        return self.covariance @ self.jacobian * (self.weights / self.variance)
+
+    def displaced(self, predictions: Table) -> Table:
+        """The change (regressor, parameter) in the present parameters that comes closest to each further regressor."""
+        return predictions @ self._influence.T
+
     def unexplained(self, predictions: Table) -> Table:
-        """The part of each that no change in the present parameters could give."""
-        return (
-            predictions
-            - (predictions * self.weights) @ self.jacobian.T / self.variance @ self.covariance @ self.jacobian
-        )
+        return predictions - self.displaced(predictions) @ self.jacobian
 
     def scores(self, predictions: Table) -> tuple[Table, Table]:
         """For each of these further regressors, the weight that it would get and its χ² (Rao's score test)."""
-        weighted = predictions * self.weights / self.variance
-        shared, energy = weighted @ self.jacobian.T, np.einsum("ij,ij->i", weighted, predictions)
-        left = (energy - np.einsum("ij,ij->i", shared @ self.covariance, shared)).clip(0) + 1e-6 * energy + 1e-12
-        products = (
-            weighted @ self.errors
-            - shared @ self.covariance @ self.jacobian @ (self.weights * self.errors) / self.variance
-        )
-        return products / left, products**2 / left
+        new = self.unexplained(predictions)
+        energy = np.einsum("ij,ij,j->i", new, predictions, self.weights).clip(0) + 1e-6 * self.variance
+        products = new @ (self.weights * self.errors)
+        return products / energy, products**2 / energy / self.variance
+
+    def joint_score(self, regressors: Table) -> float:
+        new = self.unexplained(regressors)
+        products = new @ (self.weights * self.errors)
+        return float(products @ np.linalg.lstsq(new * self.weights @ new.T, products)[0] / self.variance)
+
+    def estimate(self, new: Table) -> tuple[float, float]:
+        """The weight of one further regressor that is `unexplained`, and its robust error at any one time."""
+        influence = new * self.weights / (new**2 @ self.weights + 1e-12 * self.variance)
+        weight, classical = influence @ self.errors, self.variance / (new**2 @ self.weights + 1e-12 * self.variance)
+        return float(weight), float(np.hypot(*_errors(classical, influence, self.errors - weight * new)))
 
     def standard_errors(self, gradients: Table) -> Table:
-        """Of functions with these gradients (function, parameter).
-
-        It is the largest of the classical one, White's, and that from blocks of time that hold equal information.
-        """
-        directions = np.pad(gradients, ((0, 0), (0, len(self.covariance) - gradients.shape[1]))) @ self.covariance
-        classical = np.einsum("ij,ij->i", directions[:, : gradients.shape[1]], gradients)
-        influences = directions @ self.jacobian * self.weights / self.variance
-        robust = [robust_variance(each, self.errors) for each in influences]
-        return np.sqrt(np.maximum(classical, robust))
+        """(2, function): of functions with these gradients, and of their changes from one time to another."""
+        count = gradients.shape[1]
+        classical = np.einsum("ij,jk,ik->i", gradients, self.covariance[:count, :count], gradients)
+        each = zip(classical, gradients @ self._influence[:count], strict=True)
+        return np.transpose([_errors(variance, influence, self.errors) for variance, influence in each])
 
 
-def robust_variance(influence: Table, errors: Table) -> float:
-    """Of `influence @ errors`."""
+def _errors(classical: float, influence: Table, errors: Table) -> tuple[float, float]:
+    white, blocks = robust_variances(influence, errors)
+    varying = SETTINGS.blocks * max(0, blocks - SETTINGS.by_chance * max(white, classical))
+    return max(classical, white, blocks) ** 0.5, varying**0.5
+
+
+def robust_variances(influence: Table, errors: Table) -> tuple[float, float]:
+    """Of `influence @ errors`: White's (1980), and that from blocks of time which hold equal information."""
     terms, leverage = influence * errors, influence**2 / (influence @ influence + 1e-300)
     block = ((leverage.cumsum() - leverage / 2) * SETTINGS.blocks).astype(int).clip(max=SETTINGS.blocks - 1)
     sums, shares = np.bincount(block, terms - leverage * terms.sum()), np.bincount(block, leverage)
-    return max(terms @ terms, (sums**2 / (1 - shares).clip(0.2)).sum())
+    return terms @ terms, (sums**2 / (1 - shares).clip(0.2)).sum()

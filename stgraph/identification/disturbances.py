@@ -28,7 +28,7 @@ class Exogeneity:
         self.plant, self.setpoints = self.data.plant, setpoints
         self.declared = nx.relabel_nodes(self.plant.graph(), self.plant.position)
         self.own_past = cache(lambda sensor: BoxJenkins(self.data, self.data.output(sensor)))
-        self.movers = cache(self._movers)
+        self.movers, self.is_disturbance = cache(self._movers), cache(self._is_disturbance)
 
     @cached_property
     def candidates(self) -> list[int]:
@@ -49,13 +49,16 @@ class Exogeneity:
         formula = self.plant.indices(self.plant.tags_for([self.plant.sensors[target]]))
         return [sensor for sensor in self.candidates if sensor not in formula and sensor != target]
 
-    def holds(self, sensor: int, target: int) -> bool:
+    def _is_disturbance(self, sensor: int, target: int) -> bool:
+        if sensor not in self.for_target(target):
+            return False
         return self.is_external(sensor) or not (self.movers(sensor) or self._follows(sensor, target))
 
-    def companions(self, sensor: int) -> list[int]:
-        """The controls that move in the same rows as it, if there is no telling which follows which."""
-        movers = {} if self.is_external(sensor) else self.movers(sensor)
-        return list(movers) if all(movers.values()) else []
+    def companions(self, target: int) -> list[int]:
+        """The candidates that move in the same rows as a control, with no telling which follows which."""
+        near = {each for control in self.controls for each in self.data.moving_with(control, self.for_target(target))}
+        ambiguous = (each for each in sorted(near) if not self.is_external(each) and any(self.movers(each).values()))
+        return [sensor for sensor in ambiguous if not self._follows(sensor, target)]
 
     def _movers(self, sensor: int) -> dict[int, bool]:
         """The controls that seem to move it, and whether it might as well be the other way round."""

@@ -23,6 +23,7 @@ class EstimationSettings:
     spike: float = 6.0  # in large changes; a reading so far from its neighbours' median is dropped
     silence: int = 10  # usual intervals between readings, after which nobody can say when a change was made
     block: int = 8  # rows; moves that lie closer together than this are hard to tell apart
+    together: float = 0.4  # the correlation of such moves from which either may be the true cause
     automatic: float = 0.5  # a control that moves in more of the rows is not set by hand
 
 
@@ -41,9 +42,9 @@ class Output:
     def sampled(self, changes: Table) -> Table:
         """Changes in every row (..., row), summed over the same intervals."""
         if self.every_row:
-            return changes[..., self.rows]
+            return changes.take(self.rows, axis=-1)
         total = changes.cumsum(axis=-1)
-        return total[..., self.rows] - total[..., self.before]
+        return total.take(self.rows, axis=-1) - total.take(self.before, axis=-1)
 
     @cached_property
     def every_row(self) -> bool:
@@ -73,7 +74,7 @@ class EstimationData:
         levels = np.ascontiguousarray(scaler.inputs(recording).T, float)
         moves, controls = np.zeros_like(levels), recording.plant.indices(recording.plant.controls)
         for sensor, level in enumerate(levels):
-            known = np.flatnonzero(np.isfinite(level)) if sensor in controls else _without_spikes(level)
+            known = _without_spikes(level, sensor in controls)
             gaps = np.diff(known)
             timed = (gaps <= position[known[1:]]) & (gaps <= SETTINGS.silence * np.median(gaps if len(gaps) else 1))
             moves[sensor, known[1:]] = np.diff(level[known]) * timed
@@ -102,10 +103,12 @@ class EstimationData:
     def is_automatic(self, sensor: int) -> bool:
         return bool(np.count_nonzero(self.moves[sensor]) > SETTINGS.automatic * len(self))
 
-    def moving_with(self, sensor: int, others: list[int], least: float) -> list[int]:
-        """Those whose moves over a few rows have at least this correlation with its own, closest first."""
+    def moving_with(self, sensor: int, others: list[int]) -> list[int]:
+        """Those whose moves over a few rows are correlated with its own, closest first."""
         correlations = abs(self._block_moves[others] @ self._block_moves[sensor])
-        return [others[n] for n in np.argsort(-correlations) if correlations[n] >= least and others[n] != sensor]
+        return [
+            others[n] for n in np.argsort(-correlations) if correlations[n] >= SETTINGS.together and others[n] != sensor
+        ]
 
     @cached_property
     def _block_moves(self) -> Table:
@@ -141,11 +144,14 @@ def _most_informative(recording: Recording) -> Rows:
     return np.concatenate([parts[n] for n in np.flatnonzero(taken)])
 
 
-def _without_spikes(readings: Table) -> Rows:
+def _without_spikes(readings: Table, control: bool = False) -> Rows:
     """The rows with a reading. A spike would be taken for noise in its own row, but for news in those after it."""
     known = np.flatnonzero(np.isfinite(readings))
     values = readings[known]
     if not (changes := abs(np.diff(values))).any():
         return known
-    large = np.quantile(changes[changes > 0], 0.9)
+    # A control may really be pulsed, though not far beyond all its other settings.
+    large = (
+        np.ptp(np.quantile(values, [0.03, 0.97])) / 2 or np.inf if control else np.quantile(changes[changes > 0], 0.9)
+    )
     return known[abs(values - median_filter(values, 5, mode="mirror")) <= SETTINGS.spike * large]

@@ -1,37 +1,32 @@
-"""Finding the readings that each control follows, also where it does so within a step."""
+"""Finding the readings that each control follows, and what it may have known when it moved."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from stgraph.arrays import Table
+from stgraph.arrays import Rows, Table
+from stgraph.identification.box_jenkins import BoxJenkins
 from stgraph.identification.estimation_data import EstimationData
 from stgraph.identification.noise_model import autoregressive_basis
+from stgraph.identification.pid_law import SETTINGS as PID
+from stgraph.identification.pid_law import PidLaw, deviation, pid_law
 from stgraph.identification.transfer_function import TransferFunction, shift
-from stgraph.linear.robust import cauchy_regression
 
 
 @dataclass(frozen=True)
 class FeedbackSettings:
     suspected: float = 3.3  # the z-score from which a fit allows for feedback
     found: float = 4.5  # and that from which it is reported; both rise with the number of pairs tried
-    shortlist: int = 4  # sensors for each control, by each of two quick tests
-    most: int = 3  # sensors that one control is taken to follow
-    explained: float = 0.6  # the share of a control's usual moves that a PID law must explain
-    large: float = 4.5  # robust deviations; such a move is no answer to noise
-    tracks: float = 0.3  # a reading that stays this close to a stepped one, beside their spread, has it as its setpoint
+    same_row: float = 2.5  # that which shows a control and a reading to be linked within a row
+    shortlist: int = 3  # sensors for each control, by each of three quick tests
+    most: int = 2  # sensors that one control is taken to follow
+    tracks: float = 0.3  # a reading this close to a stepped one, beside their spread, has that as its setpoint
 
 
 SETTINGS = FeedbackSettings()
-
-
-@dataclass(frozen=True)
-class Reaction:
-    sensor: int
-    score: float  # as a z-score, whose sign is the way that the control moves when the reading rises
-    law: float = 0.0  # the share of the usual moves that a PID law on it explains
-    declared: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,24 +35,61 @@ class ControlLaw:
 
     data: EstimationData
     control: int
-    reactions: list[Reaction]  # the clearest first
+    actions: dict[int, int]  # the way that it moves when each sensor that it follows rises, the clearest first
+    pid: PidLaw
     setpoint: int | None
+    declared: bool
     found: bool  # and not only suspected
+    answering: tuple[bool, ...] = (True, True)  # whether each kind of `innovations` may answer the row that it is in
+    within_step: bool = False  # whether one clearly does
+
+    @property
+    def sensors(self) -> list[int]:
+        return list(self.actions)
+
+    @property
+    def excited(self) -> bool:
+        return self.pid.excited or (self.setpoint is not None and bool(self.data.moves[self.setpoint].any()))
 
     @cached_property
-    def innovations(self) -> list[Table]:
-        """The moves that neither the past nor the setpoint predict. A controller's are split into small and large."""
-        data, basis = self.data, autoregressive_basis(len(self.data))
-        read = [each.sensor for each in self.reactions] + [self.setpoint] * (self.setpoint is not None)
-        regressors = [_own_past(data, self.control)]
-        regressors += [np.vstack([basis.past(data.moves[each]), _before(data, each)]) for each in read]
-        if self.setpoint is not None:
-            regressors.append(data.moves[self.setpoint][None])
-        news = _residuals(np.vstack(regressors), data.moves[self.control])
-        if not data.is_automatic(self.control):
-            return [news]
-        large = abs(news) > SETTINGS.large * _deviation(abs(news))
-        return [news * ~large, news * large]
+    def innovations(self) -> Table:
+        """The moves that neither the past nor the setpoint predict, as the small ones and the large ones."""
+        data, setpoint = self.data, [] if self.setpoint is None else [self.setpoint]
+        regressors = np.vstack([*(_past(data, each) for each in (self.control, *self.sensors, *setpoint))])
+        news = _residuals(np.vstack([regressors, data.moves[setpoint]]), data.moves[self.control])
+        large = (abs(news) > PID.large * deviation(abs(news))) & data.is_automatic(self.control)
+        return np.array([news * ~large, news * large])
+
+    @property
+    def reactions(self) -> Table:
+        """The part of each move that may answer the row that it is in."""
+        return np.array(self.answering) @ self.innovations
+
+    @property
+    def hides_same_row(self) -> bool:
+        """Whether no move at all shows what the control does within a row."""
+        return self.setpoint is None and not self.innovations[~np.array(self.answering)].any()
+
+    def judged(self, models: dict[int, BoxJenkins]) -> Self:
+        """Given models of the followed sensors that have taken no effect within a row.
+
+        Within a row, a plant takes the reading the way of its gain, and negative feedback does the opposite.
+        """
+        scores = {sensor: self._same_row(models[sensor]) for sensor in self.sensors if sensor in models}
+        if not scores:
+            return self
+        answers = {sensor: each < -SETTINGS.same_row for sensor, each in scores.items()}
+        small, large = np.any(list(answers.values()), axis=0).tolist()
+        acts = any(each[0] > SETTINGS.same_row for each in scores.values())
+        answering = small or (self.data.is_automatic(self.control) and not acts), large
+        return replace(self, answering=answering, within_step=small or large)
+
+    def _same_row(self, model: BoxJenkins) -> Table:
+        """The z-score of each kind of innovation with the sensor's, positive if it goes the way of the gain."""
+        gain = sum(term.dynamics.gain for term in model.terms if term.source == self.control)
+        by_law = self.pid.action and model.output.sensor == self.sensors[0]
+        way = np.sign(gain) if gain and not by_law else -self.actions[model.output.sensor]
+        return way * _z_scores(self.innovations[:, model.output.rows], model.weights * model.errors)
 
 
 def control_laws(data: EstimationData, controls: list[int]) -> dict[int, ControlLaw]:
@@ -67,90 +99,90 @@ def control_laws(data: EstimationData, controls: list[int]) -> dict[int, Control
     can hold all that the reading does, so its law is looked for as well.
     """
     plant = data.plant
-    sensors = np.array(
-        [n for n, name in enumerate(plant.sensors) if name not in plant.controls and data.moves[n].any()]
-    )
+    sensors = np.flatnonzero(data.moves.any(axis=1) & ~np.isin(plant.sensors, plant.controls))
     if not len(sensors):
         return {}
-    tried = max(0.0, np.sqrt(2 * np.log(len(sensors) * len(controls) + 1)) - 2) / 2
-    recent = shift(data.moves[sensors], 1, data.position).astype(np.float32)
-    levels = _before(data, sensors).astype(np.float32)
+    chance = max(0.0, np.sqrt(2 * np.log(len(sensors) * len(controls) + 1)) - 2) / 2
+    tables = data.moves[sensors], shift(data.moves[sensors], 1, data.position), _before(data, sensors)
+    quick_views = [(single := each.astype(np.float32), single**2) for each in tables]
     laws = {}
     for control in controls:
         loops = [loop for loop in plant.loops if loop.output == plant.sensors[control]]
         declared = [plant.position[loop.measured] for loop in loops]
-        past = _own_past(data, control)
-        moves = _residuals(past, data.moves[control])
-        quick = (abs(_z_scores(each, moves.astype(np.float32))) for each in (recent, levels))
-        shortlist = {*declared, *(int(n) for each in quick for n in sensors[np.argsort(-each)[: SETTINGS.shortlist]])}
-        reactions = _reactions(data, control, past, sorted(shortlist), declared, SETTINGS.suspected + tried)
-        if reactions:
-            first = reactions[0]
-            named = [plant.position[loop.setpoint] for loop in loops if loop.setpoint]
-            setpoint = named[0] if named else _setpoint_of(data, first.sensor, control)
-            found = bool(first.declared or first.law or abs(first.score) > SETTINGS.found + tried)
-            laws[control] = ControlLaw(data, control, reactions, setpoint, found)
+        past = _past(data, control)
+        moves = _residuals(past, data.moves[control]).astype(np.float32)
+        quick = (abs(view @ moves) / np.sqrt(squares @ moves**2 + 1e-30) for view, squares in quick_views)
+        shortlist = {
+            *declared,
+            *(n for each in quick for n in sensors[np.argsort(-each)[: SETTINGS.shortlist]].tolist()),
+        }
+        pids = {sensor: pid_law(data, control, sensor) for sensor in sorted(shortlist)}
+        by_law = sorted((each for each in pids if pids[each].action), key=lambda each: -pids[each].explained)
+        scores = _granger(data, control, past, list(pids), declared or by_law[:1], SETTINGS.suspected + chance)
+        if not scores:
+            continue
+        named = [plant.position[loop.setpoint] for loop in loops if loop.setpoint]
+        setpoints = named or [each for sensor in scores for each in _setpoints_of(data, sensor, control)]
+        scores = {sensor: score for sensor, score in scores.items() if sensor not in setpoints}
+        first, score = next(iter(scores.items()))
+        laws[control] = ControlLaw(
+            data,
+            control,
+            {sensor: pids[sensor].action or int(np.sign(each)) for sensor, each in scores.items()},
+            pids[first],
+            next(iter(setpoints), None),
+            bool(declared),
+            bool(declared or by_law or abs(score) > SETTINGS.found + chance),
+        )
     return laws
 
 
-def _reactions(
-    data: EstimationData, control: int, past: Table, sensors: list[int], declared: list[int], needed: float
-) -> list[Reaction]:
-    """By forward selection, so that a sensor which only resembles the one that is followed is left out."""
-    views, laws = (
-        {each: _views(data, each) for each in sensors},
-        {each: _pid_law(data, control, each) for each in sensors},
-    )
-    taken: list[Reaction] = []
-    while views and len(taken) < SETTINGS.most:
-        moves, *left = _residuals(past, np.vstack([data.moves[control], *views.values()]))
-        scores = _z_scores(np.array(left), moves).reshape(len(views), -1)
-        clearest = np.take_along_axis(scores, abs(scores).argmax(axis=1)[:, None], 1)[:, 0]
-        found = [
-            Reaction(each, np.copysign(score, laws[each] or score), abs(laws[each]), each in declared)
-            for each, score in zip(views, clearest.tolist(), strict=True)
-        ]
-        best = max(found, key=lambda each: (each.declared, each.law * (not taken), abs(each.score)))
-        if not (best.declared or (best.law and not taken) or abs(best.score) > needed):
+def _granger(
+    data: EstimationData, control: int, past: Table, sensors: list[int], given: list[int], needed: float
+) -> dict[int, float]:
+    """The `given` sensors and those that pass, each with its z-score.
+
+    Selection is forward, so that a sensor which only resembles the one that is followed is left out.
+    """
+    views, taken = {each: _views(data, each) for each in sensors}, dict[int, float]()
+    weights = _calm(data, control)
+    while views and len(taken) < max(SETTINGS.most, len(given)):
+        moves, *left = _residuals(past, np.vstack([data.moves[control], *views.values()]), weights)
+        if data.is_automatic(control):
+            moves = moves.clip(*np.array([-1, 1]) * PID.large * deviation(abs(moves)))
+        table = _z_scores(np.array(left), moves).reshape(len(views), -1)
+        scores = {sensor: float(row[abs(row).argmax()]) for sensor, row in zip(views, table, strict=True)}
+        best = max(scores, key=lambda each: (each in given, abs(scores[each])))
+        if best not in given and abs(scores[best]) < needed:
             break
-        taken.append(best)
-        past = np.vstack([past, views.pop(best.sensor)])
+        taken[best], past = scores[best], np.vstack([past, views.pop(best)])
     return taken
 
 
-def _pid_law(data: EstimationData, control: int, sensor: int) -> float:
-    """The share of the usual moves that the law explains, with the sign of its action; 0 if it does not hold.
-
-    Differenced once more, the law holds between changes of a setpoint that is not logged:
-    Δ²u = q₀ Δy + q₁ Δy(t-1) + q₂ Δy(t-2). A plant's response, turned round, has Δu and not Δ²u on the left.
-    """
+def _calm(data: EstimationData, control: int) -> Table:
+    """Row weights. A controller's moves after a setpoint change would drown its answers to the reading."""
     if not data.is_automatic(control):
-        return 0.0
-    moves, before = data.moves[control], shift(data.moves[control], 1, data.position)
-    readings = [shift(data.moves[sensor], lag, data.position) for lag in range(3)]
-    weights, left = cauchy_regression(np.array([before, *readings]).T, moves, _deviation, fits=6, ridge=1e-12)
-    explained = 1 - (left / _deviation(abs(_residuals(before[None], moves)))) ** 2
-    action = weights[1:][abs(weights[1:]) > 0.3 * abs(weights[1:]).max()]
-    return float(np.copysign(explained, action[0])) if explained > SETTINGS.explained and weights[0] > 0.6 else 0.0
+        return np.ones(len(data))
+    recent = TransferFunction(1, 0, 5).lagged(shift(data.moves[control], 1, data.position) ** 2, data.position)
+    return 1 / np.sqrt(1 + recent / (np.median(recent) + 1e-3 * recent.mean()))
 
 
-def _setpoint_of(data: EstimationData, sensor: int, control: int) -> int | None:
-    values, scaler = data.levels, data.scaler
-    reading = scaler.centre[sensor] + scaler.spread[sensor] * values[sensor]
-    for other in np.flatnonzero(abs(scaler.centre - scaler.centre[sensor]) < SETTINGS.tracks * scaler.spread).tolist():
-        apart = np.median(abs(scaler.centre[other] + scaler.spread[other] * values[other] - reading))
+def _setpoints_of(data: EstimationData, sensor: int, control: int) -> Iterator[int]:
+    levels, centre, spread = data.levels, data.scaler.centre, data.scaler.spread
+    reading = centre[sensor] + spread[sensor] * levels[sensor]
+    for other in np.flatnonzero(abs(centre - centre[sensor]) < SETTINGS.tracks * spread).tolist():
+        apart = np.median(abs(centre[other] + spread[other] * levels[other] - reading))
         stepped = np.count_nonzero(data.moves[other]) < 0.1 * np.count_nonzero(data.moves[sensor])
-        if other != control and stepped and apart < SETTINGS.tracks * scaler.spread[other]:
-            return other
-    return None
+        if other != control and stepped and apart < SETTINGS.tracks * spread[other]:
+            yield other
 
 
-def _before(data: EstimationData, sensors: int | np.ndarray) -> Table:
+def _before(data: EstimationData, sensors: int | Rows) -> Table:
     return data.levels[sensors] - data.moves[sensors]
 
 
-def _own_past(data: EstimationData, control: int) -> Table:
-    return np.vstack([autoregressive_basis(len(data)).past(data.moves[control]), _before(data, control)])
+def _past(data: EstimationData, sensor: int) -> Table:
+    return np.vstack([autoregressive_basis(len(data)).past(data.moves[sensor]), _before(data, sensor)])
 
 
 def _views(data: EstimationData, sensor: int) -> Table:
@@ -160,18 +192,14 @@ def _views(data: EstimationData, sensor: int) -> Table:
     return np.array([_before(data, sensor), _before(data, sensor) - 3.5 * smooth, rises, smooth])
 
 
-def _residuals(regressors: Table, values: Table) -> Table:
-    regressors, values = (each - each.mean(axis=-1, keepdims=True) for each in (regressors, values))
+def _residuals(regressors: Table, values: Table, weights: Table | float = 1.0) -> Table:
+    """Of least squares with a constant, times the rows' weights."""
+    regressors, values = np.vstack([regressors, np.ones(values.shape[-1])]) * weights, values * weights
     gram = regressors @ regressors.T
-    return (
-        values - np.linalg.solve(gram + np.diag(1e-9 * gram.diagonal() + 1e-12), regressors @ values.T).T @ regressors
-    )
+    fit = np.linalg.solve(gram + np.diag(1e-9 * gram.diagonal() + 1e-12), regressors @ values.T)
+    return values - fit.T @ regressors
 
 
 def _z_scores(readings: Table, moves: Table) -> Table:
     """Of each correlation. They hold also where the variance changes."""
     return readings @ moves / np.sqrt(readings**2 @ moves**2 + 1e-6 * (moves @ moves) / len(moves) + 1e-30)
-
-
-def _deviation(sizes: Table) -> float:
-    return float(1.48 * np.median(sizes) + 1e-3 * sizes.mean() + 1e-12)

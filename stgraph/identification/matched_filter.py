@@ -15,6 +15,7 @@ from stgraph.identification.transfer_function import TransferFunction
 class FilterSettings:
     time_constants: tuple[float, ...] = (0.3, 1.5, 5, 15, 50, 150)
     longest_dead_time: int = 300
+    short_dead_time: float = 10
     run_share: float = 0.25  # of a run, which no dead time exceeds; nor does a time constant exceed twice that
 
 
@@ -39,8 +40,8 @@ class MatchedFilter:
         poles = -np.array([lag.denominator[0] for lag in self.bank])[:, None]
         self.gains = (1 - poles) ** 2 / (1 - 2 * poles * np.cos(self.angles) + poles**2)
 
-    def best(self, model: BoxJenkins, sources: list[int]) -> list[tuple[float, Term]]:
-        """For each source, the best match and its χ²."""
+    def best(self, model: BoxJenkins, sources: list[int], longest: float = np.inf) -> list[tuple[float, Term]]:
+        """For each source, the best match with a dead time up to `longest`, and its χ²."""
         if not sources:
             return []
         output, spans = model.output, model.output.rows - model.output.before
@@ -63,7 +64,11 @@ class MatchedFilter:
         summing = (span * np.sinc(self.angles * span / (2 * np.pi)) / np.sinc(self.angles / (2 * np.pi))) ** 2
         weights = (self.gains * whitening * summing).astype(np.float32)
         energy = weights @ self.powers[sources].T * 2 / self.size * len(spans) / len(self.data)
-        scores = (matches**2 / (energy[..., None] * model.variance + 1e-30)).swapaxes(0, 1).reshape(len(sources), -1)
+        scores = matches**2 / (energy[..., None] * model.variance + 1e-30)
+        # There are many long dead times, and each is less likely than a short one.
+        delays = np.arange(self.dead_times)
+        scores = np.where(delays > longest, -np.inf, scores - 2 * np.log1p(delays / SETTINGS.short_dead_time))
+        scores = scores.swapaxes(0, 1).reshape(len(sources), -1)
         lags, dead_times = np.divmod(scores.argmax(axis=1), self.dead_times)
         return [
             (score, Term(self.data, source, TransferFunction(1, float(dead_time), self.bank[lag].time_constant)))

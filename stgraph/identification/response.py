@@ -16,7 +16,10 @@ Z = NormalDist().inv_cdf(0.5 + LEVEL / 2)
 
 @dataclass(frozen=True)
 class Response:
-    """In plant units and steps. One that is not identified has no numbers, only a `reason`."""
+    """In plant units and steps. One that is not identified has no numbers, only a `reason`.
+
+    It keeps its `paths` where the first part of the response is clear, and only its end is not.
+    """
 
     source: str
     target: str
@@ -37,6 +40,14 @@ class Response:
     def curve(self, steps: int) -> Table:
         """The response to a unit step, from the row of the move on."""
         return sum((path.step_response(steps) for path in self.paths), np.zeros(steps))
+
+    def withdrawn(self, reason: str) -> "Response":
+        """Nothing is left but the size that an effect might have."""
+        size = max(sum(abs(path.gain) for path in self.paths), *(error for _, error in self.errors[:1]), 0.0)
+        return Response(self.source, self.target, NOT_IDENTIFIED, reason=reason, errors=[(0, size)])
+
+    def overlaps(self, other: "Response") -> bool:
+        return self.low <= other.high and other.low <= self.high
 
     def gain_between(self, before: float | Table, after: float | Table) -> Table:
         """The mean gain while `varies_with` goes from one reading to the other, by Simpson's rule."""

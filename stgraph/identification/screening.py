@@ -1,7 +1,7 @@
 """Input selection for models that are fitted target by target: by the plant's graph, and by correlation."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 
 import networkx as nx
@@ -29,11 +29,13 @@ SETTINGS = ScreeningSettings()
 
 def against_flow(graph: PlantGraph) -> nx.DiGraph:
     """The links, reversed. The `cost` of a path is lowest where the product of its strengths is highest."""
-    declared = Counter(link.target for link in graph.links if link.declared)
+    declared: dict[str, float] = defaultdict(float)
+    for link in graph.links:
+        declared[link.target] += link.declared * link.weight
     reverse = nx.DiGraph()
     reverse.add_nodes_from(graph.plant.sensors)
     for link in graph.links:
-        presumed = link.declared * SETTINGS.declared_strength / max(declared[link.target], 1)
+        presumed = SETTINGS.declared_strength * link.weight / declared[link.target] if link.declared else 0.0
         strength = max(link.strength, presumed, 1e-6)
         reverse.add_edge(link.target, link.source, cost=-math.log(min(strength, 0.99)), link=link)
     return reverse

@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from stgraph.identification.box_jenkins import BoxJenkins, robust_variance
+from stgraph.identification.box_jenkins import BoxJenkins, robust_variances
 from stgraph.identification.matched_filter import MatchedFilter
 from stgraph.identification.term import Schedule, Term
-from stgraph.identification.transfer_function import TransferFunction
+from stgraph.identification.transfer_function import TransferFunction, shift
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,16 @@ class StructureSettings:
     # In χ². A term is the best of many dead times and lags, so it needs more than a lone parameter does.
     shortlist: float = 9
     source: float = 12
-    second_path: float = 14
+    second_path: float = 17
     order: float = 4
     schedule: float = 18
     paths: int = 2  # from one source; of opposite signs, they give an inverse response
     rounds: int = 5
     few: int = 4  # terms; in a model with no more, each change is fitted at once
-    dead_times: tuple[int, ...] = (0, 1, 2, 3, 5, 8, 12, 18, 27)  # where feedback hides the matched filter's peak
+    dead_times: tuple[int, ...] = (0, 1, 2, 4, 7, 12, 20)  # where feedback hides the matched filter's peak
     slow: float = 15  # steps; a longer lag is tested for being an integrator
+    levels_off: float = 25  # the χ² that shows it to be none, and that is asked of a lag that is
+    unseen: float = 0.1  # longer than this share of a run
     varies: float = 0.15  # a smaller change of the gain over the usual readings is not worth a schedule
 
 
@@ -36,10 +38,13 @@ class StructureSearch:
     matched_filter: MatchedFilter
     sources: list[int]
     suspects: Collection[int] = ()  # tested exactly, whatever the matched filter says
-    admits: Callable[[int], bool] = lambda source: True  # asked only of a source that would enter
+    admits: Callable[[int], bool] = lambda source: True  # asked only of a source on the shortlist
+    refined: bool = True  # whether more than one round of first-order terms is wanted
 
     def __call__(self, model: BoxJenkins) -> BoxJenkins:
         model, dropped = model.fitted(), set[int]()
+        if not self.refined:
+            return _pruned(self._with_new_sources(model, dropped))
         for _ in range(SETTINGS.rounds):
             before = model
             model = self._with_new_sources(model, dropped)
@@ -50,30 +55,35 @@ class StructureSearch:
             dropped |= set(entered) - set(sources_of(model))
             if model.cost > before.cost - SETTINGS.order:
                 break
+        return model
+
+    def scheduled(self, model: BoxJenkins) -> BoxJenkins:
         for place in range(len(model.terms)):
             model = self._scheduled(model, model.terms[place])
         return model
 
     def _with_new_sources(self, model: BoxJenkins, dropped: set[int]) -> BoxJenkins:
-        absent = [source for source in self.sources if source not in {*dropped, *sources_of(model)}]
-        for score, peak in sorted(self.matched_filter.best(model, absent), key=lambda match: -match[0]):
-            if score > SETTINGS.shortlist or peak.source in self.suspects:
-                found = self._best_path(model, peak, SETTINGS.source)
-                if found and self.admits(peak.source):
-                    model = model.with_terms([*model.terms, found])
-                    model = model.fitted() if len(model.terms) <= SETTINGS.few else model
+        taken = dropped | set(sources_of(model))
+        matches = self.matched_filter.best(model, [source for source in self.sources if source not in taken])
+        for score, peak in sorted(matches, key=lambda match: -match[0]):
+            shortlisted = (score > SETTINGS.shortlist or peak.source in self.suspects) and self.admits(peak.source)
+            if shortlisted and (found := self._best_path(model, peak, SETTINGS.source)):
+                model = model.with_terms([*model.terms, found])
+                model = model.fitted() if len(model.terms) <= SETTINGS.few else model
         return model.fitted() if len(model.terms) > SETTINGS.few else model
 
     def _best_path(self, model: BoxJenkins, peak: Term, needed: float) -> Term | None:
-        dead_time = int(peak.dynamics.dead_time)
-        dead_times = {dead_time, max(0, dead_time - 1), dead_time // 2}
-        for term in paths_of(model, peak.source):
-            dead_times |= {round(term.dynamics.dead_time * share) for share in (0, 0.5, 1)}
-        if peak.source in model.reactions:
-            dead_times |= {each for each in SETTINGS.dead_times if each < self.matched_filter.dead_times}
-        grid = product(sorted(dead_times), self.matched_filter.bank)
-        terms = [replace(peak, dynamics=replace(lag, dead_time=float(each))) for each, lag in grid]
-        predictions = model.predictions(terms)
+        """The best first-order term near the matched filter's `peak`, if it passes the score test."""
+        tried = {int(peak.dynamics.dead_time), max(0, int(peak.dynamics.dead_time) - 1)}
+        if paths := paths_of(model, peak.source):
+            tried |= {0, round(paths[0].dynamics.dead_time)}
+        elif peak.source in model.reactions:
+            tried |= {each for each in SETTINGS.dead_times if each < self.matched_filter.dead_times}
+        dead_times = sorted({max(each, peak.source in model.delayed) for each in tried})
+        lags = [replace(peak, dynamics=lag) for lag in self.matched_filter.bank]
+        terms = [lag.changed(dead_time=float(each)) for lag, each in product(lags, dead_times)]
+        changes = [shift(lag.unit_changes, each, model.data.position) for lag, each in product(lags, dead_times)]
+        predictions = model.predictions(terms, np.array(changes))
         gains, scores = model.scores(predictions)
         best = int(scores.argmax())
         if scores[best] < needed or _robust_score(model, predictions[best], gains[best]) < needed:
@@ -83,7 +93,8 @@ class StructureSearch:
     def _second_path(self, model: BoxJenkins, term: Term) -> BoxJenkins:
         if len(paths_of(model, term.source)) >= SETTINGS.paths:
             return model
-        ((_, peak),) = self.matched_filter.best(model, [term.source])
+        longest = 2 * (term.dynamics.dead_time + term.dynamics.time_constant) + SETTINGS.slow
+        ((_, peak),) = self.matched_filter.best(model, [term.source], longest)
         if not (found := self._best_path(model, peak, SETTINGS.second_path)):
             return model
         return _better(model, [*model.terms, found], SETTINGS.second_path)
@@ -92,7 +103,7 @@ class StructureSearch:
         dynamics = term.dynamics
         if dynamics.inertia or dynamics.time_constant < 1:
             return model
-        earlier = min(dynamics.dead_time, 0.15 * dynamics.time_constant)
+        earlier = min(dynamics.dead_time - (term.source in model.delayed), 0.15 * dynamics.time_constant)
         trial = term.changed(inertia=0.15, dead_time=dynamics.dead_time - earlier)
         if model.scores(np.diff(model.predictions([term, trial]), axis=0))[1][0] < SETTINGS.order / 2:
             return model
@@ -101,14 +112,15 @@ class StructureSearch:
     def _integrating(self, model: BoxJenkins, term: Term) -> BoxJenkins:
         """An integrator, unless the data show the response levelling off."""
         dynamics = term.dynamics
-        if dynamics.integrating or dynamics.time_constant < SETTINGS.slow:
+        if dynamics.integrating or dynamics.time_constant < SETTINGS.slow or term is not _largest(model, term.source):
             return model
         lag = max(0.5, dynamics.inertia * dynamics.time_constant)
         ramp = TransferFunction(dynamics.gain / dynamics.time_constant, dynamics.dead_time, lag, integrating=True)
-        gain, place = dynamics.gain, model.places(term).start
-        if gain**2 > 25 * model.covariance[place, place]:
+        place, unseen = model.places(term).start, dynamics.time_constant > SETTINGS.unseen * model.data.run_length
+        if dynamics.gain**2 > SETTINGS.levels_off * model.covariance[place, place] and not unseen:
             return model
-        return _better(model, _swapped(model, term, replace(term, dynamics=ramp)), -SETTINGS.order)
+        allowed = SETTINGS.levels_off if unseen else SETTINGS.order
+        return _better(model, _swapped(model, term, replace(term, dynamics=ramp)), -allowed)
 
     def _scheduled(self, model: BoxJenkins, term: Term) -> BoxJenkins:
         """A gain that varies with the source's own setting, or with another source's."""
@@ -138,6 +150,11 @@ def paths_of(model: BoxJenkins, source: int) -> list[Term]:
     return [term for term in model.terms if term.source == source]
 
 
+def _largest(model: BoxJenkins, source: int) -> Term:
+    """Over the first steps of a response."""
+    return max(paths_of(model, source), key=lambda term: abs(term.dynamics.step_response(100)[-1]))
+
+
 def _ranges(term: Term, sensor: int) -> bool:
     return bool((np.diff(term.data.usual(sensor)) > 0).all())
 
@@ -146,7 +163,7 @@ def _robust_score(model: BoxJenkins, prediction: np.ndarray, weight: float) -> f
     """The score test where the noise, or the effect itself, changes with time."""
     new = model.unexplained(prediction)
     influence = new * model.weights
-    return (influence @ model.errors) ** 2 / (robust_variance(influence, model.errors - weight * new) + 1e-300)
+    return (influence @ model.errors) ** 2 / (max(robust_variances(influence, model.errors - weight * new)) + 1e-300)
 
 
 def _swapped(model: BoxJenkins, old: Term, new: Term) -> list[Term]:

@@ -97,7 +97,7 @@ class Term:
 
     def _delayed(self, lagged: Table) -> Table:
         delayed = self.dynamics.delayed(lagged, self.data.position)
-        return delayed + self._at_run_start if self.dynamics.integrating else delayed
+        return delayed + self._at_run_start - self._at_run_start[0] if self.dynamics.integrating else delayed
 
     @property
     def _at_run_start(self) -> Table:

@@ -48,7 +48,8 @@ class TransferFunction:
 
     def delayed(self, signal: Table, position: Rows) -> Table:
         whole, part = divmod(self.dead_time, 1)
-        return (1 - part) * shift(signal, int(whole), position) + part * shift(signal, int(whole) + 1, position)
+        delayed = shift(signal, int(whole), position)
+        return delayed + part * (shift(delayed, 1, position) - delayed) if part else delayed
 
     def step_response(self, rows: int) -> Table:
         position = np.arange(rows + 2)
@@ -58,6 +59,6 @@ class TransferFunction:
 
 def shift(signal: Table, rows: int, position: Rows) -> Table:
     """Later by so many rows, with zeros at the start of each run."""
-    later = np.zeros_like(signal)
-    later[..., rows:] = signal[..., : max(0, signal.shape[-1] - rows)]
-    return later * (position >= rows)
+    later = np.zeros(signal.shape)
+    np.copyto(later[..., rows:], signal[..., : max(0, len(position) - rows)], where=position[rows:] >= rows)
+    return later

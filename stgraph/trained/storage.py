@@ -146,6 +146,8 @@ def _upgrade_2(plant: Plant, description: dict, groups: dict) -> None:
 def _upgrade_3(plant: Plant, description: dict, groups: dict) -> None:
     """Format 3 had no process model. It left a plan to the members if there were few controls and none reacted."""
     description["process_model"] = None
+    for link in description["links"]:  # the models that diffuse along the graph saw only the declared links
+        link["weight"] = float(link["declared"])
     if response := groups.get("response"):
         reacts = response.pop("reacts")
         response["left_to_members"] = ~reacts.any() & (len(reacts) <= 12)

@@ -1,0 +1,84 @@
+"""Whether a control's moves are those of a PID controller on a reading, and whether anything else moved it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stgraph.arrays import Table
+from stgraph.identification.estimation_data import EstimationData
+from stgraph.identification.transfer_function import TransferFunction, shift
+from stgraph.linear.robust import cauchy_regression
+
+
+@dataclass(frozen=True)
+class PidSettings:
+    explained: float = 0.6  # the least share of the usual moves
+    exact: float = 0.995  # two instruments never agree so well; one signal is computed from the other
+    integral: float = (
+        0.8  # the least share of the settings, beyond the proportional part, that integral action explains
+    )
+    large: float = 4.5  # robust deviations; such a move is no answer to noise
+    window: int = 200  # rows with one offset between the settings and the law
+    smoothing: float = 5  # rows; what a quick controller does between the rows averages out over so many
+    unexcited: float = 0.01  # if the law leaves less of the settings' variance, nothing else moved the control
+
+
+SETTINGS = PidSettings()
+
+
+@dataclass(frozen=True)
+class PidLaw:
+    action: int  # the way that the control moves when the reading rises; 0 if no such law holds
+    explained: float = 0.0
+    excited: bool = True  # by setpoint changes, by hand, or by anything else than the reading
+
+
+def pid_law(data: EstimationData, control: int, sensor: int) -> PidLaw:
+    """A plant's response, turned round, can pass for a proportional law. So it takes one of three further signs."""
+    if not data.is_automatic(control):
+        return PidLaw(0)
+    integral_action, integral_share, unexplained = _positional_form(data, control, sensor)
+    excited = unexplained > SETTINGS.unexcited
+    if integral_share > SETTINGS.integral and not excited:
+        return PidLaw(integral_action, integral_share, excited)
+
+    # The velocity form, differenced once more, holds between changes of a setpoint that is not logged:
+    # Δu = Δu(t-1) + q₀ Δy + q₁ Δy(t-1) + q₂ Δy(t-2).
+    moves = data.moves[control]
+    before = shift(moves, 1, data.position)
+    regressors = np.array([before, *(shift(data.moves[sensor], lag, data.position) for lag in range(3))]).T
+    weights, left = cauchy_regression(regressors, moves, deviation, fits=6, ridge=1e-12)
+    own = moves - before * (moves @ before) / (before @ before + 1e-30)
+    explained = 1 - (left / min(deviation(abs(own)), deviation(abs(moves)))) ** 2
+    leading = weights[1:][abs(weights[1:]) >= 0.3 * abs(weights[1:]).max()]
+    large = abs(own) > SETTINGS.large * deviation(abs(own))
+    signs = (
+        weights[0] > SETTINGS.explained,
+        large.sum() > 1 and np.square((moves - regressors @ weights)[large]).sum() > np.square(own[large]).sum() / 2,
+        explained > SETTINGS.exact and np.corrcoef(moves, data.moves[sensor])[0, 1] ** 2 > SETTINGS.exact,
+    )
+    return PidLaw(int(np.sign(leading[0])) * (explained > SETTINGS.explained and any(signs)), explained, excited)
+
+
+def _positional_form(data: EstimationData, control: int, sensor: int) -> tuple[int, float, float]:
+    """Fits u = k₁ y + k₂ Δy + k₃ Σ(y - setpoint), for one setpoint throughout.
+
+    Gives the sign of k₃, the share that its term explains of what the others leave, and the share that all leave.
+    """
+    reading, window = data.levels[sensor], np.cumsum(data.position % SETTINGS.window == 0) - 1
+    start = data.recording.run_start
+    table = np.array([data.levels[control], reading, data.moves[sensor], np.arange(len(data)), reading.cumsum()])
+    table = np.array(
+        [TransferFunction(1, 0, SETTINGS.smoothing).lagged(each - each[start], data.position) for each in table]
+    )
+    table -= np.array([np.bincount(window, each) / np.bincount(window) for each in table])[:, window]
+    settings, left = table[0], []
+    for regressors in (table[1:-1].T, table[1:].T):
+        weights = np.linalg.lstsq(regressors, settings)[0]
+        left.append(np.square(settings - regressors @ weights).sum() + 1e-20)
+    return int(np.sign(weights[-1])), float(1 - left[1] / left[0]), float(left[1] / (settings @ settings + 1e-20))
+
+
+def deviation(sizes: Table) -> float:
+    """From the median of absolute values; never zero."""
+    return float(1.48 * np.median(sizes) + 1e-3 * sizes.mean() + 1e-12)
