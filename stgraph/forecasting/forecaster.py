@@ -1,8 +1,8 @@
 """Fitted members behind one call, from plant units to plant units."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,12 @@ from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated, Validator
 from stgraph.data.windows import Examples, Windows
 from stgraph.errors import StgraphError
+from stgraph.forecasting.machines import Machine, opens_alike
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.regimes import Regimes
 from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.plant.plant import Plant
 from stgraph.training.member import Member
-
-OPENING_ROWS = 32
 
 
 class SensorValidation(Protocol):
@@ -35,6 +34,10 @@ class SensorValidation(Protocol):
     def validator(self, graph: PlantGraph) -> Validator: ...
 
     def includes_stops(self, targets: list[int]) -> bool: ...
+
+    def moved(self, offset: Table, ranges: Ranges) -> Self: ...
+
+    def level(self, rows: Table, prior: Table) -> Table: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,7 @@ class Forecaster:
     normal_operation: SensorValidation
     opening: Table  # the targets' first training rows
     relative_mae: float | None = None  # on the validation rows, as a share of the last value's
+    machines: dict[str, Machine] = field(default_factory=dict)  # of a fleet; `fleet.py` gives each one's forecaster
 
     @property
     def plant(self) -> Plant:
@@ -77,10 +81,8 @@ class Forecaster:
     def seen(self, recording: Recording) -> slice:
         """The rows that it learned from. Files without a clock all start alike, so the readings must agree too."""
         first, last = self.trained_on
-        if recording.times[0] == first:
-            ours, theirs = self.opening[: len(recording)], opening_of(recording)[: len(self.opening)]
-            if np.isclose(ours, theirs, equal_nan=True).mean() < 0.9:
-                return slice(0, 0)
+        if recording.times[0] == first and not self.machines and not opens_alike(self.opening, recording):
+            return slice(0, 0)
         return slice(recording.row_at(first), recording.row_at(last))
 
     def validator(self) -> Validator:
@@ -145,7 +147,3 @@ class Forecaster:
         if not change.isfinite().all():
             raise StgraphError(f"{self.name} gave a forecast that is not finite; train it again")
         return change.cpu().numpy() * self.graph.scaler.spread[self.graph.targets]
-
-
-def opening_of(recording: Recording) -> Table:
-    return recording.measured[:OPENING_ROWS, recording.plant.indices(recording.plant.targets)]

@@ -10,6 +10,7 @@ import torch
 
 from stgraph import catalog
 from stgraph.data.batch import PlantGraph
+from stgraph.data.offsets import levelled
 from stgraph.data.outages import without_outages
 from stgraph.data.ranges import Ranges
 from stgraph.data.recording import Recording
@@ -18,8 +19,9 @@ from stgraph.data.stoppages import find_stops
 from stgraph.data.windows import Examples
 from stgraph.errors import StgraphError
 from stgraph.forecasting.blending import blend
-from stgraph.forecasting.forecaster import Forecaster, opening_of
+from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import calibrate
+from stgraph.forecasting.machines import learn_machines, opening_of
 from stgraph.identification.free_response import fit_what_if
 from stgraph.identification.identify import identify
 from stgraph.identification.links import estimate_links
@@ -71,7 +73,7 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     members, blended = [result.member for result in results], blend(name, results, split)
 
     # 4. Identify the process model: how the targets answer the controls. A plan's forecast adds that to the members'.
-    process_model = work.once(identify, rows) if graph.controls else None
+    process_model = work.once(identify, work.once(levelled, rows, split.boundary)) if graph.controls else None
     what_if, errors = None, blended.errors | {"planned": blended.errors["recorded"]}
     if process_model and any(member.model.uses_controls for member in members):
         linear = work.once(fit_what_if, graph, process_model, split.windows, split.training)
@@ -91,9 +93,10 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
         process_model=process_model,
         what_if=what_if,
         normal_operation=normal_operation,
-        trained_on=(split.recording.times[0], split.recording.times[-1]),
+        trained_on=(rows.sorted_times[0], rows.sorted_times[-1]),
         opening=opening_of(work.recording),
         relative_mae=blended.relative_mae,
+        machines=learn_machines(work.recording, rows, every_sensor, errors["recorded"]),
     )
 
 

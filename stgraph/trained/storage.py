@@ -16,6 +16,7 @@ from stgraph.files.layouts import MODEL
 from stgraph.files.paths import check_output_folder
 from stgraph.files.staging import atomic
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.machines import Machine
 from stgraph.forecasting.saved_form import SavedForm
 from stgraph.identification.operating_range import normal_from_moments
 from stgraph.identification.process_model import ProcessModel
@@ -52,6 +53,8 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
     } | {f"member{n}": member.model.state_dict() for n, member in enumerate(forecaster.members)}
     if forecaster.what_if:
         groups["response"] = forecaster.what_if.state_dict()
+    for n, machine in enumerate(forecaster.machines.values()):
+        groups[f"machine{n}"] = {name: torch.tensor(array) for name, array in machine.arrays().items()}
     description = {
         "name": forecaster.name,
         "daily": bool(scaler.daily),
@@ -59,6 +62,7 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
         "zone": getattr(forecaster.trained_on[0].tz, "key", None),  # an offset alone forgets daylight saving
         "members": [asdict(member.recipe) | {"fit": member.notes()} for member in forecaster.members],
         "relative_mae": forecaster.relative_mae,
+        "machines": list(forecaster.machines),
         "links": [vars(link) for link in forecaster.graph.links],
         "process_model": forecaster.process_model and forecaster.process_model.content(),
     }
@@ -111,6 +115,10 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         trained_on=(first, last),
         opening=arrays["opening"],
         relative_mae=description["relative_mae"],
+        machines={
+            name: Machine.from_arrays({key: each.numpy() for key, each in groups[f"machine{n}"].items()}, last.tz)
+            for n, name in enumerate(description.get("machines", ()))
+        },
     )
 
 
