@@ -20,7 +20,10 @@ import pandas as pd
 import stgraph
 from stgraph.control import CAUTION
 from stgraph.control.adviser import Adviser
-from stgraph.control.mpc import MpcProblem
+from stgraph.control.gains import GainMatrix
+from stgraph.control.mpc import Zones
+from stgraph.control.planner import Planner
+from stgraph.identification.response import IDENTIFIED, Response
 from stgraph.simulate.furnace import TARGET, BlastFurnace
 
 PLANT, SENSOR, COAL = "blast-furnace", "hot_metal_temp", "coal_rate"
@@ -105,15 +108,21 @@ def advised(model: stgraph.TrainedModel, adviser: Adviser, runs: list[Run]) -> l
 
 def all_knowing(adviser: Adviser, runs: list[Run]) -> list[float]:
     """The adviser's optimiser, zones and limits, with the simulator's equations and hidden state for a forecast."""
-    steps, rates = adviser.forecaster.plant.horizon, []
-    trials = np.vstack([np.zeros(2 * steps), np.tri(2 * steps).T[:steps]]).repeat(HOUR, axis=1)
+    ours, rates = adviser.controller, []
+    steps = 2 * ours.plant.horizon
+    zones, free = Zones.of(ours.goals, ours.error[:steps]), np.array([[-np.inf], [np.inf]])
     for run in runs:
         present = np.array([run.furnace.controls[COAL]])
-        plans = {name: [value] for name, value in run.furnace.schedule().items()} | {COAL: present + trials}
-        held, *moved = run.furnace.rollout(plans).reshape(len(trials), -1, HOUR).mean(axis=-1)
-        gains = (np.array(moved) - held)[:, None, :, None]
-        wanted = MpcProblem(adviser.zones, adviser.mvs, present, gains, adviser.caution).solve(held[:, None])
-        rates.append(adviser.mvs[0].limited(present[0], wanted[:, 0])[0])
+        trials = present + np.array([[0], [1]]).repeat(steps * HOUR, axis=1)
+        plans = {name: [value] for name, value in run.furnace.schedule().items()} | {COAL: trials}
+        held, moved = run.furnace.rollout(plans).reshape(2, steps, HOUR).mean(axis=-1)
+        gain = moved[-1] - held[-1]
+        gains = GainMatrix([[Response(COAL, SENSOR, IDENTIFIED, gain, gain, gain, dead_time=2)]], steps)
+        vars(gains)["curves"] = (moved - held)[:, None, None]
+        planner = Planner(ours.mvs, present, {}, gains, held[:, None], zones, free, ours.error[-1], steps // 2)
+        steady = planner.towards_goals()
+        offsets = planner.path(steady, planner.corridor(steady), ours.caution)
+        rates.append(ours.mvs[0].limited(present[0], present + offsets[0])[0])
     return rates
 
 

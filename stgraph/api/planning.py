@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stgraph.control.advice import Advice
+from stgraph.control.advice import Advice, Refusal
 from stgraph.control.adviser import Adviser
 from stgraph.control.goals import Goals, parse_goals
 from stgraph.control.input_checks import RecentCorrections
-from stgraph.control.prediction import recent
+from stgraph.control.replay import AdviceReplay, replay, replayed_rows
 from stgraph.data.plans import Plan, read_plan
+from stgraph.data.reading import read
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, nearest
-from stgraph.forecasting.caveats import checked
+from stgraph.forecasting.caveats import checked, warn_if_no_better
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import forecast
+from stgraph.io.sources.discovery import Data
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,18 +35,55 @@ def advise(
     method: str,
     caution: float,
 ) -> Advice:
-    if method not in METHODS:
-        raise StgraphError(f"there is no method {method!r}; {nearest(method, METHODS)}")
     adviser = Adviser(forecaster, goals, move, caution)
+    _check_method(method)
+    recent, forecaster = adviser.recent(history), adviser.forecaster
     validated = checked(forecaster, history)
     given = None if plan is None else read_plan(plan, validated)
     if method == "policy":
         adviser.learn_policy(validated)
-    history = recent(history, forecaster)
-    validated = validated[-len(history) :]
-    advice = adviser.advise(validated, given)
-    RecentCorrections.of(forecaster, history).check(forecaster, validated, adviser.sensors, adviser.error[-1])
+    advice = adviser.advise(validated[recent], given)
+    corrections = RecentCorrections.of(forecaster, history[recent])
+    corrections.check(forecaster, validated[recent], adviser.sensors, adviser.error[-1])
     return advice
+
+
+def replay_advice(
+    adviser: Adviser, recording: Recording, rows: tuple[int | None, int], every: int | None, method: str
+) -> AdviceReplay:
+    """Without a first row it starts after the training rows, if the recording goes on for long enough."""
+    _check_method(method)
+    start, stop = rows
+    if start is None:
+        later = adviser.forecaster.seen(recording).stop
+        start = later if (recording.origins(later) < stop).any() else 0
+    origins = replayed_rows(recording, start, stop, every)
+    warn_if_no_better(adviser.forecaster)
+    try:
+        before = recording[: origins[0] + 1]
+        adviser.prepared(before)
+        if method == "policy":
+            adviser.learn_policy(before)
+    except Refusal as refusal:
+        raise Refusal(f"{refusal}; a replay learns only from the rows before its first advice (--since)") from None
+    return replay(adviser, recording, origins)
+
+
+def prepare_to_serve(adviser: Adviser, data: Data | None) -> None:
+    """A service must know at its start what it may move, and a model that was saved without gains does not."""
+    if adviser.controller:
+        return
+    if data is None:
+        raise Refusal(
+            "this model was saved before gains were identified, and advice needs them; give --history with --opcua, "
+            "or make the model again: stgraph train PLANT --data HISTORY --out MODEL"
+        )
+    adviser.prepared(read(adviser.forecaster.plant, data))
+
+
+def _check_method(method: str) -> None:
+    if method not in METHODS:
+        raise StgraphError(f"there is no method {method!r}; {nearest(method, METHODS)}")
 
 
 def plot(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from stgraph import markup
 from stgraph.control.goals import Goal
 from stgraph.errors import StgraphError
 
@@ -21,15 +22,20 @@ class Advice:
     present: dict[str, float]  # the setpoints now, of the controls that may move
     expected: pd.DataFrame  # under the plan
     held: pd.DataFrame  # if nothing is moved
-    settled: dict[str, float]  # where each goal's sensor lies one horizon after the plan has ended
-    reached: bool  # whether every goal is met at the end of the plan, and still then
+    settled: dict[str, float]  # where each goal's sensor comes to rest, at least a horizon after the plan
+    reached: bool  # whether every goal is known to be met then
     effects: pd.DataFrame  # by target, at the end of its horizon: unit, held, expected, change, its standard_error
     caveats: list[str]
+    reason: str  # one sentence
+    saving: float | None = None  # by how much the last settings cost less than the present ones, if that is minimised
 
     @property
     def setpoints(self) -> dict[str, float]:
         """The plan's first step: what to set now. Ask again at the next row."""
         return {control: float(self.plan[control].iloc[0]) for control in self.present}
+
+    def _repr_html_(self) -> str:
+        return markup.card("Advice", markup.lines(str(self)), markup.frame(self.plan))
 
     def __str__(self) -> str:
         units = self.effects["unit"]
@@ -40,14 +46,21 @@ class Advice:
             f"and {number(self.settled[goal.sensor])} after it"
             for goal in self.goals
         ]
+        lines.append(self.reason)
         if any((self.plan[control] != now).any() for control, now in self.present.items()):
             lines.append("What the plan changes by its end (± one standard error):")
             lines += [
                 f"  {sensor}: {'+' * (change > 0)}{number(change, unit, 3)} (± {number(error, digits=2)}), "
                 f"to {number(expected)} in place of {number(held)}"
-                for sensor, unit, held, expected, change, error in self.effects.itertuples()
+                for sensor, unit, held, expected, change, error in self.effects.dropna().itertuples()
+                if change
             ]
-        return "\n".join(lines + ["This plan does not meet every goal."] * (not self.reached) + self.caveats)
+        if self.saving:
+            lines.append(f"The cost {'falls' if self.saving > 0 else 'rises'} by {number(abs(self.saving), digits=3)}.")
+        if not self.reached:
+            known = self.effects["change"][list(self.settled)].notna().all()
+            lines.append(f"This plan {'does' if known else 'may'} not meet every goal.")
+        return "\n".join(lines + self.caveats)
 
 
 def number(value: float, unit: str = "", digits: int = 5) -> str:

@@ -1,4 +1,4 @@
-"""The optimisation at each step of MPC: the moves that best bring a linear forecast into its zones."""
+"""The dynamic layer of MPC: a smooth path from the present settings to the steady ones."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 from scipy.optimize import Bounds, minimize
 
 from stgraph.arrays import Table
+from stgraph.control.gains import superposed
 from stgraph.control.goals import Goal
-from stgraph.control.manipulated import ManipulatedVariable
 
 
 @dataclass(frozen=True)
 class MpcSettings:
     back_off: float = 0.1  # the least share of a band's half-width that is kept clear, so that no plan aims at its edge
-    terminal_weight: float = 5.0  # of the plan's last step and of the last one after it, so that the plan ends settled
-    probe: float = 0.5  # the step that linearises the model, as a share of the largest move: a typical one
-    iterations: int = 3  # of correcting the linear forecast by the model's own
-    tolerance: float = 1e-3  # of the forecast's error: a smaller correction ends those iterations
+    at_rest: float = 0.25  # the share of the horizon, at its end, in which a plan moves nothing
+    overshoot: float = 0.5  # by which a setting may pass what the goal needs, to bring it in sooner
+    prompt: float = 2.0  # steps. Above this time constant the move suppression grows with its square,
+    # so that a plant that is read more often gets the same plan
 
 
 SETTINGS = MpcSettings()
@@ -30,17 +30,15 @@ class Zones:
 
     low: Table
     high: Table
-    weight: Table
+    weight: Table  # by goal
 
     @classmethod
     def of(cls, goals: list[Goal], error: Table) -> Self:
         low, high = np.array([(goal.low, goal.high) for goal in goals]).T
         half = (high - low) / 2
         margin = np.clip(error, np.where(np.isfinite(half), SETTINGS.back_off * half, 0), half)
-        weight = np.ones_like(error)
-        weight[[len(error) // 2 - 1, -1]] = SETTINGS.terminal_weight
         scale = np.where(np.isfinite(half), np.maximum(half, error[-1]), error[-1])
-        return cls(low + margin, high - margin, weight / scale**2)
+        return cls(low + margin, high - margin, 1 / scale**2)
 
     def widened_to(self, held: Table, met: NDArray[np.bool_]) -> Self:
         """The zones of goals that are `met` take in their forecast without moves, so they call for no move."""
@@ -51,61 +49,66 @@ class Zones:
         return trajectory - trajectory.clip(self.low, self.high)
 
 
+def control_horizon(horizon: int) -> int:
+    """The steps in which a plan may move. It takes two to shift the level of an integrator."""
+    return max(min(horizon, 2), horizon - max(1, int(SETTINGS.at_rest * horizon)))
+
+
 @dataclass(frozen=True, eq=False)
 class MpcProblem:
     """Quadratic dynamic matrix control with zone goals (QDMC; García and Morshedi, 1986).
 
-    It minimises  Σ weight · (distance from the zone)² / output_scale + move_suppression · (Σ Δu² + (Σ Δu)²),
-    with each move Δu in units of its `max_change`, within the limits on settings and moves. It assumes that the effects
-    of moves are linear and add up.
+    It minimises  Σ weight · (distance from the zone)² / output_scale + Σ move_suppression · Δu²,  with each move Δu in
+    units of its `max_change`. The moves are blocked: a plan is made of ramps that double in length, and the last ends
+    at the steady setting. It assumes that the effects of moves are linear and add up.
     """
 
     zones: Zones
-    mvs: list[ManipulatedVariable]
-    present: Table
-    dynamic_matrix: Table  # (step, mv, reach, goal): the response to a unit move at that step
-    move_suppression: float
+    curves: Table  # (reach, mv, goal): the response to a unit step
+    max_change: Table
+    move_suppression: Table  # by mv
+    steps: int  # the control horizon
 
-    @property
-    def units(self) -> Table:
-        return np.array([mv.max_change for mv in self.mvs])
+    def solve(self, held: Table, steady: Table, corridor: Table) -> Table:
+        """Offsets (step, mv) from the present settings, which stay in the `corridor` (2, mv) and end at `steady`."""
+        units, count = self.max_change, len(steady)
+        ends = np.unique([0, *np.minimum(2 ** np.arange(self.steps.bit_length() + 1), self.steps)])
+        # The unknowns are the offsets at the end of each ramp but the last.
+        shapes = np.stack([np.interp(np.arange(1, self.steps + 1), ends, peak) for peak in np.eye(len(ends))[1:]], 1)
+        last, free = steady / units, (len(ends) - 2) * count
+        start = np.outer(ends[1:-1] / self.steps, last).ravel()
+        if not free:
+            return steady[None]
 
-    @property
-    def output_scale(self) -> float:
+        curves = self.curves * units[:, None]
+        weight = self.zones.weight / self._output_scale(curves)
+        moves = np.diff(shapes, axis=0, prepend=0)
+        effects = superposed(moves[:, :, None, None], curves[:, None]).transpose(1, 2, 0, 3).reshape(free + count, -1)
+        suppression = np.kron(moves.T @ moves, np.diag(self.move_suppression))
+
+        def cost(unknowns: Table, unit: float) -> tuple[float, Table]:
+            offsets = np.append(unknowns, last)
+            violation = self.zones.violation(held + (offsets @ effects).reshape(held.shape))
+            gradient = effects @ (weight * violation).ravel() + suppression @ offsets
+            return ((weight * violation**2).sum() + offsets @ suppression @ offsets) / unit, 2 * gradient[:free] / unit
+
+        slopes = np.kron(moves[ends[:-1]], np.eye(count))
+        slopes = np.vstack([slopes, -slopes])
+        rates = {"type": "ineq", "fun": lambda x: 1 - slopes @ np.append(x, last), "jac": lambda _: -slopes[:, :free]}
+        within = Bounds(*np.tile(corridor / units, len(ends) - 2))
+        unit = cost(start, 1)[0] + 1e-12
+        best = minimize(cost, start, unit, "SLSQP", jac=True, bounds=within, constraints=rates, tol=1e-9).x
+        return shapes @ np.append(best, last).reshape(-1, count) * units
+
+    def _output_scale(self, curves: Table) -> float:
         """The weighted square of the most that one full move does, which frees the move suppression of units."""
-        effects = self.dynamic_matrix[0] * self.units[:, None, None]
-        return float((effects**2 * self.zones.weight.min(axis=0)).sum(axis=-1).max()) + 1e-12
+        return float((curves**2 @ self.zones.weight).max()) + 1e-12
 
-    def moves(self, settings: Table) -> Table:
-        return np.diff(settings, axis=0, prepend=self.present[None])
 
-    def cost(self, settings: Table, trajectory: Table) -> float:
-        moves = self.moves(settings) / self.units
-        violations = (self.zones.weight * self.zones.violation(trajectory) ** 2).sum() / self.output_scale
-        return float(violations + self.move_suppression * (np.square(moves).sum() + np.square(moves.sum(axis=0)).sum()))
-
-    def solve(self, held: Table) -> Table:
-        """Settings (step, mv), given the forecast without moves."""
-        steps, units, weight = len(self.dynamic_matrix), self.units, self.zones.weight / self.output_scale
-        ends = np.stack([mv.bounds(now, steps) for mv, now in zip(self.mvs, self.present, strict=True)], -1)
-        low, high = (ends - self.present) / units
-        # A weak control moves at once and then rests, or the plan would move it to and fro for its transient effects.
-        early = np.arange(steps)[:, None] * units <= [mv.most_useful_travel for mv in self.mvs]
-        free = early | (low > 0) | (high < 0)
-        pairs = np.ix_(free.ravel(), free.ravel())
-        gains = (self.dynamic_matrix * units[:, None, None])[free].reshape(free.sum(), -1)
-        suppression = self.move_suppression * np.kron(np.eye(steps) + 1, np.eye(len(units)))[pairs]
-
-        def cost(moves: Table) -> tuple[float, Table]:
-            violation = self.zones.violation(held + (moves @ gains).reshape(held.shape))
-            gradient = gains @ (weight * violation).ravel() + suppression @ moves
-            return ((weight * violation**2).sum() + moves @ suppression @ moves) / (2 * steps), gradient / steps
-
-        cumulative = np.kron(np.tri(steps), np.eye(len(units)))[pairs]
-        matrix, limit = np.vstack([cumulative, -cumulative]), np.concatenate([low[free], -high[free]])
-        within = {"type": "ineq", "fun": lambda moves: matrix @ moves - limit, "jac": lambda _: matrix}
-        moves = np.zeros(free.shape)
-        moves[free] = minimize(
-            cost, moves[free], jac=True, method="SLSQP", bounds=Bounds(-1, 1), constraints=within, tol=1e-8
-        ).x
-        return self.present + (moves * units).cumsum(axis=0)
+def turning_once(offsets: Table) -> Table:
+    """The same first move, furthest offset that way and end, with no other change of direction between them."""
+    way = np.sign(offsets[(offsets != 0).argmax()])
+    ahead = way * offsets
+    turn = ahead.argmax()
+    back = np.minimum.accumulate(ahead[turn:]).clip(min=ahead[-1])
+    return way * np.append(np.maximum.accumulate(ahead[:turn]), back)

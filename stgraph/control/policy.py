@@ -9,18 +9,21 @@ from torch import Tensor, nn
 
 from stgraph.arrays import Table
 from stgraph.control.advice import Refusal
+from stgraph.control.gains import GainMatrix
 from stgraph.control.goals import Goal
 from stgraph.control.manipulated import ManipulatedVariable
 from stgraph.data.batch import GraphBatch
 from stgraph.data.recording import Recording
+from stgraph.data.windows import Windows
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.identification.step_response_model import FEATURE_LIMIT, StepResponseModel
+from stgraph.identification.step_response_model import FEATURE_LIMIT, moves_of, superpose
 
 
 @dataclass(frozen=True)
 class PolicySettings:
     min_windows: int = 100  # fewer cannot show the plant's range
     max_windows: int = 4000  # each costs a forecast
+    least_shown: float = 0.1  # the share of a gain that must show within the horizon
     steps: int = 1500  # of Adam, under a cosine schedule
     batch: int = 128
     learning_rate: float = 0.004  # divided by the root of the number of features, so that a step's effect is the same
@@ -37,15 +40,24 @@ class LinearPolicy(nn.Module):
     """
 
     def __init__(
-        self, forecaster: Forecaster, what_if: StepResponseModel, goals: list[Goal], mvs: list[ManipulatedVariable]
+        self, forecaster: Forecaster, goals: list[Goal], mvs: list[ManipulatedVariable], gains: GainMatrix
     ) -> None:
         super().__init__()
-        self.forecaster, self.effect, self.goals, self.mvs = forecaster, what_if.forced_response, goals, mvs
+        self.forecaster, self.goals, self.mvs = forecaster, goals, mvs
         graph, plant = forecaster.graph, forecaster.plant
         self.steps = max(graph.horizon // 2, 1)
         self.targets = [plant.targets.index(goal.sensor) for goal in goals]
-        self.controls = [plant.controls.index(mv.name) for mv in mvs]
         self.sensors = plant.indices([mv.name for mv in mvs])
+        for control, goal in np.argwhere(
+            gains.curves[graph.horizon - 1] * gains.gain < SETTINGS.least_shown * gains.gain**2
+        ):
+            raise Refusal(
+                f"the policy looks one horizon ahead, and {mvs[control].name} takes longer to act on "
+                f"{goals[goal].sensor}; use --method optimiser"
+            )
+        spread = graph.scaler.spread
+        curves = gains.curves[: graph.horizon] * spread[self.sensors, None] / spread[graph.targets][self.targets]
+        self.curves = torch.tensor(curves, dtype=torch.float32, device=forecaster.device)
         features = 1 + graph.window * graph.nodes + self.steps * len(graph.targets)
         self.weights = nn.Parameter(torch.zeros(features, self.steps, len(mvs), device=forecaster.device))
 
@@ -81,7 +93,6 @@ class LinearPolicy(nn.Module):
         goal = held.new_tensor(graph.scaler.standardise(bands, [graph.targets[n] for n in self.targets]))
         limits = np.array([np.clip(mv.normal, *mv.allowed) for mv in self.mvs]).T
         limit = held.new_tensor(graph.scaler.standardise(limits, self.sensors))
-        place = torch.eye(len(graph.controls), device=held.device)[self.controls]
         scored = slice(graph.horizon // 2, graph.horizon)
 
         rate = SETTINGS.learning_rate / len(self.weights) ** 0.5
@@ -89,7 +100,7 @@ class LinearPolicy(nn.Module):
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, SETTINGS.steps)
         for rows in torch.randint(len(features), (SETTINGS.steps, SETTINGS.batch), generator=draws):
             offsets = self(features[rows])
-            trajectory = (held[rows, scored] + self.effect(offsets @ place)[:, scored])[..., self.targets]
+            trajectory = held[rows, scored][..., self.targets] + superpose(moves_of(offsets), self.curves)[:, scored]
             settings = present[rows] + offsets
             loss = (trajectory - trajectory.clamp(*goal)).abs().mean() + (
                 settings - settings.clamp(*limit)
@@ -100,8 +111,9 @@ class LinearPolicy(nn.Module):
             schedule.step()
 
     @torch.no_grad()
-    def settings(self, batch: GraphBatch, present: Table) -> Table:
-        """In plant units, (horizon, mv); the last one that the policy gives stays."""
-        graph = self.forecaster.graph
-        offsets = self(self.read(batch)[0])[0].cpu().numpy() * graph.scaler.spread[self.sensors]
-        return present + np.pad(offsets, ((0, graph.horizon - self.steps), (0, 0)), "edge")
+    def path(self, windows: Windows, steady: Table, steps: int) -> Table:
+        """Offsets (step, mv) from the last row in plant units: its own, and then a ramp that ends at `steady`."""
+        origin = torch.tensor([len(windows.recording) - 1], device=windows.device)
+        features, _ = self.read(windows.batch(origin, self.forecaster.lookback))
+        own = self(features)[0, : steps - 1].cpu().numpy() * self.forecaster.graph.scaler.spread[self.sensors]
+        return np.vstack([own, np.linspace(own[-1] if len(own) else steady, steady, steps - len(own) + 1)[1:]])

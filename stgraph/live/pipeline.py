@@ -73,7 +73,7 @@ class Pipeline:
         self.plant, self.level = forecaster.plant, level
         self.forecasts = ForecastStream(forecaster, level)
         lookback = max(forecaster.lookback, self.plant.window, classifier.lookback if classifier else 0)
-        self.history = History(self.plant, lookback, zone)
+        self.history = History(self.plant, max(lookback, adviser.memory if adviser else 0), zone)
         self.corrections = RecentCorrections(self.plant, self.history.size)
         self.validator, self.rejected = forecaster.validator(), list[str]()
         warn_if_no_better(forecaster)

@@ -101,6 +101,7 @@ def advice(service: Service) -> Json | None:
     ]
     effects = given.effects.reset_index().to_dict("records")
     common = {"outcomes": outcomes, "reached": bool(given.reached), "effects": effects, "caveats": given.caveats}
+    common["reason"] = given.reason
     if not proposal:
         return {"id": None, "state": "hold", "note": None, "moves": [], **common}
     return {

@@ -99,7 +99,7 @@ function showAdvice() {
   byId("moves").replaceChildren(...advice.moves.map((move) => html("div", { class: "move" },
     html("p", {}, html("b", {}, move.control), html("span", { class: "muted" }, move.writes ? "written when confirmed" : "to be set by hand")),
     html("p", { class: "numbers" }, `${exact(move.from)} → `, html("b", {}, exact(move.to)), ` ${unit(move.control)}`))));
-  const remarks = [advice.state === "hold" && "Leave the setpoints as they are.", advice.reached === false && "The goal is out of reach within the limits.", ...(advice.caveats ?? [])];
+  const remarks = [advice.reason, advice.reached === false && "The plan may not meet every goal.", ...(advice.caveats ?? [])];
   byId("advice-note").textContent = (advice.state === "unknown" ? null : offer.error) ?? advice.note ?? remarks.filter(Boolean).join(" ");
   byId("outcomes").replaceChildren(...advice.outcomes.map((outcome) => outcomeChart(outcome, plant.step_seconds, goalOf(outcome.sensor))),
     ...(advice.moves.length ? advice.effects : []).filter(({ change }) => change !== null).map(({ sensor, change }) => html("p", { class: "numbers muted" },

@@ -1,0 +1,77 @@
+"""Why a plan is as it is, in one sentence."""
+
+import numpy as np
+
+from stgraph.arrays import Table
+from stgraph.control.advice import number
+from stgraph.control.goals import Goal
+from stgraph.control.planner import Planner
+from stgraph.errors import some
+from stgraph.plant.plant import Plant
+
+MOST_NAMED = 4
+
+
+def reason(
+    plant: Plant, goals: list[Goal], planner: Planner, settings: Table, saving: float | None, reached: bool
+) -> str:
+    """`saving` is None unless the cost is minimised."""
+    offsets = settings - planner.present
+    if not offsets.any():
+        return f"Hold, because {_for_holding(goals, planner, saving, reached)}."
+    # The first move of each, which may come later in the plan.
+    moves = offsets[(offsets != 0).argmax(axis=0), np.arange(offsets.shape[1])]
+    actions = [
+        f"{'raise' if move > 0 else 'lower'} {mv.name} {'later ' * (not first)}to "
+        f"{number(now + move, plant.details[mv.name].unit)}"
+        for mv, now, move, first in zip(planner.mvs, planner.present, moves, offsets[0], strict=True)
+        if move
+    ]
+    action = _listed(actions)
+    return f"{action[0].upper()}{action[1:]}, because {_for_moving(plant, goals, planner, moves, saving)}."
+
+
+def _for_holding(goals: list[Goal], planner: Planner, saving: float | None, reached: bool) -> str:
+    unmet = [goal.sensor for goal, met in zip(goals, planner.met, strict=True) if not met]
+    if not unmet:
+        stay = f"{_listed([goal.sensor for goal in goals])} should stay on goal"
+        return stay + ", and no cheaper setting leaves enough margin" * (saving is not None)
+    if reached:
+        return f"{_listed(unmet)} should settle on goal without a move"
+    return f"no move within the limits is sure to bring {_listed(unmet)} nearer to the goal"
+
+
+def _for_moving(plant: Plant, goals: list[Goal], planner: Planner, moves: Table, saving: float | None) -> str:
+    for mv, now in zip(planner.mvs, planner.present, strict=True):
+        if not mv.allowed[0] <= now <= mv.allowed[1]:
+            return f"{mv.name} stands outside its range of {number(mv.allowed[0])} to {number(mv.allowed[1])}"
+    gain = planner.gains.gain * planner.factors(moves)
+    violation = planner.zones.violation(planner.held) / planner.error
+    helped = (-violation * np.sign(moves @ gain)).max(axis=0)
+    if saving and saving > 0 and (planner.met.all() or helped.max() <= 0):
+        return f"the plan lowers the cost by {number(saving, digits=3)} and leaves a margin for error"
+    place = int((helped if helped.max() > 0 else abs(violation).max(axis=0)).argmax())
+    goal, mv = goals[place], planner.leading(place, moves)
+    response, local = planner.gains.responses[mv][place], gain[mv, place]
+    ahead = planner.held[int(np.nan_to_num(response.dead_time)) :, place]
+    unit, per = (plant.details[name].unit for name in (goal.sensor, response.source))
+    # Where it settles, unless the move is for what happens before that.
+    way = np.sign(moves[mv] * local)
+    lasting = violation[-1, place] * way < 0
+    otherwise = number(ahead[-1 if lasting else (way * ahead).argmin()], unit)
+    cause = f"{goal.sensor} would otherwise be at {otherwise}, against a goal of {goal}"
+    if not local:
+        return cause
+    radius = planner.gains.radius[mv, place] * local / response.gain
+    return (
+        f"{cause}, and each {per or 'unit'} more of {response.source} {'raises' if local > 0 else 'lowers'} it by "
+        f"{number(abs(local), digits=3)} ± {number(radius, unit, 2)}{' a step' * response.integrating}"
+    )
+
+
+def _listed(names: list[str]) -> str:
+    return (
+        some(names, MOST_NAMED)
+        if len(names) > MOST_NAMED
+        else " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    )
