@@ -15,7 +15,10 @@ from stgraph.api.classifier import TrainedClassifier, load_classifier
 from stgraph.api.graphing import learned_graph
 from stgraph.control import CAUTION
 from stgraph.control.advice import Advice
+from stgraph.control.adviser import Adviser
+from stgraph.control.costs import Prices
 from stgraph.control.goals import Goals
+from stgraph.control.replay import AdviceReplay
 from stgraph.data.plans import Plan, read_plan
 from stgraph.data.reading import read
 from stgraph.data.recording import Recording
@@ -212,12 +215,39 @@ class TrainedModel:
         plan: Plan | None = None,
         method: str = "optimiser",
         caution: float = CAUTION,
+        minimise: str | None = None,
+        prices: Prices | None = None,
     ) -> Advice:
         """Setpoints from the last row on that bring targets into their bands: `"moisture=6.5..7"`, or several.
 
-        `plan` is what is already planned for other controls. Raises `Refusal` where no advice can be trusted.
+        `plan` is what is already planned for other controls. `minimise="cost"` finds the cheapest settings that keep
+        the goals, at the plant file's costs or at `prices`. Raises `Refusal` where no advice can be trusted.
         """
-        return planning.advise(self.forecaster, self.read(data), goals, move, plan, method, caution)
+        adviser = Adviser(self.forecaster, goals, move, caution, minimise=minimise, prices=prices)
+        return planning.advise(adviser, self.read(data), plan, method)
+
+    def replay_advice(
+        self,
+        data: Data | Recording,
+        goals: Goals,
+        move: str | Sequence[str] | None = None,
+        *,
+        since: str | pd.Timestamp | None = None,
+        until: str | pd.Timestamp | None = None,
+        every: int | None = None,
+        method: str = "optimiser",
+        caution: float = CAUTION,
+        minimise: str | None = None,
+        prices: Prices | None = None,
+    ) -> AdviceReplay:
+        """`advise` at `every` so many rows, each time from the rows up to it, beside what was done and what followed.
+
+        By default it starts after the training rows, and advises at most 500 times.
+        """
+        adviser = Adviser(self.forecaster, goals, move, caution, minimise=minimise, prices=prices)
+        recording = self.read(data)
+        start, stop = _rows(recording, since, until)
+        return planning.replay_advice(adviser, recording, (None if since is None else start, stop), every, method)
 
     def monitor(
         self,

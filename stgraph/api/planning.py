@@ -1,6 +1,6 @@
 """Comparing plans, and asking for one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,16 +26,7 @@ METHODS = ["optimiser", "policy"]
 HELD = "controls held"
 
 
-def advise(
-    forecaster: Forecaster,
-    history: Recording,
-    goals: Goals,
-    move: str | Sequence[str] | None,
-    plan: Plan | None,
-    method: str,
-    caution: float,
-) -> Advice:
-    adviser = Adviser(forecaster, goals, move, caution)
+def advise(adviser: Adviser, history: Recording, plan: Plan | None, method: str) -> Advice:
     _check_method(method)
     recent, forecaster = adviser.recent(history), adviser.forecaster
     validated = checked(forecaster, history)

@@ -17,6 +17,7 @@ from stgraph.settings import Overrides, build, parse_overrides
 if TYPE_CHECKING:
     from stgraph.api.model import TrainedModel
     from stgraph.control.adviser import Adviser
+    from stgraph.control.costs import Prices
     from stgraph.control.goals import Goals
     from stgraph.io.sources.discovery import Data
     from stgraph.live.reading import Reading
@@ -36,6 +37,8 @@ def serve(
     history: "Data | None" = None,
     goals: "Goals | None" = None,
     move: Sequence[str] = (),
+    minimise: str | None = None,
+    prices: "Prices | None" = None,
     write: Sequence[str] = (),
     fresh_for: str | timedelta | None = None,
     classifier: str | Path | None = None,
@@ -64,6 +67,7 @@ def serve(
         (history is not None and opcua is None, "--history gives the rows before a live plant's; it needs --opcua"),
         (write and data is not None, "a replay has no setpoints to write; leave out --write"),
         ((write or move) and not goals, "--write and --move are for advice, which needs a --goal"),
+        ((minimise or prices) and not goals, "--minimise and --price are for advice, which needs a --goal"),
         ((certificate is None) != (private_key is None), "give --certificate and --private-key together"),
         (steps is not None and steps < 1, "--steps is at least 1"),
     ):
@@ -81,6 +85,7 @@ def serve(
 
     from stgraph.api.model import TrainedModel, load
     from stgraph.api.monitoring import unscreened
+    from stgraph.api.planning import prepare_to_serve
     from stgraph.control.adviser import Adviser
     from stgraph.io.reading import align
     from stgraph.live.joining import plant_source
@@ -96,7 +101,9 @@ def serve(
     forecaster = (model if isinstance(model, TrainedModel) else load(model)).forecaster
     plant = forecaster.plant
     monitor = Monitor(forecaster, build(MonitorSettings, groups.get("monitor", {}), "monitor"))
-    adviser = Adviser(forecaster, goals, move or write or None) if goals else None
+    adviser = Adviser(forecaster, goals, move or write, minimise=minimise, prices=prices) if goals else None
+    if adviser:
+        prepare_to_serve(adviser, history if data is None else data)
     _check_writable(write, adviser)
     if classes := None if classifier is None else classifiers.load(Path(classifier)):
         classes.check(plant)

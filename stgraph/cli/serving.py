@@ -9,6 +9,7 @@ from typer import Option
 
 import stgraph
 from stgraph.cli import options
+from stgraph.cli.advice import Minimise, Price
 
 
 def serve(
@@ -22,6 +23,8 @@ def serve(
     move: Annotated[
         list[str] | None, Option(metavar="CONTROL", help="Advice moves only this (by default, as --write); may repeat.")
     ] = None,
+    minimise: Minimise = None,
+    price: Price = None,
     write: Annotated[
         list[str] | None, Option(metavar="CONTROL", help="Write this setpoint when advice is confirmed; may repeat.")
     ] = None,
@@ -42,7 +45,7 @@ def serve(
 ) -> None:
     """Forecast, monitor and advise at every step, with a dashboard. Ctrl-C stops it."""
     arguments, stop = options.given(locals()), Event()
-    arguments["goals"] = arguments.pop("goal", None)
+    arguments["goals"], arguments["prices"] = arguments.pop("goal", None), arguments.pop("price", None)
     if not arguments.pop("publish"):
         arguments["opcua_port"] = None
     signal.signal(signal.SIGTERM, lambda *_: stop.set())

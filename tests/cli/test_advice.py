@@ -42,6 +42,12 @@ def test_the_plan_reads_back_and_is_compared_with_another(zone, capsys):
     assert all(f">{name}<" in Path("both.svg").read_text() for name in ("plan.csv", "_$shut$.csv", "controls held"))
 
 
+def test_a_replay_of_the_cheapest_settings_is_written_and_summed_up(capsys):
+    assert not run(f"{ADVISE} --replay --every 100 --minimise cost --price valve=2")
+    assert "Asked 4 times" in capsys.readouterr().out
+    assert pd.read_csv("plan.csv")["learned"].all()
+
+
 def test_the_plot_shows_the_forecasts_that_the_table_holds():
     model, plan = stgraph.load("model"), pd.DataFrame({"valve": [55.0]})
     level, _, valve = model.plot("data.csv", plan).axes
@@ -55,6 +61,7 @@ def test_the_plot_shows_the_forecasts_that_the_table_holds():
     [
         ("--goal valve=1..2", "'valve' is not one"),
         ("--move level", "not a control"),
+        ("--since 2024-03-01", "rows of a --replay"),
         ("--plot plan.txt", "picture format"),
         ("--plot data.csv", "is an input"),
     ],

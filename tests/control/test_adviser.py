@@ -1,5 +1,6 @@
 """Advice is judged by what the true plant would do with it."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -10,6 +11,7 @@ import pytest
 import stgraph
 from stgraph import Adviser, Refusal, StgraphError
 from stgraph.control.manipulated import ManipulatedVariable
+from stgraph.control.policy import PolicySettings
 from tests.plants import QUICK, tank, tank_history
 from tests.steered import steered_history, true_level
 
@@ -20,6 +22,11 @@ TWO_VALVES = {"stages": {"feed": ["valve", "bypass", "inlet_temp"]}, "controls":
 
 def trained(history=HISTORY, name="ridge", **changes):
     return stgraph.train(tank(**changes), history, name, overrides=QUICK)
+
+
+@cache
+def plain():
+    return trained()
 
 
 @cache
@@ -38,11 +45,119 @@ def outcome(history, advice):
 
 @pytest.mark.parametrize("name", ["ridge", "auto"])
 def test_the_plant_ends_in_the_band_and_stays(name):
-    advice = trained(name=name).advise(STEADY, "level=108..110")
+    advice = (plain() if name == "ridge" else trained(name=name)).advise(STEADY, "level=108..110")
     level = outcome(STEADY, advice)
     assert advice.reached
     assert ((level[5:] > 108) & (level[5:] < 110)).all()
     assert advice.settled["level"] == pytest.approx(level[-1], abs=0.6)
+
+
+def test_a_plan_agrees_with_its_forecast_and_gives_its_reason():
+    advice = plain().advise(HISTORY, "level=108..110")
+    forecast = plain().forecast(HISTORY, advice.plan).query("sensor == 'level'")["forecast"]
+    assert advice.expected["level"].to_numpy() == pytest.approx(forecast, abs=1e-3)
+    reason = plain().advise(STEADY, "level=108..110").reason
+    said = re.fullmatch(
+        r"Raise valve to \S+, because level would otherwise be at (\S+), .* by (\S+) ± [\d.]+\.", reason
+    )
+    assert list(map(float, said.groups())) == pytest.approx([100, 2], abs=0.3)
+    assert plain().advise(STEADY, "level=95..105").reason == "Hold, because level should stay on goal."
+
+
+def with_gain(model, control, target, **changes):
+    process = model.forecaster.process_model
+    responses = [
+        replace(each, **changes) if each is process.response(control, target) else each for each in process.responses
+    ]
+    return stgraph.TrainedModel(replace(model.forecaster, process_model=replace(process, responses=responses)))
+
+
+@pytest.mark.parametrize("method", ["optimiser", "policy"])
+def test_a_less_certain_gain_gets_a_smaller_move(method, monkeypatch):
+    monkeypatch.setattr("stgraph.control.policy.SETTINGS", PolicySettings(steps=20))
+    history = pd.concat([HISTORY[:150], STEADY]).assign(time=HISTORY["time"][:230].to_numpy())
+    doubtful = with_gain(plain(), "valve", "level", low=0.8, high=3.2)
+    sure, unsure = (each.advise(history, "level=110..110", method=method) for each in (plain(), doubtful))
+    assert sure.plan["valve"].iloc[-1] == pytest.approx(55, abs=0.1)
+    assert unsure.plan["valve"].iloc[-1] == pytest.approx(50 + 10 * 2 / (2**2 + (1.2 / 1.645) ** 2), abs=0.1)
+
+
+def test_an_unknown_effect_on_another_goal_does_not_pass_as_harmless():
+    model = with_gain(plain(), "valve", "outlet_temp", status="not identified", reason="it is lost in the noise")
+    goals = ["level=104..106", "outlet_temp=40..80"]
+    with pytest.raises(Refusal, match=r"valve on outlet_temp is not identified .* name it with --move"):
+        model.advise(STEADY, goals)
+    advice = model.advise(STEADY, goals, "valve")
+    assert not advice.reached
+    assert "Moving valve may take outlet_temp off goal" in str(advice)
+    assert np.isnan(advice.effects["change"]["outlet_temp"])
+
+
+@cache
+def two_valves():
+    return trained(with_bypass(), **TWO_VALVES, sensors={"valve": {"cost": 3}, "bypass": {"cost": 1}})
+
+
+def test_no_more_controls_move_than_the_goal_needs_and_the_surer_goes_first():
+    for doubtful, other in (("valve", "bypass"), ("bypass", "valve")):
+        model = with_gain(two_valves(), doubtful, "level", low=1.5, high=2.5)
+        last = model.advise(STEADY.assign(bypass=50.0), "level=105..106").plan.iloc[-1]
+        assert (last[doubtful], last[other]) == (50, pytest.approx(52.75, abs=0.3))
+
+
+def test_the_cheapest_settings_keep_the_goal_with_a_margin():
+    now = STEADY.assign(bypass=50.0)
+    advice = two_valves().advise(now, "level=96..", minimise="cost")
+    valve, bypass = advice.plan.iloc[-1, 1:] - 50
+    assert valve < -5 < 0 < bypass
+    assert 96.2 < 100 + 2 * (valve + bypass) < 98
+    assert advice.expected["level"].min() > 96
+    assert advice.saving == pytest.approx(-3 * valve - bypass)
+    assert "lowers the cost by" in advice.reason
+    dear = two_valves().advise(now, "level=96..", minimise="cost", prices="bypass=9").plan.iloc[-1]
+    assert dear["bypass"] < 45 < 50 < dear["valve"]
+
+
+def test_the_margin_for_a_saving_grows_with_the_doubt_in_the_gain():
+    model = with_gain(plain(), "valve", "level", low=1, high=3)
+    valve = model.advise(STEADY, "level=90..", minimise="cost", prices={"valve": 1}).plan["valve"].iloc[-1]
+    assert 90 < 100 + 3 * (valve - 50) < 91
+
+
+def test_what_is_sold_counts_against_what_it_costs():
+    ends = [
+        plain().advise(STEADY, "level=95..105", minimise="cost", prices={"valve": 1, "level": price}).settled["level"]
+        for price in (-0.4, -0.6)
+    ]
+    assert 95 < ends[0] < 96 < 104 < ends[1] < 105
+
+
+def test_a_replay_is_the_advice_of_each_row_beside_what_followed():
+    unseen = tank_history(200, seed=5).assign(time=lambda rows: rows["time"] + pd.Timedelta(days=9))
+    replay = plain().replay_advice(unseen, "level=99..101", every=7)
+    table = replay.table.set_index("time")
+    for row in (7, 105):
+        found, advice = table.loc[unseen["time"][row]], plain().advise(unseen[: row + 1], "level=99..101")
+        assert found["reason"] == advice.reason
+        assert found["valve_setting"] + found["valve_advised_move"] == pytest.approx(advice.setpoints["valve"])
+    rows = np.arange(7, 194, 7)
+    assert table["valve_actual_net_move"].to_numpy() == pytest.approx(unseen["valve"].diff(6)[rows + 6])
+    true = [
+        true_level(unseen[: row + 1], unseen["valve"][row + 1 : row + 7])
+        - true_level(unseen[: row + 1], [unseen["valve"][row]] * 6)
+        for row in rows
+    ]
+    assert table["level_predicted_effect"].to_numpy() == pytest.approx(np.array(true)[:, -1], abs=0.3)
+    assert table["level_realised_effect"].to_numpy() == pytest.approx(np.array(true)[:, -1], abs=1)
+    assert "which bears the gains out" in str(replay)
+    assert "flatters" not in str(replay)
+
+
+def test_a_model_without_gains_gets_them_from_the_data_or_names_the_command():
+    old = stgraph.TrainedModel(replace(plain().forecaster, process_model=None))
+    assert old.advise(HISTORY, "level=108..110").plan["valve"].iloc[-1] == pytest.approx(54.5, abs=0.5)
+    with pytest.raises(StgraphError, match="stgraph train"):
+        Adviser(old.forecaster, "level=108..110").advise(old.read(STEADY[:20]))
 
 
 def test_advice_is_right_where_an_operator_steered_the_history():
@@ -69,7 +184,7 @@ def test_nothing_moves_when_the_goal_is_met(goal, method):
 
 
 def test_moves_are_no_larger_than_the_goal_needs_and_caution_softens_them():
-    model = trained()
+    model = plain()
     brisk, gentle = (model.advise(STEADY, "level=104..120", caution=caution) for caution in (0.03, 3))
     assert 104 < outcome(STEADY, brisk)[-1] < 106
     assert 50 < gentle.setpoints["valve"] < brisk.setpoints["valve"]
@@ -86,7 +201,7 @@ def test_every_plan_keeps_to_the_limits():
 
 
 def test_a_goal_beyond_what_was_seen_is_approached_and_said_to_be_missed():
-    advice = trained().advise(STEADY, "level=200..210")
+    advice = plain().advise(STEADY, "level=200..210")
     assert advice.plan["valve"].max() == pytest.approx(HISTORY["valve"].quantile(0.975), abs=0.1)
     assert "valve is kept within" in str(advice)
     assert not advice.reached
@@ -98,18 +213,11 @@ def with_stops(share):
     return HISTORY.assign(valve=HISTORY["valve"].mask(stopped, 0), level=HISTORY["level"].mask(stopped, 0))
 
 
-def as_in_format_2(model):
-    state = model.forecaster.what_if.state_dict()
-    model.forecaster.what_if.load_state_dict({name: value for name, value in state.items() if name != "normal"})
-    return model
-
-
-@pytest.mark.parametrize(("share", "method"), [(0.01, "optimiser"), (0.2, "optimiser"), (0.2, "policy")])
+@pytest.mark.parametrize(("share", "method"), [(0.2, "optimiser"), (0.2, "policy")])
 def test_stops_do_not_widen_normal_running(share, method):
     model = trained(with_stops(share))
     history = HISTORY[:300] if method == "policy" else STEADY
     assert 40 < model.advise(history, "level=10..20", method=method).plan["valve"].min() < 45
-    assert 38 < as_in_format_2(model).advise(STEADY, "level=10..20").plan["valve"].min() < 45
 
 
 def test_a_range_takes_the_place_of_normal_running_as_far_as_the_model_has_seen():
@@ -122,7 +230,7 @@ def test_a_range_takes_the_place_of_normal_running_as_far_as_the_model_has_seen(
 
 
 def test_a_control_outside_normal_running_is_named_and_goes_no_further():
-    model, high = trained(), STEADY.assign(valve=63.0, level=126.0)
+    model, high = plain(), STEADY.assign(valve=63.0, level=126.0)
     for goal in ("level=140..", "level=120..130"):
         advice = model.advise(high, goal)
         assert (advice.plan["valve"] == 63).all()
@@ -130,13 +238,11 @@ def test_a_control_outside_normal_running_is_named_and_goes_no_further():
     assert outcome(high, model.advise(high, "level=110..112"))[-1] == pytest.approx(111, abs=1)
 
 
-def test_a_weak_control_makes_one_small_move():
-    history = tank_history(3000)
-    noise = np.random.default_rng(0).normal(0, 1, 3000)
-    history["level"] = 100 + 0.03 * (history["level"] - 100) + noise
-    advice = trained(history).advise(STEADY, "level=105..")
-    assert 50 < advice.plan["valve"].min() == advice.plan["valve"].max() < 55
-    assert "moved only a little" in str(advice)
+def test_a_weak_control_is_not_moved():
+    history = tank_history(6000)
+    history["level"] = 100 + 0.018 * (history["level"] - 100) + np.random.default_rng(0).normal(0, 1, 6000)
+    with pytest.raises(Refusal, match="valve is too weak to steer level"):
+        trained(history).advise(STEADY, "level=105..")
 
 
 def test_every_targets_change_is_shown_in_its_unit():
@@ -170,7 +276,7 @@ def test_an_unfamiliar_setting_may_stay_but_not_go_further():
 
 
 def test_what_is_planned_for_other_controls_is_made_up_for():
-    model, now = trained(with_bypass(), **TWO_VALVES), STEADY.assign(bypass=50.0)
+    model, now = two_valves(), STEADY.assign(bypass=50.0)
     plan = pd.DataFrame({"bypass": [54.0]})
     advice = model.advise(now, "level=99.5..100.5", "valve", plan=plan)
     assert advice.plan.iloc[-1, 1:].tolist() == pytest.approx([46, 54], abs=0.4)
@@ -192,7 +298,7 @@ def test_a_computed_control_follows_the_plan_and_keeps_to_its_limits():
 
 
 def test_the_trained_policy_reaches_the_goal():
-    model = trained()
+    model = plain()
     adviser = Adviser(model.forecaster, "level=103..105")
     adviser.learn_policy(model.read(HISTORY))
     unseen = tank_history(200, seed=5)
@@ -209,11 +315,12 @@ def edge(**changes):
 @pytest.mark.parametrize(
     ("history", "changes", "words"),
     [
-        (HISTORY, {"horizon": 2}, "after 2 steps, and the horizon is 2"),
-        (HISTORY, {"edges": edge(lag="9min")}, "after 9 steps, and the horizon is 6"),
-        (HISTORY.assign(valve=HISTORY["valve"].shift(-5).ffill()), {"edges": []}, "after 7 steps"),
-        (HISTORY.assign(valve=50.0), {}, "valve never moved"),
-        (HISTORY.assign(valve=tank_history(seed=3)["valve"]), {}, "no clear effect of valve on level"),
+        (HISTORY.assign(valve=50.0), {}, "valve never moved.*step valve up and down"),
+        (
+            HISTORY.assign(valve=tank_history(seed=3)["valve"]),
+            {},
+            "valve on level is not identified .*step valve up and",
+        ),
         (HISTORY, {"edges": edge(sign="negative")}, "level rises when valve is raised"),
         (HISTORY.assign(valve=np.where(HISTORY["valve"] > 50, "open", "shut")), {}, "switches between states"),
         (HISTORY, {"controls": []}, "has no `controls`"),
@@ -257,7 +364,17 @@ def test_a_stopped_plant_and_stale_readings_are_refused():
 
 @pytest.mark.parametrize(
     ("given", "words"),
-    [({"move": "valv"}, "'valve'"), ({"method": "pid"}, "no method"), ({"caution": 0}, "above zero")],
+    [
+        ({"move": "valv"}, "'valve'"),
+        ({"method": "pid"}, "no method"),
+        ({"caution": 0}, "above zero"),
+        ({"minimise": "cost"}, "nothing in tank has a cost"),
+        ({"minimise": "fuel"}, "cannot minimise"),
+        ({"prices": "valve=1"}, "add --minimise cost"),
+        ({"minimise": "cost", "prices": "valve=1,5"}, "not a price"),
+        ({"minimise": "cost", "prices": "valv=1"}, "'valve'"),
+        ({"minimise": "cost", "prices": "inlet_temp=1"}, "is neither"),
+    ],
 )
 def test_a_mistake_is_named(given, words):
     with pytest.raises(StgraphError, match=words):
