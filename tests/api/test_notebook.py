@@ -24,7 +24,7 @@ def model():
 
 
 def polars(frame):
-    return pytest.importorskip("polars").from_pandas(frame)
+    return pytest.importorskip("polars", reason="it is one of the dev extras").from_pandas(frame)
 
 
 @pytest.mark.parametrize("convert", [pa.table, polars, lambda frame: frame.to_records(index=False)])
