@@ -1,17 +1,17 @@
 """A trained model as users hold it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 
 from stgraph import markup
 from stgraph.api import monitoring, planning
 from stgraph.api.classifier import TrainedClassifier, load_classifier
+from stgraph.api.forecasting import forecast_table
 from stgraph.api.graphing import learned_graph
 from stgraph.control import CAUTION
 from stgraph.control.advice import Advice
@@ -19,23 +19,25 @@ from stgraph.control.adviser import Adviser
 from stgraph.control.costs import Prices
 from stgraph.control.goals import Goals
 from stgraph.control.replay import AdviceReplay
-from stgraph.data.plans import Plan, read_plan
+from stgraph.data.plans import Plan
 from stgraph.data.reading import read
 from stgraph.data.recording import Recording
-from stgraph.errors import StgraphError
+from stgraph.errors import StgraphError, some
 from stgraph.files.layouts import GRAPH
 from stgraph.files.paths import check_output_file, check_output_folder, protect_inputs
-from stgraph.forecasting import forecasts
-from stgraph.forecasting.caveats import checked, warn_of_unfamiliar
+from stgraph.forecasting import fleet, forecasts
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.scores import BacktestScore
 from stgraph.identification.process_model import COLUMNS, ProcessModel
+from stgraph.io.alignment.conflicts import SeveralMachines
 from stgraph.io.sources.discovery import Data
+from stgraph.io.sources.machines import MachineNames
 from stgraph.isolation import isolated, own_generators
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.settings import MonitorSettings
-from stgraph.plant.plant import Plant
-from stgraph.progress import progress
+from stgraph.plant.names import printable
+from stgraph.plant.plant import MACHINE, Plant
+from stgraph.progress import about, log, progress
 from stgraph.report.model_card import model_html
 from stgraph.settings import build
 from stgraph.trained import storage
@@ -45,6 +47,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from stgraph.evaluation.champion_challenger import Comparison
+
+Reader = Callable[[Plant, Data, str | None], Recording]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,7 +70,8 @@ class Adaptation:
 class TrainedModel:
     """Three parts side by side: the `forecaster`, the `process_model` and the model of `normal_operation`.
 
-    `data` is always a Recording, a table or array in memory, or the paths of files or folders.
+    `data` is always a Recording, a table or array in memory, or the paths of files or folders. Of a fleet's data,
+    `machine` picks one; it also names data that does not say whose it is.
     """
 
     def __init__(self, forecaster: Forecaster) -> None:
@@ -96,9 +101,29 @@ class TrainedModel:
     def normal_operation(self) -> NormalOperation:
         return NormalOperation.of(self.forecaster)
 
-    def read(self, data: Data | Recording) -> Recording:
+    @property
+    def machines(self) -> list[str]:
+        """Those of a fleet that it learned from."""
+        return list(self.forecaster.machines)
+
+    def read(self, data: Data | Recording, machine: str | None = None) -> Recording:
         """Data with the sensors that the model was trained on, whatever else its patterns would match today."""
-        return data.under(self.plant) if isinstance(data, Recording) else read(self.plant, data)
+        return self._read(data, machine, read)
+
+    def _read(self, data: Data | Recording, machine: str | None, reader: Reader) -> Recording:
+        machine, plant = fleet.asked_for(self.forecaster, machine), self.plant
+        if isinstance(data, Recording):
+            data = data.under(plant)
+            if machine and data.machines:
+                return data[data.machines[MachineNames(self.machines).among(list(data.machines), machine)]]
+            return replace(data, machine=pd.Categorical([machine]).repeat(len(data))) if machine else data
+        try:
+            return reader(plant, data, machine)
+        except SeveralMachines as found:  # one table, for a fleet that came as files or under another heading
+            if not self.machines:
+                raise
+            file = plant.file.changed({"data": {"fleet": found.heading}})
+            return replace(reader(replace(plant, file=file), data, machine), plant=plant)
 
     def backtest(
         self,
@@ -107,13 +132,15 @@ class TrainedModel:
         controls: str = "recorded",
         level: float = forecasts.LEVEL,
         until: str | pd.Timestamp | None = None,
+        *,
+        machine: str | None = None,
     ) -> pd.DataFrame:
         """Forecasts from every origin from `since` to `until`, with the controls as `recorded`, or `held`.
 
         `planned` replays `forecast`, with the recorded controls as its plan.
         """
-        recording, start, stop = self._checked_between(data, since, until)
-        return forecasts.backtest(self.forecaster, recording, start, controls, level, stop).to_frame()
+        start, stop = _ranks(recording := self.read(data, machine), since, until)
+        return forecasts.backtest(self.forecaster, recording, start, controls, level, stop, warn=True).to_frame()
 
     def backtest_in_pieces(
         self,
@@ -123,43 +150,32 @@ class TrainedModel:
         level: float = forecasts.LEVEL,
         until: str | pd.Timestamp | None = None,
         score: BacktestScore | None = None,
+        *,
+        machine: str | None = None,
     ) -> Iterator[pd.DataFrame]:
         """`backtest`, about a million rows at a time, for a table too large to hold. Each is added to `score`."""
-        recording, start, stop = self._checked_between(data, since, until)
+        (start, stop), done = _ranks(recording := self.read(data, machine), since, until), 0
         with progress("backtest", stop - start) as update:
-            for piece in forecasts.backtest_pieces(self.forecaster, recording, start, controls, level, stop):
-                update(piece.origins[-1] - start)
+            for piece in forecasts.backtest_pieces(self.forecaster, recording, start, controls, level, stop, warn=True):
+                update(done := done + len(piece.origins))
                 if score:
                     score.add(piece)
                 yield piece.to_frame()
 
-    def _checked_between(
-        self, data: Data | Recording, since: str | pd.Timestamp | None, until: str | pd.Timestamp | None
-    ) -> tuple[Recording, int, int]:
-        """The validated recording, which the backtest then need not judge again, and the rows asked for."""
-        recording = self.read(data)
-        start, stop = _rows(recording, since, until)
-        return checked(self.forecaster, recording, slice(start, stop)), start, stop
-
     def forecast(
-        self, data: Data | Recording, plan: Plan | Mapping[str, Plan] | None = None, level: float = forecasts.LEVEL
+        self,
+        data: Data | Recording,
+        plan: Plan | Mapping[str, Plan] | None = None,
+        level: float = forecasts.LEVEL,
+        *,
+        machine: str | None = None,
     ) -> pd.DataFrame:
-        """The forecast from the last row; controls are held unless a plan moves them.
+        """The forecast from the last row, of each machine in a fleet; controls are held unless a plan moves them.
 
-        Several plans, by name, give one table with the column `plan` first.
+        Several plans, by name, give one table with the column `plan`.
         """
-        history = checked(self.forecaster, self.read(data))
-        named = _named(plan)
-        plans = np.stack([read_plan(each, history) for each in named.values()]) if named else None
-        if plans is not None and self.forecaster.what_if:
-            warn_of_unfamiliar(self.forecaster.what_if, plans)
-        frames = [
-            each.to_frame().drop(columns="learned")
-            for each in forecasts.forecast(self.forecaster, history, plans, level)
-        ]
-        if not named or not isinstance(plan, Mapping):
-            return frames[0]
-        return pd.concat(frames, keys=list(named), names=["plan"]).reset_index(level="plan").reset_index(drop=True)
+        table = forecast_table(self.forecaster, self.read(data, machine), _named(plan) or {"": None}, level)
+        return table if isinstance(plan, Mapping) and plan else table.drop(columns="plan")
 
     def gains(self, data: Data | Recording | None = None) -> pd.DataFrame:
         """The table `gains.csv`. Only a model that was saved without gains needs `data`, to identify them from."""
@@ -177,13 +193,17 @@ class TrainedModel:
 
     def regimes(self, data: Data | Recording) -> pd.DataFrame:
         """For each row, the `regime` and its memberships: `stable`, `transitional` and `unstable`."""
-        return self.forecaster.regimes.over_time(self.forecaster.windows(self.read(data)))
+        tables = []
+        for _, own, rows, start, stop in fleet.stretches(self.forecaster, self.read(data)):
+            tables.append(rows.named(own.regimes.over_time(own.windows(rows[:stop])), slice(stop))[start:])
+        return pd.concat(tables, ignore_index=True)
 
     def graph(self, data: Data | Recording, out: str | Path | None = None, overwrite: bool = False) -> nx.DiGraph:
         """What drives what, with the columns of `edges.csv` on each edge. `out` gets the tables, pictures and page."""
         if out is not None:
             check_output_folder(Path(out), overwrite, GRAPH, data)
-        return learned_graph(self.forecaster, self.read(data), None if out is None else Path(out))
+        recording = fleet.at_one_level(self.forecaster, self.read(data))
+        return learned_graph(self.forecaster, recording, None if out is None else Path(out))
 
     def plot(
         self,
@@ -192,16 +212,26 @@ class TrainedModel:
         level: float = forecasts.LEVEL,
         *,
         goals: Goals | None = None,
+        machine: str | None = None,
         out: str | Path | None = None,
         overwrite: bool = False,
     ) -> "Figure":
         """The forecast for each plan beside that with controls held; saved at `out` as SVG, PNG or PDF."""
-        from stgraph.report.figures import save_figure
+        from stgraph.report.figures import save_figure, shorten
+        from stgraph.report.fleet_plot import fleet_plot
 
         if out is not None:
             protect_inputs([Path(out)], [data, *_named(plan).values()])
             check_output_file(Path(out), overwrite, "a picture")
-        figure = planning.plot(self.forecaster, self.read(data), _named(plan), level, goals)
+        if len((history := self.read(data, machine)).machines) > 1:
+            table = forecast_table(self.forecaster, history, {planning.HELD: None, **_named(plan)}, level)
+            figure = fleet_plot(history, table, level)
+        else:
+            name, own, *_ = fleet.only(self.forecaster, history, "a plot")
+            with about(name):
+                figure = planning.plot(own, history, _named(plan), level, goals)
+            if name:
+                figure.suptitle(f"Machine {shorten(name)}", x=0.01, ha="left", parse_math=False)
         if out is not None:
             save_figure(figure, Path(out))
         return figure
@@ -217,14 +247,21 @@ class TrainedModel:
         caution: float = CAUTION,
         minimise: str | None = None,
         prices: Prices | None = None,
+        machine: str | None = None,
     ) -> Advice:
         """Setpoints from the last row on that bring targets into their bands: `"moisture=6.5..7"`, or several.
 
         `plan` is what is already planned for other controls. `minimise="cost"` finds the cheapest settings that keep
         the goals, at the plant file's costs or at `prices`. Raises `Refusal` where no advice can be trusted.
         """
-        adviser = Adviser(self.forecaster, goals, move, caution, minimise=minimise, prices=prices)
-        return planning.advise(adviser, self.read(data), plan, method)
+        name, own, history, *_ = fleet.only(self.forecaster, self.read(data, machine), "advice")
+        with about(name):
+            adviser = Adviser(own, goals, move, caution, minimise=minimise, prices=prices)
+            advice = planning.advise(adviser, history, plan, method)
+        if name:
+            advice.plan.insert(0, MACHINE, name)
+            advice.caveats.append(printable(f"This is for machine {name}, with the gains of the fleet as a whole."))
+        return advice
 
     def replay_advice(
         self,
@@ -239,15 +276,19 @@ class TrainedModel:
         caution: float = CAUTION,
         minimise: str | None = None,
         prices: Prices | None = None,
+        machine: str | None = None,
     ) -> AdviceReplay:
         """`advise` at `every` so many rows, each time from the rows up to it, beside what was done and what followed.
 
         By default it starts after the training rows, and advises at most 500 times.
         """
-        adviser = Adviser(self.forecaster, goals, move, caution, minimise=minimise, prices=prices)
-        recording = self.read(data)
-        start, stop = _rows(recording, since, until)
-        return planning.replay_advice(adviser, recording, (None if since is None else start, stop), every, method)
+        name, _, recording, *_ = fleet.only(self.forecaster, self.read(data, machine), "a replay")
+        # A new machine's level would come from rows that the replay has not reached.
+        adviser = Adviser(fleet.by_name(self.forecaster, name), goals, move, caution, minimise=minimise, prices=prices)
+        start, stop = _ranks(recording, since, until)
+        replay = planning.replay_advice(adviser, recording, (None if since is None else start, stop), every, method)
+        recording.named(replay.table, slice(1), len(replay.table))
+        return replay
 
     def monitor(
         self,
@@ -257,19 +298,21 @@ class TrainedModel:
         false_alarms: float = MonitorSettings.false_alarms,
         correction: str = MonitorSettings.correction,
         classifier: TrainedClassifier | str | Path | None = None,
+        machine: str | None = None,
     ) -> monitoring.Monitoring:
         """Check and repair every reading, raise alarms and name their suspects, each row from the rows up to it."""
         settings = build(MonitorSettings, {"false_alarms": false_alarms, "correction": correction}, "monitor")
         naming = load_classifier(classifier) if isinstance(classifier, str | Path) else classifier
-        recording = self.read(data) if isinstance(data, Recording) else monitoring.read_with_raw(self.plant, data)
+        recording = self._read(data, machine, monitoring.read_with_raw)
         return monitoring.monitor(self.forecaster, recording, settings, since, naming.classifier if naming else None)
 
-    def export(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write an ONNX model that makes `forecast`'s forecast, from plant units to plant units."""
+    def export(self, path: str | Path, overwrite: bool = False, *, machine: str | None = None) -> None:
+        """Write an ONNX model that makes `forecast`'s forecast, from plant units to plant units, for one machine."""
+        forecaster = fleet.by_name(self.forecaster, machine)
         check_output_file(Path(path), overwrite, "an ONNX model")
         from stgraph.export.onnx_graph import export
 
-        export(self.forecaster, Path(path))
+        export(forecaster, Path(path))
 
     @own_generators()
     def adapt(
@@ -287,7 +330,10 @@ class TrainedModel:
         if out is not None:
             storage.check_folder(Path(out), overwrite)
         monitored, rows = (data, data.recording) if isinstance(data, monitoring.Monitoring) else (None, data)
-        challenger, method, comparison = adapt(self.forecaster, self.read(rows), monitored, trials, seed)
+        recording = self.read(rows)
+        if absent := [name for name in self.machines if name not in recording.machines]:
+            log.warning("the data lacks these machines, so a new model would not know them: %s", some(absent))
+        challenger, method, comparison = adapt(self.forecaster, recording, monitored, trials, seed)
         if challenger is None:
             return Adaptation(self, False, method, comparison)
         if out is not None:
@@ -298,8 +344,8 @@ class TrainedModel:
         storage.save(self.forecaster, Path(folder), overwrite)
 
 
-def _rows(recording: Recording, since: str | pd.Timestamp | None, until: str | pd.Timestamp | None) -> tuple[int, int]:
-    """The first row at or after `since`, and the first after `until`."""
+def _ranks(recording: Recording, since: str | pd.Timestamp | None, until: str | pd.Timestamp | None) -> tuple[int, int]:
+    """Of the first row at or after `since`, and of the first after `until`."""
     start = 0 if since is None else recording.row_at(since)
     if until is None:
         return start, len(recording)

@@ -1,6 +1,8 @@
 """Monitoring recorded history."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,10 @@ from stgraph import markup
 from stgraph.arrays import Table, row_blocks
 from stgraph.data.reading import record
 from stgraph.data.recording import Recording
-from stgraph.errors import StgraphError
+from stgraph.errors import StgraphError, some
 from stgraph.files.paths import beside, check_output_file, check_table, paths_in, protect_inputs, write_table
 from stgraph.files.staging import together
+from stgraph.forecasting.fleet import stretches
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.io.aligned import Aligned
 from stgraph.io.reading import align
@@ -24,13 +27,17 @@ from stgraph.monitor.result import MonitoringResult
 from stgraph.monitor.settings import MonitorSettings
 from stgraph.plant.names import printable
 from stgraph.plant.plant import Plant
+from stgraph.progress import about
 
 TABLES = ("alarms", "events", "flags", "dynamics")
 LISTED = 5  # events in the summary
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Monitoring(MonitoringResult):
     """DataFrames: `readings`, `alarms`, `events`, `flags`, `sensors`, `dynamics` and, with a classifier, `classes`."""
+
+    machines: dict[str, "Monitoring"] = field(default_factory=dict)  # of a fleet: each one's own result
 
     def __repr__(self) -> str:
         counts, alarms = self.sensors.sum(numeric_only=True), self.alarms["alarm"]
@@ -43,12 +50,19 @@ class Monitoring(MonitoringResult):
         for event in (
             self.events.sort_values("alarms", ascending=False, kind="stable").head(LISTED).sort_index().itertuples()
         ):
-            lines.append(f"  {event.start} to {event.end}: suspect {', '.join(event.suspects[:3])}")
+            machine = printable(f"machine {event.machine}, ") if self.recording.machines else ""
+            lines.append(f"  {machine}{event.start} to {event.end}: suspect {', '.join(event.suspects[:3])}")
         if self.classes is not None:
             found = self.classes["label"].value_counts(sort=False)
             lines.append(printable(f"Rows by class: {', '.join(f'{n:,} {name}' for name, n in found.items() if n)}"))
         if self.drifted:
-            lines.append("The plant has drifted from the training rows. If its new state is normal, adapt the model.")
+            names = [
+                name
+                for name, own in (self.machines or dict.fromkeys(self.recording.machines, self)).items()
+                if own.drifted
+            ]
+            lead = printable(f"Machine {some(names)}") if names else "The plant"
+            lines.append(f"{lead} has drifted from the training rows. If its new state is normal, adapt the model.")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -69,7 +83,7 @@ class Monitoring(MonitoringResult):
 
         protect_inputs([Path(path)], self.recording)
         check_output_file(Path(path), overwrite, "a report")
-        write_report(self, Path(path))
+        write_report(self, Path(path), self.machines)
 
 
 def table_paths(path: Path, overwrite: bool, classified: bool, data: Data | Recording) -> dict[str, Path]:
@@ -92,28 +106,51 @@ def monitor(
 ) -> Monitoring:
     start = 0 if since is None else recording.row_at(since)
     if start >= len(recording):
-        raise StgraphError(f"no row lies at or after {since}; the data ends at {recording.times[-1]}")
-    classes = classifier.over_time(recording, np.arange(start, len(recording))) if classifier else None
-    watched = Monitoring.of(Monitor(forecaster, settings), recording, start)
-    return replace(watched, classifier=classifier, classes=classes)
+        raise StgraphError(f"no row lies at or after {since}; the data ends at {recording.times.max()}")
+    machines: dict[str | None, Monitoring] = {}
+    for name, group in groupby(stretches(forecaster, recording, start), attrgetter("machine")):
+        parts = list(group)
+        rows, first = parts[0].recording, parts[0].start
+        with about(name):
+            results = [
+                Monitoring.of(Monitor(each.forecaster, settings), rows[: each.stop], each.start) for each in parts
+            ]
+            classes = (
+                rows.named(classifier.over_time(rows, np.arange(first, len(rows))), slice(first, None))
+                if classifier
+                else None
+            )
+        watched = results[0] if len(results) == 1 else Monitoring.joined(results, rows[first:])
+        machines[name] = replace(watched, classifier=classifier, classes=classes)
+    if None in machines:
+        return machines[None]
+    whole = Monitoring.joined(list(machines.values()), recording[np.flatnonzero(recording.rank >= start)])
+    classes = pd.concat([each.classes for each in machines.values()], ignore_index=True) if classifier else None
+    return replace(
+        whole, classifier=classifier, classes=classes, machines={str(name): each for name, each in machines.items()}
+    )
 
 
-def read_with_raw(plant: Plant, data: Data) -> Recording:
+def read_with_raw(plant: Plant, data: Data, machine: str | None = None) -> Recording:
     """As `read`, but `readings` also keeps what lay outside a sensor's `valid` range."""
-    aligned = align(plant, data)
-    raw, recording = unscreened(aligned, data), record(aligned, in_place=True)
+    aligned = align(plant, data, machine)
+    raw, recording = unscreened(aligned, data, machine), record(aligned, in_place=True)
     return replace(recording, readings=recording.readings if raw is None else raw, sources=paths_in(data))
 
 
-def unscreened(aligned: Aligned, data: Data) -> Table | None:
+def unscreened(aligned: Aligned, data: Data, machine: str | None = None) -> Table | None:
     """The readings with those outside a `valid` range left in, if there are any. It reads `data` again for them."""
     if not any(each.reason == "outside valid" for each in aligned.read_log.masked):
         return None
     unlimited = {sensor: detail.model_copy(update={"valid": None}) for sensor, detail in aligned.plant.details.items()}
-    everything = align(replace(aligned.plant, details=unlimited), data)
+    everything = align(replace(aligned.plant, details=unlimited), data, machine)
     raw = everything.readings
     if not everything.times.equals(aligned.times):  # whole rows held nothing valid
-        raw = raw[pd.Index(everything.times).drop_duplicates().get_indexer(aligned.times)]
+        raw = raw[_keys(everything).drop_duplicates().get_indexer(_keys(aligned))]
     for rows in row_blocks(raw):
         np.copyto(raw[rows], aligned.readings[rows], where=np.isfinite(aligned.readings[rows]))
     return raw
+
+
+def _keys(aligned: Aligned) -> pd.Index:
+    return aligned.times if aligned.machine is None else pd.MultiIndex.from_arrays([aligned.machine, aligned.times])

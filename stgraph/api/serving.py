@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
 from stgraph.api.job import Job
-from stgraph.errors import StgraphError, nearest, require_extra
+from stgraph.errors import StgraphError, nearest, require_extra, some
 from stgraph.files.paths import protect_inputs
 from stgraph.isolation import torch_defaults
 from stgraph.plant.fields import parse_duration
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from stgraph.control.adviser import Adviser
     from stgraph.control.costs import Prices
     from stgraph.control.goals import Goals
+    from stgraph.forecasting.forecaster import Forecaster
+    from stgraph.io.aligned import Aligned
     from stgraph.io.sources.discovery import Data
     from stgraph.live.reading import Reading
     from stgraph.live.running import Addresses
@@ -35,6 +38,7 @@ def serve(
     data: "Data | None" = None,
     simulate: str | None = None,
     history: "Data | None" = None,
+    machine: str | None = None,
     goals: "Goals | None" = None,
     move: Sequence[str] = (),
     minimise: str | None = None,
@@ -58,7 +62,7 @@ def serve(
     """Read a plant over `opcua`, replay `data` or `simulate` a plant, until that ends or `steps` rows are done.
 
     `ready` is called with the addresses once they answer, and another thread may set `stop`. Gives the number of
-    rows that were recorded.
+    rows that were recorded. With a fleet's model, a service follows one `machine`.
     """
     if sum(source is not None for source in (opcua, data, simulate)) != 1:
         raise StgraphError("give one source: --opcua CONNECTION_FILE, --data FILE or --simulate PLANT")
@@ -87,8 +91,10 @@ def serve(
     from stgraph.api.monitoring import unscreened
     from stgraph.api.planning import prepare_to_serve
     from stgraph.control.adviser import Adviser
+    from stgraph.forecasting import fleet
     from stgraph.io.reading import align
     from stgraph.live.joining import plant_source
+    from stgraph.live.new_machine import NewMachine
     from stgraph.live.pipeline import Pipeline
     from stgraph.live.record import LiveRecord
     from stgraph.live.running import run
@@ -99,10 +105,19 @@ def serve(
     from stgraph.monitor.settings import MonitorSettings
 
     forecaster = (model if isinstance(model, TrainedModel) else load(model)).forecaster
-    plant = forecaster.plant
-    monitor = Monitor(forecaster, build(MonitorSettings, groups.get("monitor", {}), "monitor"))
-    adviser = Adviser(forecaster, goals, move or write, minimise=minimise, prices=prices) if goals else None
-    if adviser:
+    machine = fleet.asked_for(forecaster, machine)
+    settings = build(MonitorSettings, groups.get("monitor", {}), "monitor")
+    aligned = None if data is None else align(forecaster.plant, data, machine)
+    if forecaster.machines:
+        machine = _followed(machine, aligned, list(forecaster.machines))
+        forecaster = _named_for(forecaster, machine)
+    new = machine is not None and machine not in forecaster.machines
+    own, plant = forecaster if new else fleet.by_name(forecaster, machine), forecaster.plant
+
+    def adviser_of(own: "Forecaster") -> Adviser | None:
+        return Adviser(own, goals, move or write, minimise=minimise, prices=prices) if goals else None
+
+    if adviser := adviser_of(own):
         prepare_to_serve(adviser, history if data is None else data)
     _check_writable(write, adviser)
     if classes := None if classifier is None else classifiers.load(Path(classifier)):
@@ -111,22 +126,42 @@ def serve(
     source: Source
     earlier: list[Reading] = []
     if opcua is not None:
-        source, earlier = plant_source(forecaster, Path(opcua), history)
+        source, earlier = plant_source(own, Path(opcua), history, machine)
         source.namespaces.keep_in(*(Path(file).with_suffix(".namespaces.json") for file in (opcua, record)))
-    elif data is not None:
-        aligned = align(plant, data)
-        source = Replay(aligned, pause, unscreened(aligned, data))
+    elif data is not None and aligned:
+        source = Replay(aligned, pause, unscreened(aligned, data, machine))
     else:
         job = Job(Job.of(str(simulate)).plant, groups)
         source = Simulation(plant, job.simulator(), pause, write)
 
-    pipeline = Pipeline(forecaster, level, monitor, adviser, classes, source.zone)
+    def pipeline_of(own: "Forecaster", adviser: Adviser | None = None) -> Pipeline:
+        return Pipeline(own, level, Monitor(own, settings), adviser or adviser_of(own), classes, source.zone)
+
+    if new_machine := NewMachine(forecaster, pipeline_of, source.zone) if new else None:
+        fleet.warn_of_new(forecaster, machine)
+    pipeline = new_machine.pipeline() if new_machine else pipeline_of(own, adviser)
     usual = max(plant.step.total_seconds() if opcua else pause, SHORTEST_FRESHNESS)
     freshness = usual if fresh_for is None else _seconds(fresh_for, "--fresh-for")
     with LiveRecord(Path(record), plant, source.kind, source.name) as kept:
-        service = Service(pipeline, source, kept, write, freshness)
+        service = Service(pipeline, source, kept, write, freshness, new_machine)
         service.recall(earlier)
         return asyncio.run(run(service, access.encrypted(Path(record)), steps, ready, stop or Event()))
+
+
+def _followed(asked: str | None, replayed: "Aligned | None", known: list[str]) -> str:
+    """A live plant's tags do not say which machine they are of, so that must be given."""
+    machines = [] if replayed is None or replayed.machine is None else list(replayed.machine.categories)
+    if len(machines) != 1 and not asked:
+        raise StgraphError(
+            f"a service follows one machine; name it with --machine: {some(machines or known)}, or a new one"
+        )
+    return machines[0] if machines else str(asked)
+
+
+def _named_for(fleet: "Forecaster", machine: str) -> "Forecaster":
+    """So the dashboard names the machine, and no service goes on with another machine's record."""
+    file = fleet.plant.file.model_copy(update={"name": f"{fleet.plant.name}, machine {machine}"})
+    return replace(fleet, graph=replace(fleet.graph, plant=replace(fleet.plant, file=file)))
 
 
 def _seconds(duration: str | timedelta, option: str) -> float:

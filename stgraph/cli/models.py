@@ -47,6 +47,7 @@ def backtest(
         Literal["recorded", "held", "planned"], Option(help="The controls over each horizon.")
     ] = "recorded",
     level: options.Level = 0.9,
+    machine: options.Machine = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Forecast from every origin, beside what was measured, and print the score."""
@@ -57,7 +58,7 @@ def backtest(
     from stgraph.report.forecast_text import score_summary
 
     score = BacktestScore(trained.plant.targets)
-    write_table(trained.backtest_in_pieces(data, since, controls, level, until, score), out)
+    write_table(trained.backtest_in_pieces(data, since, controls, level, until, score, machine=machine), out)
     print(score_summary(score.to_frame(), level), f"Wrote {out}", sep="\n")
 
 
@@ -68,13 +69,14 @@ def forecast(
     plan: Annotated[list[Path] | None, Option(help="Future controls; repeat it to compare plans.")] = None,
     plot: Annotated[Path | None, Option(help="Also draw the forecasts: .svg, .png or .pdf.")] = None,
     level: options.Level = 0.9,
+    machine: options.Machine = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Forecast from the last row. Controls are held unless a plan moves them."""
     options.check_table_and_plot(out, plot, [*data, *(plan or ())], overwrite)
     plans = None if not plan else plan[0] if len(plan) == 1 else {str(path): path for path in plan}
     trained = stgraph.load(model)
-    history = trained.read(data)
+    history = trained.read(data, machine)
     if plot:
         trained.plot(history, plans, level, out=plot, overwrite=overwrite)
     from stgraph.report.forecast_text import summary
@@ -99,8 +101,9 @@ def graph(
 def export(
     model: options.ModelArgument,
     out: Annotated[Path, Option("--out", help="The .onnx file to write.")],
+    machine: options.Machine = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write the model as ONNX, from plant units to plant units."""
-    stgraph.load(model, "cpu").export(out, overwrite)
+    stgraph.load(model, "cpu").export(out, overwrite, machine=machine)
     print(f"Wrote {out}")

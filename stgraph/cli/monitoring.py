@@ -26,6 +26,7 @@ def monitor(
     adapt: Annotated[
         Path | None, Option(help="If the plant has drifted, search for a better model and save it in this folder.")
     ] = None,
+    machine: options.Machine = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Repair bad readings, raise alarms and name their suspects."""
@@ -40,7 +41,9 @@ def monitor(
     if adapt:
         check_folder(adapt, overwrite)
     trained = stgraph.load(model)
-    watched = trained.monitor(data, since, false_alarms=false_alarms, correction=correction, classifier=classifier)
+    watched = trained.monitor(
+        data, since, false_alarms=false_alarms, correction=correction, classifier=classifier, machine=machine
+    )
     with together():
         watched.save(out, overwrite)
         if report:
@@ -51,7 +54,7 @@ def monitor(
     if adapt and not watched.drifted:
         print("The plant has not drifted, so the model stays.")
     elif adapt:
-        print(trained.adapt(data if since else watched, out=adapt, overwrite=overwrite))
+        print(trained.adapt(data if since or machine else watched, out=adapt, overwrite=overwrite))
 
 
 def classify(

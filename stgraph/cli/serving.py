@@ -19,6 +19,7 @@ def serve(
     data: Annotated[list[Path] | None, Option(help="Replay this file or folder; may repeat.")] = None,
     simulate: Annotated[str | None, Option(metavar="PLANT", help="Run this built-in plant.")] = None,
     history: Annotated[list[Path] | None, Option(help="With --opcua: an export up to now, to start from.")] = None,
+    machine: Annotated[str | None, Option(metavar="NAME", help="Of a fleet: the machine to follow.")] = None,
     goal: Annotated[list[str] | None, Option(metavar="SENSOR=LOW..HIGH", help="Advise on this; may repeat.")] = None,
     move: Annotated[
         list[str] | None, Option(metavar="CONTROL", help="Advice moves only this (by default, as --write); may repeat.")

@@ -14,7 +14,7 @@ from stgraph.io.sources.headings import is_heading
 from stgraph.io.sources.store import TagStore
 from stgraph.io.times import DAY, NO_DATE, Times, instants, to_index
 from stgraph.plant.names import fold
-from stgraph.plant.plant import Plant
+from stgraph.plant.plant import MACHINE, Plant
 from stgraph.plant.sources import DataSettings
 from stgraph.progress import log
 
@@ -24,12 +24,13 @@ Plan = Source
 def read_plan(plan: Plan, history: Recording) -> Table:
     """Each control's value (horizon, control) over the steps after the last row; NaN where the plan leaves it held.
 
-    Without times, the rows are the steps. A value holds until the next one.
+    Without times, the rows are the steps. A value holds until the next one. In a fleet, `history` is one machine's,
+    and a plan that has a column of machines holds the controls of those that it leaves out.
     """
     plant, now = history.plant, history.times[-1:].as_unit("us")
     plan = as_frames(plan, [control for control in plant.controls if control not in plant.derived])
     values = np.full((plant.horizon, len(plant.controls)), np.nan)
-    with TagStore(plan, DataSettings(tag="none", decimal=plant.file.data.decimal)) as store:
+    with _opened(plan, history) as store:
         where = "the plan" if isinstance(plan, pd.DataFrame) else str(plan)
         notes = [name for name in store.names if is_heading("unit", name) and name not in plant.position]
         columns = [name for name in store.names if fold(name) != "step" and name not in notes]
@@ -37,6 +38,13 @@ def read_plan(plan: Plan, history: Recording) -> Table:
         store.read(step=plant.step, near=int(now.tz_localize(None).asi8[0]))
         if dropped := next(iter(store.read_log.dropped), None):
             raise StgraphError(f"{where} has a row with {dropped[1]}")
+        if store.settings.is_fleet:
+            if unknown := [name for name in store.machines if name not in (store.settings.machines_in_training or ())]:
+                hint = nearest(unknown[0], store.settings.machines_in_training or ())
+                raise StgraphError(f"{where} is for the machine {unknown[0]!r}, which the data does not have; {hint}")
+            if (machine := next(iter(history.machines))) not in store.machines:
+                return values
+            store = store.machines[machine]
         for name, control in controls.items():
             tag = store.tag([name])
             screened = screen(tag, plant.details[control], learn_states=False)
@@ -54,6 +62,17 @@ def read_plan(plan: Plan, history: Recording) -> Table:
         end = history.after(-1, plant.horizon)[0]
         raise StgraphError(f"{where} sets no control between {now[0]}, the last row of data, and {end}")
     return with_derived_controls(pd.DataFrame(values).ffill().to_numpy(copy=True), history)
+
+
+def _opened(plan: Plan, history: Recording) -> TagStore:
+    data = history.plant.file.data
+    settings = DataSettings(tag="none", decimal=data.decimal)
+    store = TagStore(plan, settings)
+    headings = [name for name in (data.fleet_column, MACHINE) if name and store.spellings(name)]
+    if history.machine is None or not headings:
+        return store
+    machines = list(dict.fromkeys([*history.machine.categories, *(data.machines_in_training or ())]))
+    return TagStore(plan, settings.model_copy(update={"fleet": headings[0], "machines_in_training": machines}))
 
 
 def _control(plant: Plant, column: str, where: str) -> str:

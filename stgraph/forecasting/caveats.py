@@ -14,6 +14,7 @@ from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.progress import log
 
 MOST_NAMED = 8
+WORSE = 1.005  # times the last value's error
 
 
 def checked(forecaster: Forecaster, history: Recording, rows: slice | None = None) -> Validated:
@@ -41,7 +42,9 @@ def checked(forecaster: Forecaster, history: Recording, rows: slice | None = Non
 
 
 def warn_if_no_better(forecaster: Forecaster) -> None:
-    if (score := forecaster.relative_mae or 0) >= 1.005:
+    if unlike := [name for name, each in forecaster.machines.items() if each.relative_mae >= WORSE]:
+        log.warning("on the validation rows, repeating the last value did better for these machines: %s", some(unlike))
+    if (score := forecaster.relative_mae or 0) >= WORSE:
         log.warning(
             "this model is worse than repeating the last value: on its validation rows it had %.2f times that error. "
             "Do not act on it; look at the data with `stgraph check`, and compare models with `stgraph benchmark`",

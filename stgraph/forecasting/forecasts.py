@@ -11,14 +11,20 @@ from stgraph.arrays import Rows, Table, any_reading
 from stgraph.data.recording import Recording
 from stgraph.data.windows import actuals, steps_ahead
 from stgraph.errors import StgraphError
-from stgraph.forecasting.caveats import widened, widened_where_silent
+from stgraph.forecasting.caveats import checked, widened, widened_where_silent
+from stgraph.forecasting.fleet import stretches
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import WARM_UP, IntervalTracker, bounds, within_valid
 from stgraph.forecasting.missed_effects import missed_effects
+from stgraph.progress import about
 
 LEVEL = 0.9
 PIECE = 1_000_000  # forecasts that are held at a time
 ARRAYS = ("origins", "forecast", "actual", "last", "radius", "learned")
+
+
+class NothingToStartFrom(StgraphError):
+    """Which, of one machine of a fleet, leaves the others' forecasts as they are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +68,7 @@ class Forecasts:
             "upper": upper,
             "learned": learned,
         }
-        return pd.DataFrame(columns, copy=False)
+        return self.recording.named(pd.DataFrame(columns, copy=False), self.origins, len(asked))
 
 
 def backtest(
@@ -72,10 +78,11 @@ def backtest(
     controls: str = "recorded",
     level: float = LEVEL,
     stop: int | None = None,
+    warn: bool = False,
 ) -> Forecasts:
-    """Forecasts from every origin from row `start` on, and before row `stop`."""
+    """Forecasts from every origin from rank `start` on, and before `stop`. `warn` names the readings left out."""
     count, done = len(_origins(recording, start, stop)), 0
-    for piece in backtest_pieces(forecaster, recording, start, controls, level, stop):
+    for piece in backtest_pieces(forecaster, recording, start, controls, level, stop, warn):
         parts = [getattr(piece, name) for name in ARRAYS]
         if not done:
             wholes = [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
@@ -92,20 +99,32 @@ def backtest_pieces(
     controls: str = "recorded",
     level: float = LEVEL,
     stop: int | None = None,
+    warn: bool = False,
 ) -> Iterator[Forecasts]:
-    """`backtest` in time order, some origins at a time. Where it is cut depends only on the plant and the rows."""
+    """`backtest` in time order, some origins at a time. Where it is cut depends only on the plant and the rows.
+
+    A fleet's machines come one after another, and each piece is of one machine.
+    """
     origins, plant = _origins(recording, start, stop), recording.plant
-    replay = _Replay(forecaster, recording, origins[0], controls, level)
     size = max(1, PIECE // (plant.horizon * len(plant.targets)))
-    return (replay.on_to(origins[done : done + size]) for done in range(0, len(origins), size))
+    for machine, own, rows, first, end in stretches(forecaster, recording, start, stop):
+        skipped = recording.machines[machine].start if machine else 0
+        if not len(asked := origins[slice(*origins.searchsorted([skipped + first, skipped + end]))] - skipped):
+            continue
+        with about(machine):
+            rows = rows[: end + plant.horizon] if forecaster.machines else rows
+            replay = _Replay(own, checked(own, rows, slice(first, end)) if warn else rows, asked[0], controls, level)
+        for done in range(0, len(asked), size):
+            piece = replay.on_to(asked[done : done + size])
+            yield replace(piece, recording=recording, origins=piece.origins + skipped) if machine else piece
 
 
 def _origins(recording: Recording, start: int, stop: int | None) -> Rows:
     origins = recording.origins(start)
-    if not len(origins := origins if stop is None else origins[origins < stop]):
+    if not len(origins := origins if stop is None else origins[recording.rank[origins] < stop]):
         raise StgraphError(
             f"no origin to forecast from in the time asked for: one needs a known target and {recording.plant.horizon} "
-            f"more rows after it, and the data runs from {recording.times[0]} to {recording.times[-1]}"
+            f"more rows after it, and the data runs from {recording.times.min()} to {recording.times.max()}"
         )
     return origins
 
@@ -113,10 +132,13 @@ def _origins(recording: Recording, start: int, stop: int | None) -> Rows:
 def forecast(
     forecaster: Forecaster, history: Recording, plans: Table | None = None, level: float = LEVEL
 ) -> list[Forecasts]:
-    """One forecast from the last row for each plan (plan, horizon, control); without plans, controls are held."""
+    """One forecast from the last row for each plan (plan, horizon, control); without plans, controls are held.
+
+    Of a fleet, it takes one machine's history and forecaster.
+    """
     history = forecaster.validated(history)
     if not any_reading(history.values[history.run_start[-1] :], forecaster.graph.targets).any():
-        raise StgraphError(
+        raise NothingToStartFrom(
             f"no target has a reading since {history.times[history.run_start[-1]]}; nothing to start from"
         )
     what_if, origin = forecaster.what_if, len(history) - 1

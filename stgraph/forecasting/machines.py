@@ -21,6 +21,7 @@ OPENING_ROWS = 32
 class MachineSettings:
     reach: float = 3  # deviations about its level that a machine may run in, though a short history has not shown it
     horizons: int = 10  # validation origins, in horizons, at which its own errors count as much as the fleet's
+    settling: int = 32  # rows: a level from so few is rough enough to double the monitor's limit
 
 
 SETTINGS = MachineSettings()
@@ -29,20 +30,31 @@ SETTINGS = MachineSettings()
 @dataclass(frozen=True, eq=False)
 class Machine:
     offset: Table  # of each sensor's level from the fleet's, in plant units
+    rows: int  # that it comes from
     ranges: Ranges
     width: Table  # of each target's intervals, as a share of the fleet's
     relative_mae: float  # on its validation rows; NaN if it has few
     trained_on: pd.DatetimeIndex  # its first and last row
     opening: Table
 
+    @property
+    def alarm_margin(self) -> float:
+        """An error in the level would look like a fault."""
+        return 1 + SETTINGS.settling / max(1, self.rows)
+
     def arrays(self) -> dict[str, np.ndarray]:
-        times = {"trained_on": from_index(self.trained_on), "relative_mae": np.array([self.relative_mae])}
-        return {"offset": self.offset, "width": self.width, "opening": self.opening} | times | asdict(self.ranges)
+        more = {
+            "trained_on": from_index(self.trained_on),
+            "relative_mae": np.array([self.relative_mae]),
+            "rows": np.array([self.rows]),
+        }
+        return {"offset": self.offset, "width": self.width, "opening": self.opening} | more | asdict(self.ranges)
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], zone: tzinfo | None) -> "Machine":
         ranges, times = Ranges(arrays["low"], arrays["high"], arrays["stopped"]), to_index(arrays["trained_on"], zone)
-        return cls(arrays["offset"], ranges, arrays["width"], arrays["relative_mae"].item(), times, arrays["opening"])
+        rows, score = arrays["rows"].item(), arrays["relative_mae"].item()
+        return cls(arrays["offset"], rows, ranges, arrays["width"], score, times, arrays["opening"])
 
 
 def learn_machines(given: Recording, rows: Recording, split: Split, errors: Table) -> dict[str, Machine]:
@@ -59,7 +71,9 @@ def learn_machines(given: Recording, rows: Recording, split: Split, errors: Tabl
         score = relative_mae((actual + errors)[scored], actual[scored], last[scored]) if trust >= 0.5 else np.nan
         ranges = widened(Ranges.fit(rows[own]), fleet, split.scaler, offset)
         ends = rows.times[[own.start, own.stop - 1]]
-        machines[name] = Machine(offset, ranges, 1 + trust * (width - 1), score, ends, opening_of(given[own]))
+        machines[name] = Machine(
+            offset, own.stop - own.start, ranges, 1 + trust * (width - 1), score, ends, opening_of(given[own])
+        )
     return machines
 
 

@@ -25,7 +25,9 @@ from stgraph.plant.sources import parse_zone
 MOST_EARLIER = 10_000
 
 
-def plant_source(forecaster: Forecaster, file: Path, history: Data | None) -> tuple[OpcUaSource, list[Reading]]:
+def plant_source(
+    forecaster: Forecaster, file: Path, history: Data | None, machine: str | None = None
+) -> tuple[OpcUaSource, list[Reading]]:
     """The source and the last rows of `history`. Live rows fall on its clock, or else on that of the training rows."""
     plant, (first, last) = forecaster.plant, forecaster.trained_on
     connection, named = load_connection(file, plant), plant.file.data.zone
@@ -33,7 +35,7 @@ def plant_source(forecaster: Forecaster, file: Path, history: Data | None) -> tu
     trained = pd.DatetimeIndex([first.tz_convert(last.tz) if last.tz else first, last])
     times, earlier = _as_instants(trained, plant, zone), []
     if history is not None:
-        aligned = align(plant, history)
+        aligned = align(plant, history, machine)
         last, times = aligned.times[-1], _as_instants(aligned.times, plant, zone)
         earlier = list(readings_of(replace(aligned, times=times), start=max(0, len(times) - MOST_EARLIER)))
     calendar = calendar_of(plant, times)

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 
 from stgraph.live.approval import Approvals
+from stgraph.live.new_machine import NewMachine
 from stgraph.live.pipeline import Pipeline, RowResult
 from stgraph.live.reading import Quality, Reading
 from stgraph.live.record import LiveRecord
@@ -17,10 +18,17 @@ PATIENCE = 5.0  # seconds by which a row may be overdue, beyond half its interva
 
 class Service:
     def __init__(
-        self, pipeline: Pipeline, source: Source, record: LiveRecord, writable: Sequence[str], fresh_for: float
+        self,
+        pipeline: Pipeline,
+        source: Source,
+        record: LiveRecord,
+        writable: Sequence[str],
+        fresh_for: float,
+        new_machine: NewMachine | None = None,
     ) -> None:
         self.pipeline, self.source, self.record, self.plant = pipeline, source, record, pipeline.plant
         self.approvals = Approvals(source, record, writable, fresh_for, self.stale)
+        self.new_machine, self.earlier = new_machine, list[Reading]()
         self.latest: RowResult | None = None
         self.arrived, self.rows = 0.0, 0
         self.unshown: tuple[RowResult, float] | None = None  # the newest row and when it arrived, until it is on disk
@@ -47,8 +55,11 @@ class Service:
     def recall(self, earlier: Iterable[Reading] = (), until: int | None = None) -> None:
         """Pick up where the record ends. Rows `earlier` than it make up what it is too short for."""
         recorded = list(self.record.recent(self.pipeline.memory, until or self.source.latest_possible()))
-        before = [reading for reading in earlier if not recorded or reading.time < recorded[0][0].time]
-        self.pipeline.recall(([(reading, None) for reading in before] + recorded)[-self.pipeline.memory :])
+        self.earlier = [reading for reading in earlier if not recorded or reading.time < recorded[0][0].time]
+        rows = [*((reading, None) for reading in self.earlier), *recorded]
+        if self.new_machine and self.new_machine.take(reading for reading, _ in rows):
+            self.pipeline = self.new_machine.pipeline()
+        self.pipeline.recall(rows[-self.pipeline.memory :])
 
     def _go_back_to(self, time: int) -> None:
         """The clock has been put back, so forget the rows that are now in the future."""
@@ -64,6 +75,9 @@ class Service:
                     self._go_back_to(reading.time)
                 for row in [*self.pipeline.history.missed(reading), reading]:
                     arrived = time.time()
+                    if self.new_machine and self.new_machine.take([row]):
+                        self.pipeline = self.new_machine.pipeline()
+                        self.recall(self.earlier, until=row.time - 1)
                     result = await asyncio.to_thread(self.pipeline.step, row)
                     self.record.add(result)
                     self.unshown = result, arrived

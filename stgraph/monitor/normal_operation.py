@@ -104,9 +104,9 @@ class NormalOperation:
     def includes_stops(self, targets: list[int]) -> bool:
         return bool(self.ranges.in_stop(self.centre + self.spread * self.extremes[:1], targets)[0])
 
-    def moved(self, offset: Table, ranges: Ranges) -> Self:
-        """For a machine of a fleet, at its own level."""
-        return replace(self, centre=self.centre + offset, ranges=ranges)
+    def moved(self, offset: Table, ranges: Ranges, margin: float) -> Self:
+        """For a machine of a fleet: at its own level, and with a limit that is so many times wider."""
+        return replace(self, centre=self.centre + offset, ranges=ranges, score_quantiles=self.score_quantiles * margin)
 
     def level(self, rows: Table, prior: Table) -> Table:
         """The `equilibrium` of a new machine's rows."""

@@ -1,6 +1,6 @@
 """A monitor's assessments of a whole recording, as tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -17,6 +17,7 @@ from stgraph.identification.fopdt import FopdtEstimator
 from stgraph.monitor.classifier.classifier import Classifier
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import STATUS_NAMES, Assessment, Status, raw_readings, rows_of
+from stgraph.plant.plant import MACHINE
 from stgraph.progress import progress
 
 PER_ROW = {"score": float, "alarm": int, "failure": int, "drifted": int, "event": object, "suspects": object}
@@ -50,7 +51,27 @@ class MonitoringResult:
                 per_row += [tuple(getattr(each, name) for name in PER_ROW) for each in seen]
                 update(len(per_row))
         table = pd.DataFrame(per_row, columns=list(PER_ROW)).astype(PER_ROW).assign(time=reported.times)
-        return cls(monitor, reported, status, vstack(estimates, format="csr"), table, dynamics.to_frame())
+        edges = dynamics.to_frame()
+        reported.named(edges, slice(1), len(edges))
+        return cls(monitor, reported, status, vstack(estimates, format="csr"), reported.named(table), edges)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], recording: Recording) -> Self:
+        """Results for rows that together are `recording`. Of each machine, the last part gives the dynamics."""
+        status, estimates = np.concatenate([each.status for each in parts]), [each.estimates for each in parts]
+        per_row = pd.concat([each.per_row for each in parts], ignore_index=True)
+        dynamics = {tuple(each.recording.machines): each.dynamics for each in parts}.values()
+        return cls(
+            parts[-1].monitor,
+            recording,
+            status,
+            vstack(estimates, format="csr"),
+            per_row,
+            pd.concat(dynamics, ignore_index=True),
+        )
+
+    def _columns(self, *names: str) -> pd.DataFrame:
+        return self.per_row.filter([MACHINE, *names])
 
     @property
     def times(self) -> pd.DatetimeIndex:
@@ -82,23 +103,25 @@ class MonitoringResult:
             "value": value.ravel(),
             "status": pd.Categorical.from_codes(self.status[rows].flatten(), STATUS_NAMES),
         }
-        return pd.DataFrame(columns, copy=False)
+        return self.recording.named(pd.DataFrame(columns, copy=False), rows, len(sensors))
 
     @cached_property
     def alarms(self) -> pd.DataFrame:
         """`time`, `score`, `alarm` and `suspect`."""
         suspects = self._alarming["suspects"].map(lambda names: names[0]).astype("str")
-        return self.per_row[["time", "score", "alarm"]].assign(suspect=suspects.reindex(self.per_row.index))
+        return self._columns("time", "score", "alarm").assign(suspect=suspects.reindex(self.per_row.index))
 
     @property
     def flags(self) -> pd.DataFrame:
-        return self.per_row[["time", "failure", "drifted"]]
+        return self._columns("time", "failure", "drifted")
 
     @cached_property
     def events(self) -> pd.DataFrame:
         """`start`, `end`, `alarms`, `peak` and `suspects`, which is a list with the likeliest first."""
         rows = self._alarming.astype({"event": self.times.dtype})
-        events = rows.groupby(rows["event"].ne(rows["event"].shift()).cumsum().to_numpy()).agg(
+        keys = rows.filter([MACHINE, "event"])
+        events = rows.groupby(keys.ne(keys.shift()).any(axis=1).cumsum().to_numpy()).agg(
+            **{key: (key, "first") for key in keys.columns[:-1]},
             start=("event", "first"),
             end=("time", "last"),
             alarms=("alarm", "sum"),
@@ -114,14 +137,26 @@ class MonitoringResult:
     @cached_property
     def sensors(self) -> pd.DataFrame:
         """How many of each sensor's readings have each status."""
-        blocks = [self.status[rows] for rows in row_blocks(self.recording.values)]
-        counts = {name: sum((each == code).sum(axis=0) for each in blocks) for code, name in enumerate(STATUS_NAMES)}
-        return pd.DataFrame({"sensor": self.recording.plant.sensors} | counts)
+        tables, sensors = [], self.recording.plant.sensors
+        for own in self._machine_rows:
+            blocks = [self.status[own][rows] for rows in row_blocks(self.status[own])]
+            counts = {
+                name: sum((each == code).sum(axis=0) for each in blocks) for code, name in enumerate(STATUS_NAMES)
+            }
+            tables.append(
+                self.recording.named(pd.DataFrame({"sensor": sensors} | counts), np.array([own.start]), len(sensors))
+            )
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def _machine_rows(self) -> list[slice]:
+        return list(self.recording.machines.values()) or [slice(0, None)]
 
     @property
     def drifted(self) -> bool:
-        """Whether the plant had moved away from the model by its last running row."""
-        return bool(self.flags["drifted"][~self.recording.stopped].tail(1).any())
+        """Whether the plant, or some machine of a fleet, had moved away from the model by its last running row."""
+        flags, running = self.flags["drifted"].to_numpy(), ~self.recording.stopped
+        return any(flags[own][running[own]][-1:].any() for own in self._machine_rows)
 
 
 def _assessments(monitor: Monitor, dynamics: FopdtEstimator, recording: Recording, first: int) -> Iterator[Assessment]:

@@ -1,6 +1,8 @@
 """The monitoring report."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,22 +18,33 @@ from stgraph.report.figures import BLUE, FAINT, INK, ORANGE, RED, duration, pane
 from stgraph.report.page import MISSING, write_page
 
 MOST_EVENTS, MOST_SENSORS, MOST_PLOTS, MOST_EDGES = 50, 30, 6, 30
-MOST_POINTS = 1500
+MOST_POINTS, MOST_MACHINES = 1500, 8
 RASTER_FROM = 400  # markers in one plot
 
 
-def write_report(result: MonitoringResult, path: Path) -> None:
+def write_report(result: MonitoringResult, path: Path, machines: Mapping[str, MonitoringResult]) -> None:
+    """Of a fleet, a table of all `machines`, and the sections of those with most alarms."""
+    rows = [
+        (name, len(own.times), own.alarms["alarm"].sum(), len(own.events), "yes" if own.drifted else "no")
+        for name, own in machines.items()
+    ]
+    fleet = pd.DataFrame(rows, columns=["machine", "rows", "rows in alarm", "events", "drifted"])
+    fleet = fleet.sort_values("rows in alarm", ascending=False, kind="stable")
+    views = [_view(machines[name]) | {"machine": name} for name in fleet["machine"][:MOST_MACHINES]]
+    write_page(
+        "monitoring.html", path, plant=result.recording.plant, whole=result, fleet=fleet, views=views or [_view(result)]
+    )
+
+
+def _view(result: MonitoringResult) -> dict[str, Any]:
     sensors = result.sensors
     replaced = sensors["corrected"] + sensors["missing"]
     worst = sensors.loc[replaced[replaced > 0].sort_values(ascending=False, kind="stable").index]
     events = result.events.nlargest(MOST_EVENTS, "alarms") if len(result.events) else result.events
-    plant = result.recording.plant
     suspects = list(dict.fromkeys(names[0] for names in events["suspects"]))[:MOST_PLOTS]
     repaired = worst.sort_values("corrected", ascending=False, kind="stable")["sensor"].tolist()[:MOST_PLOTS]
-    write_page(
-        "monitoring.html",
-        path,
-        plant=plant,
+    return dict(
+        machine=None,
         result=result,
         counts=sensors.sum(numeric_only=True),
         timeline=timeline(result),
