@@ -20,6 +20,7 @@ from stgraph.interpret.influence import Influence
 from stgraph.isolation import own_generators
 from stgraph.trained.fit import find_links, find_regimes
 from stgraph.training.member import MemberFit
+from stgraph.training.recipe import Recipe
 
 INFLUENCE = "influence"
 REPEATS, NOISE, UNLEARNED, UNCHECKED = "repeats", "does not repeat", "not learned", "not checked"
@@ -28,8 +29,8 @@ COLUMNS = {"matrix": str, "agreement": float, "learned": float, "shared_links": 
 
 @dataclass(frozen=True)
 class AgreementSettings:
-    steps: int = 150  # of descent for each copy, at most, so that both cost about a quarter of a training
-    forecasts: int = 1500  # for the influence in each copy
+    steps: int = 150  # of descent for each copy, at most, so that both cost about a third of a training
+    most_haste: float = 3.0  # times the learning rate; more could diverge
     significance: float = 2.33  # in standard errors: a useless source passes in one half of a hundred
     least_agreement: float = 0.5  # below it, a matrix holds more noise than signal
     least_learned: float = 0.25
@@ -61,17 +62,24 @@ def _refit(forecaster: Forecaster, rows: Recording, other: Recording, seed: int)
     declared = replace(graph, links=[replace(link, strength=0.0) for link in graph.links if link.declared])
     trained, untrained = list(forecaster.members), list(forecaster.members)
     for place, (member, weights) in enumerate(zip(forecaster.members, forecaster.weights, strict=True)):
-        trainer = replace(member.recipe.trainer, max_steps=min(member.recipe.trainer.max_steps, AGREEMENT.steps))
         if weights.any() or has_graphs(member.model):
-            job = MemberFit(replace(member.recipe, trainer=trainer), split, graph, regimes, seed, final=False)
+            job = MemberFit(_shortened(member.recipe), split, graph, regimes, seed, final=False)
             trained[place] = job.run().member
         if has_graphs(member.model):
             untrained[place] = replace(member, model=member.recipe.build(declared, seed).to(forecaster.device).eval())
     copy = replace(forecaster, graph=graph, members=trained, trained_on=(rows.times[0], rows.times[-1]))
     half = Half(*(_own_graphs(each, rows) for each in (copy, replace(copy, members=untrained))))
-    influence, loss, loss_error = Influence(copy, other, AGREEMENT.forecasts).square()
+    influence, loss, loss_error = Influence(copy, other).square()
     half.trained[INFLUENCE] = np.where(loss > AGREEMENT.significance * loss_error, influence, 0)
     return half
+
+
+def _shortened(recipe: Recipe) -> Recipe:
+    """Fewer steps, and longer by the root of that ratio, so that the weights can wander as far."""
+    trainer = recipe.trainer
+    steps = min(trainer.max_steps, AGREEMENT.steps)
+    rate = trainer.learning_rate * min(AGREEMENT.most_haste, (trainer.max_steps / steps) ** 0.5)
+    return replace(recipe, trainer=replace(trainer, max_steps=steps, learning_rate=rate, validate_every=-(-steps // 2)))
 
 
 @torch.no_grad()
