@@ -80,7 +80,10 @@ class Assessment:
         errors, varying = model.standard_errors(gradients)
         clear = abs(values / (errors + 1e-12)).max() > SETTINGS.clear
         # A move is made at one time, so the interval covers the gain's changes with time as well.
-        bounded, errors = abs(values[-1]) > SETTINGS.bounded * errors[-1], np.linalg.norm([errors, varying, SETTINGS.model_error * values], axis=0)
+        bounded, errors = (
+            abs(values[-1]) > SETTINGS.bounded * errors[-1],
+            np.linalg.norm([errors, varying, SETTINGS.model_error * values], axis=0),
+        )
         gain, error, size = values[-1], errors[-1], abs(curve).max()
         knots = [*zip(times.tolist(), errors[:-1], strict=True), (LONGEST, errors[-2] + integrating * error * LONGEST)]
         response = Response(

@@ -60,7 +60,9 @@ class BoxJenkins:
         regressors = np.vstack([self.basis.past(self.disturbance), np.ones(self.basis.rows), *self.covariates])
         unexplained = self.disturbance + sum(self._reaction(term) for term in self.terms)
         gram = _gram(regressors, self.start_weights)
-        weights = np.linalg.solve(gram + np.diag(1e-9 * gram.diagonal() + 1e-12), regressors @ (self.start_weights * unexplained))
+        weights = np.linalg.solve(
+            gram + np.diag(1e-9 * gram.diagonal() + 1e-12), regressors @ (self.start_weights * unexplained)
+        )
         return regressors, weights, unexplained - weights @ regressors
 
     def _reaction(self, term: Term) -> Table | float:

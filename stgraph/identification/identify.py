@@ -64,6 +64,7 @@ class Identification:
                     responses.append(found.pop(control, Response(control, target, NOT_IDENTIFIED, reason=reason)))
                 disturbances += [each for each in found.values() if each.status == IDENTIFIED]
                 update(done + 1)
+        responses = self._without_unknown_loops(responses)
 
         # 4. Design the step tests that would tell the rest.
         unknown = dict.fromkeys(each.source for each in responses if each.status == NOT_IDENTIFIED)
@@ -148,7 +149,9 @@ class Identification:
         responses = assessment.responses(list(dict.fromkeys(self.inputs + sources_of(model))))
         responses |= self._with_same_row(model, responses)
         objections = self._confounded(model, responses) | self._under_feedback(model, responses)
-        objections |= {n: self._together(other) for n, other in self.data.collinear.items() if {n, other} <= {*self.inputs}}
+        objections |= {
+            n: self._together(other) for n, other in self.data.collinear.items() if {n, other} <= {*self.inputs}
+        }
         responses |= {source: responses[source].withdrawn(reason) for source, reason in objections.items()}
         if setpoints := [each for each in self.controls if each not in self.inputs]:
             # A setpoint's response is that of the closed loop.
@@ -170,7 +173,9 @@ class Identification:
                 free = replace(model.with_terms(terms), reactions=reactions, delayed={*model.delayed} - {control})
                 other = Assessment(free.fitted(), []).responses([control])[control]
                 if other.status == IDENTIFIED and other.gain * response.gain > 0:
-                    widened[control] = replace(response, low=min(response.low, other.low), high=max(response.high, other.high))
+                    widened[control] = replace(
+                        response, low=min(response.low, other.low), high=max(response.high, other.high)
+                    )
         return widened
 
     def _under_feedback(self, model: BoxJenkins, responses: dict[int, Response]) -> dict[int, str]:
@@ -198,6 +203,22 @@ class Identification:
             if at_once and response.inverse and self.data.is_automatic(source):
                 objections[source] = f"within a row it may be answering {self.names[target]}"
         return objections
+
+    def _without_unknown_loops(self, responses: list[Response]) -> list[Response]:
+        """A controller's moves carry its own target's disturbance, and only a known gain there can take that out."""
+        position = self.plant.position
+        unknown = {
+            each.source: each.target
+            for each in responses
+            if each.status == NOT_IDENTIFIED and (law := self.laws.get(position[each.source]))
+            if law.regulates(position[each.target])
+        }
+        return [
+            each.withdrawn(f"it answers {unknown[each.source]}, on which its effect is not identified")
+            if each.source in unknown and each.status != NOT_IDENTIFIED
+            else each
+            for each in responses
+        ]
 
     def _confounded(self, model: BoxJenkins, responses: dict[int, Response]) -> dict[int, str]:
         """A sensor that moves with a control may carry its effect, or be a disturbance that it is set to offset."""

@@ -134,7 +134,9 @@ class StructureSearch:
         if dynamics.gain**2 > SETTINGS.levels_off * model.covariance[place, place] and not unseen:
             return model
         spread = model.covariance[place + TIME_CONSTANT, place + TIME_CONSTANT] ** 0.5
-        if dynamics.time_constant / (1 + 2 * spread) < SETTINGS.slow and not unseen:  # it may as well be an ordinary lag
+        if (
+            dynamics.time_constant / (1 + 2 * spread) < SETTINGS.slow and not unseen
+        ):  # it may as well be an ordinary lag
             return model
         allowed = SETTINGS.levels_off if unseen else SETTINGS.order
         return _better(model, _swapped(model, term, replace(term, dynamics=ramp)), -allowed)
@@ -143,7 +145,9 @@ class StructureSearch:
         """A gain that varies with the source's own setting, or with another source's."""
         if term.schedule or term.dynamics.integrating or len(paths_of(model, term.source)) > 1:
             return model
-        by = [each for each in dict.fromkeys([term.source, *sources_of(model)[: SETTINGS.few + 1]]) if _ranges(term, each)]
+        by = [
+            each for each in dict.fromkeys([term.source, *sources_of(model)[: SETTINGS.few + 1]]) if _ranges(term, each)
+        ]
         if not by:
             return model
         ends = [replace(term, schedule=Schedule(each, *end)) for each in by for end in ((1, 0), (0, 1))]
