@@ -17,7 +17,8 @@ BENCHMARK = (
 )
 STUDY = ("results.csv", "by_seed.csv", "stress.csv", "searches.csv", REPORT)
 TUNING = ("trials.csv", "overrides.txt")
-GRAPH = ("edges.csv", "graph.graphml", "step_responses.csv", REVISED_PLANT, REPORT, "adjacency", "pictures")
+ADJACENCY = ("adjacency", "agreement.csv", "learned_links.csv", "influence_by_lag.csv")
+GRAPH = ("edges.csv", "graph.graphml", "gains.csv", "step_responses.csv", REVISED_PLANT, REPORT, "pictures", *ADJACENCY)
 LAYOUTS: dict[str, Layout] = {
     "saved model": MODEL,
     "classifier": CLASSIFIER,
@@ -69,12 +70,14 @@ def _is_part(folder: Path, path: Path) -> bool:
             return b",fault,level," in path.read_bytes()
         case ["graph_check.csv"] if path.is_file():
             return b",verdict,found_links" in path.read_bytes()
+        case ["gains.csv"] if path.is_file():  # an earlier release wrote none
+            return b"control,target,gain,low,high,unit," in path.read_bytes()
         case [_]:
             return True
         case ["models", name, *inside] if not inside or inside[0] in MODEL:
             return re.sub(r"(-seed\d+)?(-fold\d+)?$", "", name) in _scored_models(folder)
         case ["adjacency", _] if path.suffix == ".csv":
-            return _is_part(folder, folder / "pictures" / f"{path.stem}.svg")
+            return path.stem in _judged_matrices(folder) or _is_part(folder, folder / "pictures" / f"{path.stem}.svg")
         case ["pictures", _] if path.is_file() and (folder / REPORT).is_file():
             picture = path.read_bytes()
             return picture.startswith(b"<svg") and picture in (folder / REPORT).read_bytes()
@@ -94,5 +97,15 @@ def _is_unedited(revised: Path, report: Path) -> bool:
 
 
 def _scored_models(benchmark: Path) -> set[str]:
-    with (benchmark / BENCHMARK[0]).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        return {file_name(row.get("model", "")) for row in csv.DictReader(file) if row.get("status") == "ok"}
+    return {file_name(row.get("model", "")) for row in _rows(benchmark / BENCHMARK[0]) if row.get("status") == "ok"}
+
+
+def _judged_matrices(graph: Path) -> set[str]:
+    """One that is noise has no picture."""
+    table = graph / "agreement.csv"
+    return {file_name(row.get("matrix", "")) for row in _rows(table)} if table.is_file() else set()
+
+
+def _rows(table: Path) -> list[dict[str, str]]:
+    with table.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        return list(csv.DictReader(file))

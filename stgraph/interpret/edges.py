@@ -1,18 +1,35 @@
-"""What drives what according to the data, set beside what the plant file says."""
+"""What drives what according to the data and the process model, set beside what the plant file says."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from math import isnan, nan
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
+from stgraph.arrays import Table
 from stgraph.data.recording import Recording
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.identification.links import link_search, nominal_links
-from stgraph.interpret.permutation_importance import permutation_importance
-from stgraph.plant.plant import Link, Plant
+from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.response import IDENTIFIED, NO_EFFECT, NOT_IDENTIFIED, Response
+from stgraph.interpret.declared_edges import judge_declared
+from stgraph.interpret.evidence import (
+    BACKWARDS,
+    CONFIRMED,
+    DIFFERENT_LAG,
+    PREDICTIVE,
+    SUPPORTED,
+    UNSUPPORTED,
+    Evidence,
+    Finding,
+    Pair,
+    is_stable,
+    slack,
+)
+from stgraph.interpret.new_edges import NewEdges
+from stgraph.interpret.step_response import per_second
+from stgraph.plant.plant import Plant
 
-CONFIRMED, DIFFERENT_LAG, UNSUPPORTED, NEW = VERDICTS = ("confirmed", "different lag", "unsupported", "new")
 COLUMNS = {
     "source": str,
     "target": str,
@@ -27,62 +44,81 @@ COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
-class EdgeSettings:
-    subsamples: int = 10  # random halves of the rows, for stability selection: enough to give it in tenths
-    lag_tolerance: float = 0.25  # of the declared lag, and at least one step: engineers give lags roughly
-    least_weight: float = 0.05  # a weaker edge is not worth a change to the plant file
-    least_stability: float = 0.8  # nor one that depends on which rows are used
+def edge_table(forecaster: Forecaster, process: ProcessModel, recording: Recording, losses: Table) -> pd.DataFrame:
+    """Every edge that the data shows, the plant file declares or the process model identifies, strongest first.
 
-
-EDGES = EdgeSettings()
-
-
-def edge_table(forecaster: Forecaster, recording: Recording) -> pd.DataFrame:
-    """Every edge that the data shows or the plant file declares, strongest first."""
-    graph, plant = forecaster.graph, forecaster.plant
-    step, links = plant.step.total_seconds(), nominal_links(recording)
-    declared = {(link.source, link.target): link for link in links}
+    `losses` is the permutation importance, as (source, target).
+    """
+    evidence = Evidence(recording, forecaster.graph.scaler)
+    responses = {pair: response for pair, response in _responses(process).items() if evidence.is_possible(pair)}
+    findings = _findings(evidence, responses)
     rows: list[tuple] = []
-    for driver in link_search(recording, graph.scaler, links).drivers(EDGES.subsamples):
-        ends, lag = (plant.sensors[driver.source], plant.sensors[driver.target]), driver.lag * step
-        link = declared.pop(ends, None)
-        found = (driver.strength, lag, link is not None, driver.sign, driver.stability, _verdict(link, lag, step))
-        rows.append((*ends, *found, link and link.lag, link and link.sign))
-    assumed = {(link.source, link.target): link.lag for link in graph.links}
-    for ends, link in declared.items():
-        if link.target not in plant.controls:  # a control is taken as given, so nothing into it is tested
-            rows.append((*ends, 0.0, assumed[ends], True, None, 0.0, UNSUPPORTED, link.lag, link.sign))
-    edges = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
+    for pair, each in findings.items():
+        link = evidence.links.get(pair)
+        lag = link.lag if link and isnan(each.lag) else each.lag * evidence.step
+        found = each.weight, lag, link is not None, each.sign, each.stability, each.verdict
+        rows.append((*pair, *found, link and link.lag, link and link.sign))
 
-    pairs = [(plant.position[source], plant.position[target]) for source, target, *_ in rows]
+    pairs = list(map(evidence.columns, findings))
     learned = {ends: lag for member in forecaster.members for ends, lag in member.model.delays().items()}
-    losses = permutation_importance(forecaster, recording, pairs)
+    gains = {
+        pair: per_second(each, evidence.step).gain for pair, each in responses.items() if each.status == IDENTIFIED
+    }
+    edges = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
     return edges.assign(
-        model_lag_seconds=np.array([learned.get(pair, np.nan) * step for pair in pairs]),
-        forecast_loss=np.array([losses.get(pair, np.nan) for pair in pairs]),
+        model_lag_seconds=np.array([learned.get(pair, nan) * evidence.step for pair in pairs]),
+        forecast_loss=np.array([losses[pair] for pair in pairs]),
+        gain=np.array([gains.get(pair, nan) for pair in findings]),
+        reason=pd.array([each.reason or None for each in findings.values()], dtype=str),
     )
 
 
-def _verdict(link: Link | None, lag: float, step: float) -> str:
-    if link is None:
-        return NEW
-    agrees = link.lag is None or abs(lag - link.lag) <= max(step, EDGES.lag_tolerance * link.lag)
-    return CONFIRMED if agrees else DIFFERENT_LAG
+def _responses(process: ProcessModel) -> dict[Pair, Response]:
+    """Where a control follows a reading that is no target, an edge between the two may be the controller as well."""
+    loops = (
+        Response(each.control, each.sensor, NOT_IDENTIFIED, reason=f"{each.control} follows {each.sensor}")
+        for each in process.feedback
+    )
+    return {(each.source, each.target): each for each in (*loops, *process.responses, *process.disturbances)}
 
 
-def is_reliable(plant: Plant, edges: pd.DataFrame) -> pd.Series:
-    """Strong and stable, and not a mere short cut along edges that are declared already."""
-    reliable = (edges.weight >= EDGES.least_weight) & (edges.stability >= EDGES.least_stability)
-    new, declared = edges[reliable & ~edges.declared], plant.graph()
-    reliable[[edge.Index for edge in new.itertuples() if nx.has_path(declared, edge.source, edge.target)]] = False
-    return reliable
+def _findings(evidence: Evidence, responses: dict[Pair, Response]) -> dict[Pair, Finding]:
+    findings = judge_declared(evidence)
+    backwards = [pair for pair, each in findings.items() if each.verdict == BACKWARDS and pair not in responses]
+    undeclared = {pair: driver for pair, driver in evidence.found.items() if pair not in findings}
+    findings |= NewEdges(evidence, backwards).judge(undeclared)
+    for pair, response in responses.items():
+        finding = findings.pop(pair, None)
+        if response.status == IDENTIFIED:
+            findings[pair] = _with_gain(evidence, finding or Finding(UNSUPPORTED), response)
+        elif response.status == NO_EFFECT and pair in evidence.links:
+            findings[pair] = Finding(UNSUPPORTED, "it has no lasting effect")
+        elif response.status == NOT_IDENTIFIED and finding and (pair in evidence.links or is_stable(finding.stability)):
+            # The sign and the lag may be those of a controller, or of another control that moved with this one.
+            findings[pair] = Finding(NOT_IDENTIFIED, response.reason, finding.weight, stability=finding.stability)
+    return dict(sorted(findings.items(), key=lambda item: -item[1].weight))
+
+
+def _with_gain(evidence: Evidence, finding: Finding, response: Response) -> Finding:
+    """What one step shows stands only if it agrees with the response, which allows for feedback."""
+    sign, link = "positive" if response.gain > 0 else "negative", evidence.links.get((response.source, response.target))
+
+    def during(lag: float) -> bool:
+        return response.dead_time - slack(response.dead_time) <= lag <= response.settling + slack(response.settling)
+
+    if not (is_stable(finding.stability) and finding.sign in (sign, "mixed") and during(finding.lag)):
+        on_time = link and (link.lag is None or during(link.lag / evidence.step))
+        verdict = CONFIRMED if on_time else DIFFERENT_LAG if link else SUPPORTED
+        return Finding(verdict, "its gain is identified", lag=round(response.dead_time), sign=sign, stability=nan)
+    if finding.verdict == PREDICTIVE:
+        return replace(finding, verdict=SUPPORTED, reason=f"its gain is identified, but {finding.reason}", sign=sign)
+    return replace(finding, sign=sign)
 
 
 def to_networkx(plant: Plant, edges: pd.DataFrame) -> nx.DiGraph:
-    """Every sensor with its stage and role, and the table's edges with those of their columns that are filled."""
+    """Every sensor with its stage and role, and the edges with their lag and the other columns that are filled."""
     graph = nx.create_empty_copy(plant.graph())
     for edge in edges.to_dict("records"):
         ends = edge.pop("source"), edge.pop("target")
-        graph.add_edge(*ends, **{name: value for name, value in edge.items() if not pd.isna(value)})
+        graph.add_edge(*ends, **{name: each for name, each in edge.items() if name == "lag_seconds" or pd.notna(each)})
     return graph

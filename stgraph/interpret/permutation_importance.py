@@ -164,13 +164,3 @@ def _donor_chances(donors: GraphBatch, controls: list[int]) -> Float[Tensor, "so
     activity[:, controls] += (donors.controls - donors.past[:, -1:, controls]).abs().mean(dim=1)
     activity = activity.T.cpu() + 1e-6
     return (activity / activity.sum(dim=1, keepdim=True) + 1 / len(donors)) / 2
-
-
-def permutation_importance(
-    forecaster: Forecaster, recording: Recording, pairs: list[tuple[int, int]]
-) -> dict[tuple[int, int], float]:
-    targets = forecaster.graph.targets
-    if not (sources := list(dict.fromkeys(source for source, target in pairs if target in targets))[:40]):
-        return {}
-    loss = Permutations(forecaster, recording).importance([[source] for source in sources], PERMUTATION.windows).loss
-    return {(sources[row], targets[column]): float(value) for (row, column), value in np.ndenumerate(loss)}

@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from stgraph.interpret.edges import CONFIRMED, DIFFERENT_LAG, NEW, is_reliable
+from stgraph.interpret.evidence import BACKWARDS, CONFIRMED, DIFFERENT_LAG, EDGES, MEASURED
 from stgraph.plant.fields import format_duration
-from stgraph.plant.plant import Plant
+from stgraph.plant.names import printable
+from stgraph.plant.plant import Link, Plant
 from stgraph.plant.writing import flow
 
 HEADER = """\
@@ -17,27 +18,41 @@ HEADER = """\
 
 
 def revised_plant_file(plant: Plant, edges: pd.DataFrame) -> str:
-    """A reliable finding changes the lag of its edge, or is added as an edge that overrules wider ones."""
-    content = plant.file.content()
-    written = content.pop("edges", [])
-    by_speed = {(link.source, link.target) for link in plant.links if link.speed}
-    findings = {
-        (edge.source, edge.target): edge for edge in edges.assign(reliable=is_reliable(plant, edges)).itertuples()
-    }
-
-    def changes(edge: Any) -> bool:
-        settled = edge.verdict == CONFIRMED and pd.notna(edge.declared_lag_seconds)
-        return edge.reliable and not settled and (edge.source, edge.target) not in by_speed
-
+    """A firm finding changes its edge, or is added as an edge that overrules wider ones."""
+    content, links = plant.file.content(), {(link.source, link.target): link for link in plant.links}
+    findings: dict[tuple, Any] = {(edge.source, edge.target): edge for edge in edges.itertuples()}
     lines = []
-    for given in written:
+    for given in content.pop("edges", []):
         given = {key: value or "unknown" if key == "lag" else value for key, value in given.items()}
-        edge = findings.pop((*given.get("from", ()), *given.get("to", ())), None)
-        lines.append(_line(given | ({"lag": _duration(edge.lag_seconds)} if edge and changes(edge) else {}), edge))
-    for edge in filter(changes, findings.values()):
-        sign = {"sign": edge.declared_sign} if pd.notna(edge.declared_sign) else {}
-        lines.append(_line({"from": edge.source, "to": edge.target, "lag": _duration(edge.lag_seconds), **sign}, edge))
+        edge = findings.pop(ends := (*given.get("from", ()), *given.get("to", ())), None)
+        lines.append(_line(given | (_changes(edge, links.get(ends)) if edge else {}), edge))
+    for ends, edge in findings.items():
+        if changes := _changes(edge, link := links.get(ends)):
+            lines.append(_line({"from": edge.source, "to": edge.target} | _kept(link) | changes, edge))
+        elif edge.verdict == BACKWARDS:
+            lines.append(printable(f"  # backwards: {edge.source} to {edge.target}") + "\n")
     return HEADER + _block(content) + ("edges:\n" + "".join(lines) if lines else "")
+
+
+def _changes(edge: Any, link: Link | None) -> dict[str, str]:
+    """Only an identified gain overrules a declared sign. An edge that follows a speed is left alone."""
+    if link and link.speed:
+        return {}
+    identified, changes = pd.notna(edge.gain), {}
+    settled = edge.verdict == CONFIRMED and pd.notna(edge.declared_lag_seconds)
+    if edge.verdict in MEASURED and not settled and (identified or edge.weight >= EDGES.least_weight):
+        changes["lag"] = _duration(edge.lag_seconds)
+    if identified and link and link.sign not in (None, edge.sign):
+        changes["sign"] = edge.sign
+    return changes
+
+
+def _kept(link: Link | None) -> dict[str, Any]:
+    """What the wider edge said of this pair."""
+    if link is None:
+        return {}
+    kept = {"lag": "unknown" if link.lag is None else _duration(link.lag), "sign": link.sign}
+    return {key: value for key, value in kept.items() if value} | ({} if link.weight == 1 else {"weight": link.weight})
 
 
 def _block(content: dict[str, Any]) -> str:
@@ -61,6 +76,8 @@ def _line(entry: dict[str, Any], edge: Any) -> str:
     note = edge.verdict
     if edge.verdict == DIFFERENT_LAG:
         note += f": declared {_duration(edge.declared_lag_seconds)}, found {_duration(edge.lag_seconds)}"
-    if edge.verdict in (CONFIRMED, DIFFERENT_LAG, NEW):
-        note += f"; {edge.sign}, removes {edge.weight:.0%} of the error"
+    if edge.verdict in MEASURED:
+        note += f"; {edge.sign}" + f", removes {edge.weight:.0%} of the error" * bool(edge.weight)
+    if pd.notna(edge.gain):
+        note += f"; gain {edge.gain:.3g}"
     return f"  - {flow(entry)}  # {note}\n"

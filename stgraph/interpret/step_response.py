@@ -1,45 +1,44 @@
-"""What the model expects each target to do when one control is stepped."""
+"""What each target does when one control is stepped, according to the process model."""
+
+from dataclasses import replace
+from math import ceil
 
 import numpy as np
 import pandas as pd
 
-from stgraph.data.derived import with_derived_controls
-from stgraph.data.recording import Recording
-from stgraph.data.windows import steps_ahead
-from stgraph.forecasting.forecaster import Forecaster
+from stgraph.data.scaler import Scaler
+from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.response import IDENTIFIED, NOT_IDENTIFIED, Response
 
-ORIGINS = 12
 COLUMNS = ["control", "size", "target", "step", "seconds", "response", "low", "high"]
+PAST_SETTLING, MOST_STEPS = 1.3, 1000  # a curve goes on a little, to show that it has settled
 
 
-def step_responses(forecaster: Forecaster, recording: Recording) -> pd.DataFrame:
-    """The change, in plant units, that a lasting step of `size` makes: its mean and range over origins.
+def step_responses(process: ProcessModel, scaler: Scaler) -> pd.DataFrame:
+    """The change that a lasting step of `size`, one training deviation, makes, with its 90% interval.
 
-    The step is one training deviation towards the control's mean, so that it stays among values the model has seen.
-    Responses are given for a step upwards.
+    The control moves in step 1. A curve covers the horizon and the settling time.
+    A pair that is not identified has none.
     """
-    graph, plant = forecaster.graph, forecaster.plant
-    sizes, centres = graph.scaler.spread[graph.controls], graph.scaler.centre[graph.controls]
-    stepped = [n for n, name in enumerate(plant.controls) if sizes[n] and name not in plant.derived]
-    origins, settings = recording.origins(), recording.values[:, [graph.controls[n] for n in stepped]]
-    origins = origins[np.isfinite(settings)[origins].all(axis=1)]
-    if not stepped or not len(origins):
-        return pd.DataFrame(columns=COLUMNS)
+    plant, curves = process.plant, []
+    for each in process.responses:
+        if each.status != NOT_IDENTIFIED:
+            settled = min(ceil(PAST_SETTLING * each.settling) + 2, MOST_STEPS) if each.status == IDENTIFIED else 0
+            size, steps = scaler.spread[plant.position[each.source]], np.arange(max(plant.horizon, settled)) + 1
+            curve = size * np.array(process.curve(each.source, each.target, len(steps)))
+            columns = each.source, size, each.target, steps, steps * plant.step.total_seconds(), *curve
+            curves.append(pd.DataFrame(dict(zip(COLUMNS, columns, strict=True))))
+    return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame(columns=COLUMNS)
 
-    responses = []
-    for origin in origins[np.linspace(len(origins) // 10, len(origins) - 1, ORIGINS).astype(int)]:
-        history = recording[max(0, origin - 2 * forecaster.lookback) : origin + 1]
-        now = history.values[-1, graph.controls]
-        direction = np.where(now > centres, -1, 1)
-        plans = np.full((1 + len(stepped), plant.horizon, len(sizes)), np.nan)
-        plans[1 + np.arange(len(stepped)), :, stepped] = (now + direction * sizes)[stepped, None]
-        forecasts = forecaster.predict(history, with_derived_controls(plans, history))
-        responses.append((forecasts[1:] - forecasts[0]) * direction[stepped, None, None])
 
-    ahead = steps_ahead(plant).T
-    control, target, output = np.nonzero(np.broadcast_to(ahead > 0, (len(stepped), *ahead.shape)))
-    chosen, steps = np.array(stepped)[control], ahead[target, output]
-    columns = [np.array(plant.controls)[chosen], sizes[chosen], np.array(plant.targets)[target], steps]
-    columns.append(steps * plant.step.total_seconds())
-    columns += [summary(responses, axis=0)[control, output, target] for summary in (np.mean, np.min, np.max)]
-    return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+def per_second(response: Response, step: float) -> Response:
+    """With the rate of an integrating target for each second, as in `gains.csv`."""
+    scale = step if response.integrating else 1
+    return replace(response, gain=response.gain / scale, low=response.low / scale, high=response.high / scale)
+
+
+def relative_size(response: Response, process: ProcessModel, scaler: Scaler) -> float:
+    """In deviations of the target for one of the source, once the response has settled."""
+    source, target = scaler.spread[process.plant.indices([response.source, response.target])]
+    reached = response.gain * (max(response.settling, process.plant.horizon) if response.integrating else 1)
+    return abs(reached) * source / (target or 1)

@@ -1,10 +1,9 @@
 """The page and pictures of `stgraph graph`."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from matplotlib.bezier import BezierSegment
@@ -15,58 +14,80 @@ from matplotlib.path import Path as Curve
 from stgraph.data.batch import PlantGraph
 from stgraph.files.layouts import REVISED_PLANT, checksum, file_name
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.interpret.edges import CONFIRMED, DIFFERENT_LAG, NEW, UNSUPPORTED, VERDICTS, is_reliable
-from stgraph.plant.plant import Plant
+from stgraph.identification.response import IDENTIFIED, NOT_IDENTIFIED
+from stgraph.interpret.evidence import CONFIRMED, DIFFERENT_LAG, MEASURED, NEW
+from stgraph.interpret.learned_adjacency import LearnedAdjacency
+from stgraph.interpret.step_response import relative_size
+from stgraph.plant.plant import Link, Plant
 from stgraph.report import figures
+from stgraph.report.adjacency_section import adjacency_section
 from stgraph.report.figures import duration, panels, shorten, styled, to_svg
-from stgraph.report.graph_text import target_drivers
-from stgraph.report.graphs import graph_figures
+from stgraph.report.graph_text import Findings
 from stgraph.report.page import write_page
 from stgraph.report.plant_drawing import CHIP_COLOURS, draw_plant
 
-MOST_DRAWN, MOST_LISTED, MOST_RESPONSES = 24, 60, 12
+MOST_DRAWN, MOST_LISTED, MOST_RESPONSES, MOST_LINES = 24, 60, 12, 12
 COLOURS = {CONFIRMED: figures.GREEN, DIFFERENT_LAG: figures.ORANGE, NEW: figures.BLUE}
 LABEL_SIZE = (0.06, 0.5)  # in widths of the picture, and rows
 SIGNS = {"positive": "+", "negative": "−", "mixed": "±"}
 
 
 def write_graph_page(
-    folder: Path,
-    forecaster: Forecaster,
-    edges: pd.DataFrame,
-    network: nx.DiGraph,
-    responses: pd.DataFrame,
-    adjacency: Mapping[str, pd.DataFrame],
+    folder: Path, forecaster: Forecaster, findings: Findings, responses: pd.DataFrame, learned: LearnedAdjacency
 ) -> None:
     """`report.html`, and each of its figures in `pictures/`."""
-    graph, plant, found = forecaster.graph, forecaster.plant, edges[edges.verdict != UNSUPPORTED]
-    matrices, drawings = graph_figures(adjacency, plant), {"plant": to_svg(draw_plant(plant, graph.links))}
-    if len(found):
-        drawings["edges"] = to_svg(draw_edges(plant, _strongest(plant, found, MOST_DRAWN)))
-    if len(responses):
-        drawings["step_responses"] = to_svg(draw_responses(graph, responses))
+    plant, edges = forecaster.plant, findings.edges
+    measured, others = edges[edges.verdict.isin(MEASURED)], edges[~edges.verdict.isin(MEASURED)]
+    adjacency, drawings = adjacency_section(learned, plant), {}
+    drawings["plant"] = to_svg(draw_plant(plant, _declared_links(forecaster.graph, measured)))
+    if len(measured):
+        drawings["edges"] = to_svg(draw_edges(plant, _strongest(plant, measured, MOST_DRAWN)))
+    if pairs := _largest_responses(findings):
+        drawings["step_responses"] = to_svg(draw_responses(plant, responses, pairs))
     (folder / "pictures").mkdir()
-    for name, svg in (drawings | {name: each.svg for name, each in zip(adjacency, matrices, strict=True)}).items():
+    for name, svg in (drawings | {name: each.svg for name, each in adjacency.pictures.items()}).items():
         (folder / "pictures" / f"{file_name(name)}.svg").write_text(svg, encoding="utf-8")
-    contradicted = found[found.declared_sign.notna() & (found.sign != "mixed") & (found.sign != found.declared_sign)]
     write_page(
         "graph.html",
         folder / "report.html",
         plant=plant,
         model=forecaster.name,
         checksum=checksum(folder / REVISED_PLANT),
-        drivers=target_drivers(network),
-        counts={verdict: int((edges.verdict == verdict).sum()) for verdict in VERDICTS},
-        reliable_new=int((is_reliable(plant, edges) & (edges.verdict == NEW)).sum()),
-        found=list(_strongest(plant, found, MOST_LISTED).itertuples()),
-        total=len(found),
-        unsupported=list(edges[edges.verdict == UNSUPPORTED].head(MOST_LISTED).itertuples()),
-        contradicted=list(contradicted.head(MOST_DRAWN).itertuples()),
+        targets={target: findings.of(target, MOST_LINES) for target in plant.targets},
+        remarks=findings.remarks,
+        unidentified=[each for each in findings.process.responses if each.status == NOT_IDENTIFIED],
+        declared=edges.verdict[edges.declared].value_counts().to_dict(),
+        undeclared=edges.verdict[~edges.declared].value_counts().to_dict(),
+        measured=list(_strongest(plant, measured, MOST_LISTED).itertuples()),
+        others=list(others.sort_values("declared", ascending=False, kind="stable").head(MOST_LISTED).itertuples()),
+        total=len(edges),
+        most=MOST_LISTED,
         drawings=drawings,
-        matrices=matrices,
+        adjacency=adjacency,
         lag=partial(_lag, plant),
         duration=lambda seconds: "–" if np.isnan(seconds) else duration(seconds),
     )
+
+
+def _declared_links(graph: PlantGraph, measured: pd.DataFrame) -> list[Link]:
+    """Where the plant file gives no lag, they have the one in the table of edges, and not that of training."""
+    unstated = {(link.source, link.target) for link in graph.plant.links if link.lag is None and not link.speed}
+    found = {(edge.source, edge.target): (edge.lag_seconds, edge.weight) for edge in measured.itertuples()}
+    links = []
+    for link in graph.links:
+        lag, strength = found.get(ends := (link.source, link.target), (None, 0.0))
+        links.append(replace(link, lag=lag, strength=strength) if ends in unstated else link)
+    return links
+
+
+def _largest_responses(findings: Findings) -> list[tuple[str, str]]:
+    """Each target's largest comes before any target's second."""
+    identified = [each for each in findings.process.responses if each.status == IDENTIFIED]
+    identified.sort(key=lambda each: -relative_size(each, findings.process, findings.scaler))
+    pairs = pd.DataFrame([(each.source, each.target) for each in identified], columns=["control", "target"])
+    chosen = pairs.loc[pairs.groupby("target").cumcount().sort_values(kind="stable").index[:MOST_RESPONSES]]
+    targets = findings.process.plant.targets
+    return sorted(zip(chosen.control, chosen.target, strict=True), key=lambda pair: targets.index(pair[1]))
 
 
 def _strongest(plant: Plant, edges: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -117,19 +138,16 @@ def _free_spot(curve: BezierSegment, taken: list[np.ndarray]) -> np.ndarray:
 
 
 @styled()
-def draw_responses(graph: PlantGraph, responses: pd.DataFrame) -> Figure:
-    """The pairs of control and target with the largest response for that target's usual spread."""
-    plant = graph.plant
-    spread = responses.target.map(dict(zip(plant.sensors, graph.scaler.spread, strict=True)))
-    size = (responses.response.abs() / spread).fillna(0).groupby([responses.control, responses.target]).max()
-    pairs = size.nlargest(MOST_RESPONSES).index
+def draw_responses(plant: Plant, responses: pd.DataFrame, pairs: list[tuple[str, str]]) -> Figure:
+    """Time starts at the move."""
     figure, plots = panels(len(pairs), min(3, len(pairs)), height=2.3)
-    seconds, unit = next((each for each in figures.UNITS if responses.seconds.max() >= 3 * each[0]), figures.UNITS[-1])
     for axes, (control, target) in zip(plots, pairs, strict=True):
         rows = responses[(responses.control == control) & (responses.target == target)]
-        time, mean, low, high = (np.r_[0, rows[name]] for name in ("seconds", "response", "low", "high"))
+        elapsed = rows.seconds - plant.step.total_seconds()
+        seconds, unit = next((each for each in figures.UNITS if elapsed.max() >= 3 * each[0]), figures.UNITS[-1])
+        time, response, low, high = (np.r_[0, each] for each in (elapsed, rows.response, rows.low, rows.high))
         axes.fill_between(time / seconds, low, high, color=figures.BLUE, alpha=0.15, linewidth=0)
-        axes.plot(time / seconds, mean)
+        axes.plot(time / seconds, response)
         axes.axhline(0, color=figures.FAINT, linewidth=0.8)
         step = f"{shorten(control, 22)} +{rows['size'].iloc[0]:.3g} {plant.details[control].unit}"
         axes.set(title=shorten(target), xlabel=f"{unit} after {step}", ylabel=plant.details[target].unit)

@@ -1,3 +1,6 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import networkx as nx
@@ -7,8 +10,10 @@ import pytest
 
 import stgraph
 from stgraph.cli import main
+from stgraph.files.layouts import GRAPH, foreign_files
 from stgraph.plant.binding import bind
-from tests.plants import LEVEL_GAIN, tank, tank_history
+from tests.held_level import HELD, held_level
+from tests.plants import LEVEL_GAIN, plant_from, tank, tank_history
 
 EDGES = [
     {"from": "valve", "to": "level", "lag": "2min", "sign": "positive"},
@@ -57,7 +62,20 @@ def test_the_revised_plant_file_loads_with_the_true_lags(folder):
 def test_the_step_response_is_the_true_one(folder):
     rows = pd.read_csv(folder / "step_responses.csv").query("target == 'level'")
     truth = LEVEL_GAIN * (1 - 0.5 ** (rows.step - 2).clip(0))
-    np.testing.assert_allclose(rows.response / rows["size"], truth, atol=0.15)
+    np.testing.assert_allclose(rows.response / rows["size"], truth, atol=0.05)
+    assert (rows.low <= rows.response).all()
+    assert 0 < (rows.high - rows.low).iloc[-1] < 0.1 * rows.response.iloc[-1]
+    gain = pd.read_csv(folder / "gains.csv").set_index("target").gain["level"]
+    assert rows.response.iloc[-1] == pytest.approx(gain * rows["size"].iloc[-1], rel=0.02)
+
+
+def test_a_folder_without_gains_is_overwritten_but_a_users_gains_are_not(folder, tmp_path):
+    out = shutil.copytree(folder, tmp_path / "out")
+    (out / "gains.csv").unlink()
+    assert not list(foreign_files(out, GRAPH))
+    (out / "gains.csv").write_text("loop,gain\n")
+    assert list(foreign_files(out, GRAPH)) == [Path("gains.csv")]
+    assert not list(foreign_files(folder, GRAPH))
 
 
 def test_the_other_files_open_and_keep_names_as_text(folder):
@@ -89,3 +107,40 @@ def test_tags_that_clash_with_a_column_or_with_xml(tmp_path):
     assert set(nx.read_graphml(tmp_path / "out/graph.graphml")) == {"a\\x01b", "source", "target"}
     assert (tmp_path / "out/adjacency/prior.csv").read_text().startswith("source,a\x01b,source,target")
     ElementTree.parse(tmp_path / "out/pictures/plant.svg")
+
+
+def test_under_feedback_every_output_tells_the_story_of_the_gains(tmp_path):
+    """The valve opens in the very row in which the level falls, so one step shows the wrong sign."""
+    history, plant = (
+        held_level(),
+        plant_from(HELD).changed({"edges": [{"from": "valve", "to": "level", "sign": "negative"}]}),
+    )
+    graph = stgraph.train(plant, history, "last").graph(history, out := tmp_path / "out")
+    edge = graph.edges["valve", "level"]
+    assert (edge["verdict"], edge["sign"], edge["lag_seconds"]) == ("confirmed", "positive", 120)
+    assert edge["gain"] == pytest.approx(1, abs=0.15)
+    assert graph.nodes["valve"]["follows"] == "level"
+    for words in ("rises with valve after 2 min: +", "valve follows level", "declared negative but looks positive"):
+        assert words in graph.graph["summary"]
+        assert words in (out / "report.html").read_text()
+    links = bind(stgraph.load_plant(out / "plant.revised.yaml"), history).links
+    assert [(link.lag, link.sign) for link in links if link.target == "level"] == [(120, "positive")]
+
+
+def test_a_gain_that_is_not_identified_has_a_step_test_and_no_curve_sign_or_absence(tmp_path):
+    history = tank_history(400).assign(valve=50.0)
+    graph = stgraph.train(tank(), history, "last").graph(history, tmp_path / "out")
+    assert graph.edges["valve", "level"]["verdict"] == "not identified"
+    assert "sign" not in graph.edges["valve", "level"]
+    assert "step valve up and down" in graph.graph["summary"]
+    assert pd.read_csv(tmp_path / "out/step_responses.csv").empty
+    assert not (tmp_path / "out/pictures/step_responses.svg").exists()
+
+
+@pytest.mark.parametrize(("rows", "verdict"), [(600, "confirmed"), (120, "not identified")])
+def test_a_model_saved_without_gains_takes_them_from_enough_rows(folder, rows, verdict):
+    model = stgraph.load(folder.parent / "model")
+    model.forecaster = replace(model.forecaster, process_model=None)
+    graph = model.graph(pd.read_csv(folder.parent / "data.csv")[:rows])
+    assert graph.edges["valve", "level"]["verdict"] == verdict
+    assert graph.edges["inlet_temp", "outlet_temp"]["lag_seconds"] == 300

@@ -1,0 +1,125 @@
+"""Which of the undeclared edges in the data are direct causes.
+
+Most are not. Readings are noisy, so a cause further upstream, or another effect of the same cause, still improves a
+forecast. An edge is new only if nothing else that is declared or found can account for it.
+"""
+
+from collections.abc import Collection
+from functools import cached_property
+
+import networkx as nx
+import numpy as np
+
+from stgraph.identification.drivers import Driver
+from stgraph.interpret.declared_edges import UNSTABLE_REASON
+from stgraph.interpret.evidence import (
+    EDGES,
+    INDIRECT,
+    NEW,
+    PREDICTIVE,
+    UNSTABLE,
+    Evidence,
+    Finding,
+    Pair,
+    common_causes,
+    is_far_stronger,
+    is_firm,
+    is_stable,
+    slack,
+)
+
+
+class NewEdges:
+    """`backwards` are the declared edges that point the wrong way; here they count as turned round."""
+
+    def __init__(self, evidence: Evidence, backwards: Collection[Pair]) -> None:
+        self.evidence, self.controls = evidence, evidence.plant.controls
+        self.turned = {pair[::-1] for pair in backwards}
+        self.declared = evidence.declared.copy()
+        self.declared.add_edges_from((*pair[::-1], self.declared.edges[pair]) for pair in backwards)
+        self.declared.remove_edges_from(backwards)
+        self.known = self.declared.copy()  # and the new edges from controls
+
+    def judge(self, drivers: dict[Pair, Driver]) -> dict[Pair, Finding]:
+        """Those from controls first, and the strongest first, since each new edge may account for later ones."""
+        findings = {}
+        for pair in sorted(drivers, key=lambda pair: pair[0] not in self.controls):
+            findings[pair] = Finding.of(drivers[pair], *self._verdict(pair, drivers[pair]))
+            if findings[pair].verdict == NEW and pair[0] in self.controls:
+                self.known.add_edge(*pair)
+                self.routes.add_edge(*pair, lag=drivers[pair].lag)
+        return findings
+
+    @cached_property
+    def routes(self) -> nx.DiGraph:
+        """Every edge by which an effect might be passed on."""
+        routes = self.declared.copy()
+        for drivers in (self.evidence.found, self.evidence.given_the_present):
+            for pair, driver in drivers.items():
+                if pair[0] not in self.controls and driver.strength >= EDGES.least_weight:
+                    routes.add_edge(*pair, lag=driver.lag)
+        return routes
+
+    def _verdict(self, pair: Pair, driver: Driver) -> tuple[str, str]:
+        if not is_stable(driver.stability):
+            return UNSTABLE, UNSTABLE_REASON
+        if pair in self.turned and is_firm(driver):
+            return NEW, "it is declared the other way round"
+        if pair not in self.turned and nx.has_path(self.declared, *pair):
+            return INDIRECT, f"declared edges lead there, through {nx.shortest_path(self.declared, *pair)[1]}"
+        doubt = self._doubt(pair, driver) if is_firm(driver) else "it is weak"
+        return (PREDICTIVE, doubt) if doubt else (NEW, "")
+
+    def _doubt(self, pair: Pair, driver: Driver) -> str:
+        """What else would explain a firm edge; nothing if it is new."""
+        source, target = pair
+        if through := self._passed_on_by(pair, driver.lag):
+            return f"it may act through {through}"
+        remaining = self.evidence.given_the_present.get(pair)
+        if remaining is None or remaining.strength < EDGES.least_weight:
+            return "other readings of the same row say as much"
+        if source in self.controls:
+            if twin := self._moves_with(source):
+                return f"{source} moves together with {twin}"
+            if not self._hunts(source):
+                return ""
+        elif nx.has_path(self.declared, target, source):
+            return "it points against the declared flow"
+        elif causes := common_causes(self.known, source, target):
+            return f"{min(causes, key=self.evidence.plant.position.__getitem__)} leads to both"
+        if remaining.lag == 0:  # then the less noisy reading foretells the other, whichever is the cause
+            return "they move within one step, which shows no direction"
+        forward, reverse = (self.evidence.projection(*ends) for ends in (pair, pair[::-1]))
+        return "the reverse is far stronger" if is_far_stronger(reverse, forward) else ""
+
+    def _passed_on_by(self, pair: Pair, lag: int) -> str | None:
+        """The last sensor on another route that is quick enough. Of routes as quick, the shortest is taken."""
+
+        def steps(source: str, target: str, edge: dict) -> float | None:
+            return None if (source, target) == pair else edge["lag"] + 1e-6
+
+        try:
+            return nx.single_source_dijkstra(self.routes, *pair, cutoff=lag + slack(lag) + 1e-3, weight=steps)[1][-2]
+        except nx.NetworkXNoPath:
+            return None
+
+    @cached_property
+    def _moves(self) -> dict[str, np.ndarray]:
+        """Each control's changes within runs."""
+        run_start = self.evidence.search.signals.run_start
+        moves = np.diff(self.evidence.readings(self.controls)) * (run_start[1:] == run_start[:-1])
+        return dict(zip(self.controls, moves, strict=True))
+
+    def _moves_with(self, control: str) -> str | None:
+        own = self._moves[control]
+        for other, moves in self._moves.items():
+            together = abs(own @ moves) > EDGES.collinear * np.linalg.norm(own) * np.linalg.norm(moves)
+            if together and other != control and other not in self.evidence.plant.derived:
+                return other
+        return None
+
+    def _hunts(self, control: str) -> bool:
+        """A measured value or a controller's output keeps turning back. It may follow a reading within the step."""
+        rows = np.flatnonzero(moves := self._moves[control])
+        turns = (np.diff(rows) <= 2) & (np.diff(np.sign(moves[rows])) != 0)
+        return turns.sum() > EDGES.hunting * len(rows)
