@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stgraph.arrays import Table
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.monitor.ewma import EwmaChart
 from stgraph.monitor.normal_operation import NormalOperation
@@ -40,7 +39,7 @@ class Monitor:
         self.validator = SensorValidator(forecaster.graph, self.normal, self.settings.correction)
         self.memory = ALARMS.memory + self.validator.depth
         self.limit = self.normal.limit(self.settings.false_alarms)  # the score above which it alarms
-        self.root_cause = RootCauseRanking(forecaster.graph)
+        self.root_cause = RootCauseRanking(forecaster.graph, forecaster.process_model)
         self.alarms = deque([False] * ALARMS.drift_rows, ALARMS.drift_rows)
         self._start_run()
 
@@ -62,18 +61,18 @@ class Monitor:
         score = float(deviations.max())
         if alarm := score > self.limit:
             status[(deviations > self.limit) & (status == Status.OK)] = Status.PROCESS
-        self._follow_event(row.time, alarm, deviations)
+        self.root_cause.update(deviations, self.normal.standardise(value))
+        self._follow_event(row.time, alarm)
         self.alarms.append(alarm and bool((deviations[status == Status.PROCESS] > self.limit).any()))
         drifted = self.alarms.count(True) > ALARMS.drift_share * ALARMS.drift_rows
         return Assessment(row.time, row.raw, value, status, score, alarm, failure, self.event, self.suspects, drifted)
 
-    def _follow_event(self, time: pd.Timestamp, alarm: bool, deviations: Table) -> None:
-        self.root_cause.update(deviations)
+    def _follow_event(self, time: pd.Timestamp, alarm: bool) -> None:
         self.quiet_for = 0 if alarm else self.quiet_for + 1
         if alarm:
             if self.event is None:
                 self.event = time
                 self.root_cause.start_event()
-            self.suspects = self.root_cause.rank(deviations)
+            self.suspects = self.root_cause.rank()
         elif self.quiet_for >= ALARMS.event_gap:
             self.event, self.suspects = None, []

@@ -1,11 +1,14 @@
 """Root-cause ranking of the sensors behind an alarm."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from stgraph.arrays import Table
 from stgraph.data.batch import PlantGraph
+from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.response import IDENTIFIED, NO_EFFECT
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,11 @@ class RootCauseRanking:
     """Contribution analysis, with fault propagation traced back along the lagged graph.
 
     A sensor's contribution is its squared deviation, summed over the event. Most of it passes to the upstream sensors
-    that became abnormal early enough to have caused it. This assumes that a fault travels along the graph's edges.
+    that became abnormal early enough to have caused it. This assumes that a fault travels along the graph's edges
+    and the process model's responses. What a control would keep passes to the reading that it follows, if there is one.
     """
 
-    def __init__(self, graph: PlantGraph) -> None:
+    def __init__(self, graph: PlantGraph, process: ProcessModel | None) -> None:
         plant = graph.plant
         self.names = plant.sensors
         self.lags = np.full((graph.nodes,) * 2, np.inf, np.float32)  # (source, target), in rows
@@ -39,11 +43,24 @@ class RootCauseRanking:
             if link.declared or (link.lag and link.target not in described):
                 place = plant.position[link.source], plant.position[link.target]
                 self.lags[place] = (link.lag or 0) / plant.step.total_seconds()
+        loops = {loop.output: loop.measured for loop in plant.loops}
+        if process:
+            loops |= {loop.control: loop.sensor for loop in process.feedback}
+            for each in (*process.responses, *process.disturbances):
+                if each.status in (IDENTIFIED, NO_EFFECT):
+                    place = plant.position[each.source], plant.position[each.target]
+                    self.lags[place] = each.dead_time if each.status == IDENTIFIED else np.inf
+        self.follows = {plant.position[output]: plant.position[measured] for output, measured in loops.items()}
+        for output, measured in self.follows.items():
+            self.lags[output, measured], self.lags[measured, output] = np.inf, 0
+        self.controls = np.isin(plant.sensors, plant.controls) & ~np.isin(plant.sensors, list(plant.derived))
+        self.controls &= process is not None
         self.abnormal_for = np.zeros(graph.nodes)
         self.start_event()
 
-    def update(self, deviations: Table) -> None:
-        """Call it once a row."""
+    def update(self, deviations: Table, standardised: Table) -> None:
+        """Call it once a row. A control is not charted, so its deviation is its distance from its usual setting."""
+        self.deviations = deviations = np.where(self.controls, abs(np.nan_to_num(standardised)), deviations)
         abnormal = deviations > np.where(self.abnormal_for > 0, SETTINGS.recovery, SETTINGS.onset)
         self.abnormal_for = np.where(abnormal, self.abnormal_for + 1, 0.0)
 
@@ -51,19 +68,21 @@ class RootCauseRanking:
         self.rows = 0
         self.contributions, self.onset = np.zeros(len(self.names)), np.full(len(self.names), np.inf)
 
-    def rank(self, deviations: Table) -> list[str]:
-        """Take a row of the event. The likeliest sources come first."""
+    def rank(self) -> list[str]:
+        """Count the last row into the event. The likeliest sources come first."""
         self.rows += 1
-        abnormal = self.abnormal_for > 0
+        abnormal, deviations = self.abnormal_for > 0, self.deviations
         self.onset = np.where(abnormal & np.isinf(self.onset), self.rows - self.abnormal_for, self.onset)
         self.contributions += abnormal * deviations**2 / self.rows  # the start of an event says most about its source
         nodes = np.argsort(-self.contributions, kind="stable")[: SETTINGS.candidates]
         nodes = nodes[self.contributions[nodes] > 0]
-        if not len(nodes):
-            return [self.names[deviations.argmax()]]
+        if self.controls[nodes].all():
+            return [self.names[(deviations * ~self.controls).argmax()]]
         own, onset, lags = self.contributions[nodes], self.onset[nodes], self.lags[np.ix_(nodes, nodes)]
         explains = (onset[:, None] + lags / 2 <= onset + SETTINGS.slack) * own[:, None]
         passed = SETTINGS.propagated * explains / (explains.sum(axis=0) + SETTINGS.weak_cause * own)
         received = np.linalg.solve(np.eye(len(nodes)) - passed, own)
-        kept = received * (1 - passed.sum(axis=0))
-        return [self.names[node] for node in nodes[np.argsort(-kept, kind="stable")[: SETTINGS.reported]]]
+        blame: Counter[int] = Counter()
+        for node, kept in zip(nodes.tolist(), received * (1 - passed.sum(axis=0)), strict=True):
+            blame[self.follows.get(node, node)] += kept
+        return [self.names[node] for node, _ in blame.most_common(SETTINGS.reported)]
