@@ -4,15 +4,33 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from stgraph import catalog
 from stgraph.arrays import Table
+from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.split import Split
 from stgraph.linear.stacking import stack_weights
-from stgraph.training.member import MemberResult
+from stgraph.models.gnar import GNAR
+from stgraph.training.member import Member, MemberResult
 from stgraph.training.metrics import mean, relative_mae
 
-LEAST_SHARE = 0.05  # a member with less weight than this is not worth running for the target
+
+@dataclass(frozen=True)
+class BlendSettings:
+    """Validation is measured in horizons, since forecasts that overlap err together."""
+
+    least_share: float = 0.05  # a member with less weight than this is not worth running for the target
+    pooling: float = 0.8
+    tolerance: float = 0.1  # over the horizons: blends this near the best are as good
+    tolerances: tuple[float, float] = (0.004, 0.02)  # but within these
+    sharing_prior: float = 3  # horizons of validation that a help from shared edges is worth
+    refuted: float = 0.5  # over the root of the horizons: an error larger by this much overrules that
+    new_machine_share: float = 0.8
+
+
+SETTINGS = BlendSettings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,28 +43,89 @@ class Blend:
     relative_mae: float | None
 
 
+def member_names(name: str, graph: PlantGraph) -> list[str]:
+    """`auto` leaves `gnar` out where no target has edges to share with others."""
+    members = catalog.members([name])
+    return [member for member in members if name != catalog.AUTO or member != "gnar" or GNAR.shares_on(graph)]
+
+
 def blend(name: str, results: list[MemberResult], split: Split) -> Blend:
     """Any model but `auto` is its one member, at full weight."""
     forecasts = {mode: np.stack([each.forecasts[mode].numpy() for each in results]) for mode in ("recorded", "held")}
     actual, last = split.truth()
     weights = np.ones((1, actual.shape[-1]))
     if name == catalog.AUTO:
-        weights = blend_weights(forecasts["recorded"], actual, last, catalog.entry("baselines/suites", name)["trust"])
+        sharing = _sharing([each.member for each in results])
+        helped = sharing.helped.cpu().numpy() if sharing else None
+        trust = catalog.entry("baselines/suites", name)["trust"]
+        weights = blend_weights(forecasts["recorded"], actual, last, trust, helped)
     changes = {mode: (weights[:, None, None] * (each - last)).sum(axis=0) for mode, each in forecasts.items()}
     errors = {mode: last + change - actual for mode, change in changes.items()}
     score = relative_mae(last + changes["recorded"], actual, last)
     return Blend(weights, changes, errors, score if np.isfinite(score) else None)
 
 
-def blend_weights(forecasts: Table, actual: Table, last: Table, trust: list[int]) -> Table:
+def blend_weights(
+    forecasts: Table, actual: Table, last: Table, trust: list[int], helped: NDArray[np.bool_] | None = None
+) -> Table:
     """Stacking (Breiman, 1996): weights (member, target) from validation forecasts (member, origin, horizon, target).
 
     A target's weights sum to one, so the members' response to a control is never diluted with the last value. Where
-    the blend does not beat the last value they are all zero, which leaves just that.
+    the blend does not beat the last value they are all zero, which leaves just that. With `helped`, a last member
+    follows those in `trust`: one that shares weights, and that cross-validation found a help to those targets.
     """
-    errors = forecasts - actual
-    weights = stack_weights(torch.from_numpy(errors), tolerance=0.02, pooling=0.8, trust=trust).numpy()
-    weights = np.where(weights < LEAST_SHARE, 0, weights)
+    errors, horizons = forecasts - actual, len(actual) / actual.shape[1]
+    tolerance = float(np.clip(SETTINGS.tolerance / horizons, *SETTINGS.tolerances))
+    weights = stack_weights(torch.from_numpy(errors[: len(trust)]), tolerance, SETTINGS.pooling, trust).numpy()
+    share = np.zeros(actual.shape[-1])
+    if helped is not None:
+        if helped.any():
+            pair = np.stack([_mixed(weights, errors[:-1]), errors[-1]])[..., helped]
+            share[helped] = _shared_share(pair, tolerance, horizons)
+        weights = np.vstack([weights * (1 - share), share])
+    weights = np.where(weights < SETTINGS.least_share, 0, weights)
     weights /= weights.sum(axis=0)
-    blended = (weights[:, None, None] * errors).sum(axis=0)
-    return np.where(mean(abs(blended), (0, 1)) >= mean(abs(last - actual), (0, 1)), 0, weights)
+    beaten = mean(abs(_mixed(weights, errors)), (0, 1)) >= mean(abs(last - actual), (0, 1))
+    # Where most of the weight rests on cross-validation, the few validation rows do not overrule it.
+    return np.where(beaten & (share < 0.5), 0, weights)
+
+
+def _shared_share(pair: Table, tolerance: float, horizons: float) -> Table:
+    """From the errors of the other members' blend and of the one that shares.
+
+    Sharing gains most on a short record, where validation can show least. So the share leans towards it, the more so
+    the fewer the validation rows, unless they refute it.
+    """
+    share = stack_weights(torch.from_numpy(pair), tolerance, SETTINGS.pooling)[1].numpy()
+    others, own = np.nan_to_num(mean(abs(pair), (1, 2))) + 1e-9
+    if np.log(own / others).mean() > SETTINGS.refuted / horizons**0.5:
+        return share
+    return share + (1 - share) * SETTINGS.sharing_prior / (SETTINGS.sharing_prior + horizons)
+
+
+def blended_change(members: list[Member], weights: Table, batch: GraphBatch) -> Tensor:
+    """Each target's change from its last value, in standard units.
+
+    The other members have learned this machine's levels. On another one, `gnar` takes over where sharing helps.
+    """
+    first, sharing = members[0].model, _sharing(members)
+    last = first.last(batch)
+    change, shares = last.new_zeros(len(batch), first.graph.horizon, last.shape[-1]), last.new_tensor(weights)
+    for member, share, used in zip(members, shares, weights.any(axis=1), strict=True):
+        if used or (sharing and member is members[-1]):
+            own = member.model(batch.recent(member.model.lookback)) - last
+            change = change + share * own
+    if sharing is None:
+        return change
+    room = (SETTINGS.new_machine_share - shares[-1]).clamp(min=0) / (1 - shares[-1]).clamp(min=1e-6)
+    return change + sharing.unfamiliar(batch)[:, None, None] * sharing.helped * room * (own - change)
+
+
+def _sharing(members: list[Member]) -> GNAR | None:
+    """The last member of a blend, if that is `gnar`. Regime heads wrap a model in another."""
+    parts = members[-1].model.modules() if members[1:] else []
+    return next((part for part in parts if isinstance(part, GNAR)), None)
+
+
+def _mixed(weights: Table, errors: Table) -> Table:
+    return (weights[:, None, None] * errors).sum(axis=0)

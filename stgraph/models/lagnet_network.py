@@ -14,10 +14,11 @@ from stgraph.data.windows import Examples
 from stgraph.linear.standardise import Standardise
 from stgraph.models.upstream import Arrivals, Upstream
 from stgraph.nn.dropout import Rate
+from stgraph.nn.first_order import POLES, first_order_lags
 from stgraph.nn.indices import indices
 from stgraph.nn.medians import MEDIAN_SPANS, median_offsets
+from stgraph.nn.softsign import softsign
 
-POLES = (0.0, 0.5, 0.85)  # of first-order lags: the share of the state that outlasts a step
 RECENT = 24  # rows that tell how volatile a target is now
 
 
@@ -45,7 +46,7 @@ class LagNetwork(nn.Module):
         self.sources = nn.Buffer(upstream.sources.view(targets, -1, 1), persistent=False)
         self.level_noise = nn.Buffer(torch.full((graph.nodes,), settings.level_noise), persistent=False)
         self.level_noise[graph.controls] = 0
-        self.first_order = nn.Buffer(_first_order_lags(horizon), persistent=False)
+        self.first_order = nn.Buffer(first_order_lags(horizon), persistent=False)
 
         self.shape = nn.Sequential(nn.Linear(self.bins.count + anchors, width), nn.GELU(), nn.Linear(width, width))
         self.context = nn.Sequential(
@@ -72,7 +73,7 @@ class LagNetwork(nn.Module):
 
     def forward(self, batch: GraphBatch, arrivals: Arrivals) -> Float[Tensor, "batch horizon target"]:
         targets, history = self.targets, from_last(self.bins(batch.past))
-        scaled, levels = _softsign(self.history_scale(history)), arrivals[..., 1:]
+        scaled, levels = softsign(self.history_scale(history)), arrivals[..., 1:]
         if self.training:
             drift = self.level_noise * torch.randn_like(batch.age)
             scaled[..., 0] += drift
@@ -86,7 +87,7 @@ class LagNetwork(nn.Module):
         state = state + F.gelu(state) @ self.mix
 
         arriving = self._arriving(arrivals, levels)
-        from_upstream = (_softsign(arriving) @ self.arrive).unflatten(1, (-1, len(self.step)))
+        from_upstream = (softsign(arriving) @ self.arrive).unflatten(1, (-1, len(self.step)))
         hidden = state[:, :, None] + self.step + from_upstream
         change = (F.gelu(hidden) * (self.head + self.head_by_step)[:, None]).sum(dim=-1)
         change = change + (arriving @ self.direct).view_as(change)
@@ -100,7 +101,7 @@ class LagNetwork(nn.Module):
         """In units of its present volatility a history looks alike on every target, so they share these weights."""
         targets, usual = self.targets, self.change_size.mean(dim=0)[:, None]
         volatility = batch.past[:, -RECENT:, targets].diff(dim=1).abs().mean(dim=1)[..., None] + usual / 8
-        parts = [_softsign(outline / volatility), (volatility / usual).log(), (1 + batch.age[:, targets, None]).log()]
+        parts = [softsign(outline / volatility), (volatility / usual).log(), (1 + batch.age[:, targets, None]).log()]
         return self.shape(torch.cat(parts, dim=-1))
 
     def _arriving(
@@ -109,7 +110,7 @@ class LagNetwork(nn.Module):
         """At each window and step, each route's move since the origin, through each pole, and its level."""
         moves = (arrivals[..., 1:] - arrivals[..., :1]) / self.arrival_size
         lagged = torch.einsum("btra,iah->tbhri", moves, self.first_order)
-        return torch.cat([lagged, _softsign(levels).permute(1, 0, 3, 2)[..., None]], dim=-1).flatten(3).flatten(1, 2)
+        return torch.cat([lagged, softsign(levels).permute(1, 0, 3, 2)[..., None]], dim=-1).flatten(3).flatten(1, 2)
 
     def _drop(self, values: Tensor, rate: float, axes: int) -> Tensor:
         """Dropout of whole slices: one draw for each index of the first `axes` axes."""
@@ -120,14 +121,3 @@ class LagNetwork(nn.Module):
 
 def _weights(targets: int, inputs: int, outputs: int, gain: float = 1.0) -> nn.Parameter:
     return nn.Parameter(torch.randn(targets, inputs, outputs) * gain / inputs**0.5)
-
-
-def _softsign(values: Tensor) -> Tensor:
-    """Nearly linear for usual values and bounded for wild ones, so that a new regime cannot derail the network."""
-    return values / (1 + values.abs() / 4)
-
-
-def _first_order_lags(horizon: int) -> Float[Tensor, "pole arrival step"]:
-    since = torch.arange(horizon) - torch.arange(horizon)[:, None]
-    kept = torch.tensor(POLES)[:, None, None]
-    return (1 - kept) * kept ** since.clamp(min=0) * (since >= 0)

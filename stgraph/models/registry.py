@@ -33,6 +33,8 @@ MODELS = {
     "gwnet": "gwnet:GraphWaveNet",
     "promix": "promix:ProMix",
     "lagnet": "lagnet:LagNet",
+    "gnar": "gnar:GNAR",
+    "mpnn": "mpnn:MPNN",
     "pygt-dcrnn": "temporal_cells:DCRNN",
     "pygt-gconv-gru": "temporal_cells:GConvGRU",
     "pygt-gconv-lstm": "temporal_cells:GConvLSTM",

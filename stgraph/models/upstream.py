@@ -1,6 +1,7 @@
 """The sensors upstream of each target, lined up with the steps at which they reach it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import networkx as nx
@@ -12,6 +13,7 @@ from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.identification.screening import against_flow
 from stgraph.nn.delay import Delay, interpolate
 from stgraph.nn.indices import indices
+from stgraph.plant.plant import Link
 
 Arrivals = Float[Tensor, "batch target route step"]
 
@@ -27,12 +29,23 @@ class Route:
     usual_speed: float = 1.0
 
 
+def route_along(graph: PlantGraph, links: Sequence[Link]) -> Route:
+    """The whole lag follows a speed if most of it does."""
+    lags = [link.lag or 0.0 for link in links]
+    longest = links[lags.index(max(lags))]
+    carried = sum(lag for lag, link in zip(lags, links, strict=True) if link.speed and link.speed == longest.speed)
+    source, lag = graph.plant.position[links[0].source], min(sum(lags) / graph.plant.step.total_seconds(), MAX_LAG)
+    if longest.travel and carried > sum(lags) / 2:
+        return Route(source, lag, longest.speed, longest.travel / max(lags))
+    return Route(source, lag)
+
+
 def routes(graph: PlantGraph, count: int) -> list[list[Route]]:
     """For each target its `count` strongest routes, over one link or several, then those of the controls left out.
 
     A control with no route acts at once, and so does the target itself where it fills up a short list.
     """
-    plant, step, reverse = graph.plant, graph.plant.step.total_seconds(), against_flow(graph)
+    plant, reverse = graph.plant, against_flow(graph)
     controls = set(plant.controls)
 
     def route(source: str, nearer: dict[str, list[str]]) -> Route:
@@ -41,12 +54,7 @@ def routes(graph: PlantGraph, count: int) -> list[list[Route]]:
         while nearer.get(sensor):
             links.insert(0, reverse.edges[nearer[sensor][0], sensor]["link"])
             sensor = links[0].target
-        if not links:
-            return Route(plant.position[source])
-        lag, longest = sum(link.lag for link in links), max(links, key=lambda link: link.lag)
-        carried = sum(link.lag for link in links if link.speed and link.speed == longest.speed)
-        pace = (longest.speed, longest.travel / longest.lag) if carried > lag / 2 else ()
-        return Route(plant.position[source], min(lag / step, MAX_LAG), *pace)
+        return route_along(graph, links) if links else Route(plant.position[source])
 
     found = []
     for target in plant.targets:
@@ -62,33 +70,47 @@ def routes(graph: PlantGraph, count: int) -> list[list[Route]]:
     ]
 
 
-class Upstream(nn.Module):
-    """Each route's source as it reaches the target. Beyond the origin a control follows its plan; the rest are held."""
+class Transport(nn.Module):
+    """When what reaches the end of each route left its source, at the recorded and planned speeds."""
 
-    def __init__(self, graph: PlantGraph, count: int, min_lookback: int, delayed: bool = True) -> None:
+    def __init__(self, graph: PlantGraph, flat: list[Route], min_lookback: int, margin: int = 2) -> None:
         super().__init__()
-        by_target = routes(graph, count)
-        flat = [route if delayed else Route(route.source) for chosen in by_target for route in chosen]
         usual = {route.speed: route.usual_speed for route in flat if route.speed}
-        self.graph, self.count, speeds = graph, len(by_target[0]), graph.plant.indices(list(usual))
+        self.graph, speeds = graph, graph.plant.indices(list(usual))
         self.speeds, self.controls = indices(speeds), indices(graph.controls)
-        self.ends = [(route.source, graph.targets[place // self.count]) for place, route in enumerate(flat)]
         self.sources = nn.Buffer(torch.tensor([route.source for route in flat]))
         self.lags = nn.Buffer(torch.tensor([float(route.lag) for route in flat]))
-        self.lookback = max(min_lookback, graph.window, math.ceil(SLACK * float(self.lags.max())) + 2)
+        self.lookback = max(min_lookback, math.ceil(SLACK * float(self.lags.max())) + margin)
         pace = torch.tensor([list(usual).index(route.speed) if route.speed else -1 for route in flat])
         self.delay = Delay(pace, self.lookback, graph.horizon)
         units = [part[speeds] / list(usual.values()) for part in (graph.scaler.centre, graph.scaler.spread)]
         self.speed_centre, self.speed_spread = (nn.Buffer(torch.tensor(part).float()[:, None]) for part in units)
 
     def timeline(self, batch: GraphBatch) -> Float[Tensor, "batch time node"]:
+        """Beyond the origin a control follows its plan; the rest are held."""
         future = batch.past[:, -1:].repeat(1, self.graph.horizon, 1)
         future[..., self.controls] = batch.controls
-        return torch.cat([batch.past, future], dim=1)
+        return torch.cat([batch.past[:, -self.lookback :], future], dim=1)
+
+    def departures(
+        self, timeline: Float[Tensor, "batch time node"], lags: Float[Tensor, " edge"] | None = None
+    ) -> Float[Tensor, "#batch edge step"]:
+        """As rows of the timeline. Step 0 is what arrives at the origin."""
+        speeds = self.speed_centre.T + self.speed_spread.T * timeline[..., self.speeds]
+        return self.delay(self.lags if lags is None else lags, speeds)
+
+
+class Upstream(Transport):
+    """Each route's source as it reaches the target."""
+
+    def __init__(self, graph: PlantGraph, count: int, min_lookback: int, delayed: bool = True) -> None:
+        by_target = routes(graph, count)
+        flat = [route if delayed else Route(route.source) for chosen in by_target for route in chosen]
+        super().__init__(graph, flat, max(min_lookback, graph.window))
+        self.count = len(by_target[0])
+        self.ends = [(route.source, graph.targets[place // self.count]) for place, route in enumerate(flat)]
 
     def forward(self, batch: GraphBatch, lags: Float[Tensor, " edge"] | None = None) -> Arrivals:
         """Step 0 is what arrives at the origin."""
         timeline = self.timeline(batch)
-        speeds = self.speed_centre.T + self.speed_spread.T * timeline[..., self.speeds]
-        departures = self.delay(self.lags if lags is None else lags, speeds)
-        return interpolate(timeline, self.sources, departures).unflatten(1, (-1, self.count))
+        return interpolate(timeline, self.sources, self.departures(timeline, lags)).unflatten(1, (-1, self.count))
