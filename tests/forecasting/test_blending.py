@@ -12,3 +12,16 @@ def test_each_target_gets_the_members_that_earn_their_place_or_the_last_value():
     assert weights[0, 0] > 0.8
     assert weights[1, 1] > 0.8
     np.testing.assert_allclose(weights.sum(axis=0), [1, 1, 0])
+
+
+def test_a_member_that_shares_is_trusted_where_it_helps_until_validation_refutes_it():
+    rng = np.random.default_rng(0)
+    actual = rng.normal(size=(1000, 10, 2))
+    forecasts = actual + rng.normal(size=(1, *actual.shape)) * np.array([0.3, 0.36])[:, None, None, None]
+    few, many = (
+        blend_weights(forecasts[:, :rows], actual[:rows], np.zeros((rows, 1, 2)), [1], helped=np.array([True, False]))
+        for rows in (15, 1000)
+    )
+    assert few[1, 0] > 0.6
+    assert many[1, 0] < 0.1
+    assert few[1, 1] == many[1, 1] == 0
