@@ -31,6 +31,16 @@ def about(machine: str | None) -> Iterator[None]:
         _machine.reset(token)
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """For a command: no notes from the block."""
+    log.disabled = True
+    try:
+        yield
+    finally:
+        log.disabled = False
+
+
 def _name_machine(record: logging.LogRecord) -> bool:
     if machine := _machine.get():
         record.msg, record.args = "machine %s: %s", (machine, record.getMessage())

@@ -61,7 +61,7 @@ def drifting(rng, rows, memory):
     return wander if kind < 2 else 0.6 * wander + steps(rng, rows, 2 * memory, 0.6)
 
 
-def random_loop(seed, regime, rows=3000):
+def random_loop(seed, regime, rows=2500):
     """`u0` acts on `y0`, and is steered by it. Other controls are set freely, and a second target shares the load.
 
     In four plants of ten, the loop runs five times a row and the historian keeps means.
@@ -81,11 +81,11 @@ def random_loop(seed, regime, rows=3000):
     paths = {pair: each for pair, each in paths.items() if pair[1] or not integrating} | {(0, 0): main}
     span = main.lag + main.dead_time
     settings = [steps(rng, length, fine * rng.uniform(30, 120), 1) for _ in range(controls)]
-    load = rng.uniform(0.2, 1) * drifting(rng, length, 200 * fine)
+    load = np.exp(rng.uniform(np.log(0.3), np.log(3))) * drifting(rng, length, 200 * fine)
     felt = Path(1, 0, main.lag, "integrating" if integrating else "first order")(load)
     free = felt if integrating or rng.random() < 0.6 else load
     free = free + sum(each(settings[u]) for (u, y), each in paths.items() if u and not y)
-    noise = rng.uniform(0.02, 0.15) * fine**0.5 * rng.normal(size=(targets, length))
+    noise = np.exp(rng.uniform(np.log(0.03), np.log(0.4))) * fine**0.5 * rng.normal(size=(targets, length))
     setpoint = steps(rng, length, max(8 * span, 100 * fine), 1) * (regime == "setpoints")
     if regime != "open loop":
         settings[0] = steer(rng, regime, main, free + noise[0] - setpoint, fine)

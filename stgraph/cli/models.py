@@ -8,6 +8,7 @@ from typer import Option
 import stgraph
 from stgraph.cli import options
 from stgraph.files.paths import check_table, protect_inputs, write_table
+from stgraph.progress import quiet
 
 
 def train(
@@ -77,11 +78,12 @@ def forecast(
     plans = None if not plan else plan[0] if len(plan) == 1 else {str(path): path for path in plan}
     trained = stgraph.load(model)
     history = trained.read(data, machine)
+    table = trained.forecast(history, plans, level)
     if plot:
-        trained.plot(history, plans, level, out=plot, overwrite=overwrite)
+        with quiet():  # the forecast has given its warnings
+            trained.plot(history, plans, level, out=plot, overwrite=overwrite)
     from stgraph.report.forecast_text import summary
 
-    table = trained.forecast(history, plans, level)
     print(summary(table, level))
     if out:
         write_table(table, out)

@@ -31,7 +31,7 @@ def levelled(recording: Recording, boundary: int) -> Recording:
         stops, code = find_stops(own), recording.machine.codes[rows.start]
         levels[code], weights[code] = level_of(own.values[~stops.rows] if stops else own.values, own.plant), len(own)
     common = weights @ np.nan_to_num(levels) / (weights @ np.isfinite(levels)).clip(1)
-    return shifted(recording, np.nan_to_num(levels - common))
+    return shifted(recording, np.where(np.isnan(levels), common, levels), common)
 
 
 def level_of(values: Table, plant: Plant) -> Table:
@@ -45,11 +45,11 @@ def level_of(values: Table, plant: Plant) -> Table:
     return np.where([sensor in exact for sensor in plant.sensors], np.nan, means)
 
 
-def shifted(recording: Recording, offsets: Table) -> Recording:
-    """With `offsets` (machine, sensor) taken from the inputs and the measurements."""
+def shifted(recording: Recording, levels: Table, common: Table) -> Recording:
+    """The inputs and the measurements, moved from `levels` (machine, sensor) to the `common` one."""
     assert recording.machine is not None
-    each_row = offsets[recording.machine.codes]
-    values = recording.values - each_row
+    own = levels[recording.machine.codes]
+    values = recording.values - own + common  # in this order, what is constant in each machine comes out constant
     same = recording.measured is recording.values or np.array_equal(recording.measured, recording.values, True)
-    measured = values if same else np.asarray(recording.measured) - each_row
-    return replace(recording, values=values, measured=measured, readings=measured, offsets=offsets)
+    measured = values if same else np.asarray(recording.measured) - own + common
+    return replace(recording, values=values, measured=measured, readings=measured, offsets=levels - common)

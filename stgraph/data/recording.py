@@ -107,8 +107,9 @@ class Recording(Sourced):
     @cached_property
     def machine_start(self) -> Rows:
         """For each row, the first row of its machine."""
-        codes = np.zeros(len(self), np.int8) if self.machine is None else self.machine.codes
-        return np.searchsorted(codes, codes)
+        if self.machine is None:
+            return np.zeros(len(self), np.int64)
+        return np.searchsorted(self.machine.codes, self.machine.codes)
 
     @cached_property
     def mask(self) -> NDArray[np.bool_]:

@@ -48,7 +48,8 @@ class Scaler:
             found[column] = moments(values)
         centre, spread = np.nan_to_num(found).T
         step = training.plant.step
-        daily = step < pd.Timedelta(days=1) and len(training) * step >= pd.Timedelta(days=SETTINGS.min_days)
+        rows = max((own.stop - own.start for own in training.machines.values()), default=len(training))
+        daily = step < pd.Timedelta(days=1) and rows * step >= pd.Timedelta(days=SETTINGS.min_days)
         return cls(centre.copy(), spread.copy(), daily, limits)
 
     def standardise(self, values: Table, columns: Columns = slice(None)) -> Standard:

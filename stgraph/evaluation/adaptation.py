@@ -13,6 +13,7 @@ from stgraph.errors import StgraphError
 from stgraph.evaluation.champion_challenger import Comparison, Holdout, holdout_start
 from stgraph.evaluation.space import draw
 from stgraph.evaluation.tuning import Search, default_space, with_overrides
+from stgraph.forecasting.fleet import latest
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.monitor.monitor import ALARMS, Monitor
 from stgraph.monitor.normal_operation import NormalOperation
@@ -41,14 +42,16 @@ def adapt(
     if trials < 1:
         raise StgraphError(f"ask for at least one trial, not {trials}")
     start = holdout_start(champion, recording)
-    start = max(start, _after_drift(monitored or MonitoringResult.of(Monitor(champion), recording, 0)))
+    for _, own, rows, *_ in latest(champion, recording):
+        watched = monitored if monitored and not champion.machines else MonitoringResult.of(Monitor(own), rows, 0)
+        start = max(start, recording.row_at(rows.times[row]) if (row := _after_drift(watched)) > 0 else 0)
     holdout = Holdout(champion, recording, start)
     earlier = Workspace(holdout.earlier)
     searched = _search(champion, earlier, trials, seed)
     methods: dict[str, Callable[[Workspace], Forecaster]] = {
         "searched and fitted afresh": lambda work: fit(work, champion.name, searched, seed)
     }
-    if any(has_parameters(member.model) for member in champion.members):
+    if any(has_parameters(member.model) for member in champion.members) and not champion.machines:
         methods["fine-tuned"] = lambda work: fine_tune(champion, work.recording, seed)
     comparisons = {name: holdout.compare(method(earlier)) for name, method in methods.items()}
     best, comparison = min(comparisons.items(), key=lambda pair: pair[1].difference.mean)

@@ -104,11 +104,10 @@ def at_one_level(forecaster: Forecaster, recording: Recording) -> Recording:
     """All machines' rows as the fleet's forecaster takes them: for what is said of the fleet as a whole."""
     if not forecaster.machines or recording.machine is None:
         return recording
-    offsets = np.zeros((len(recording.machine.categories), forecaster.graph.nodes))
+    levels = np.zeros((len(recording.machine.categories), forecaster.graph.nodes))
     for each in latest(forecaster, recording):
-        place = recording.machine.categories.get_loc(each.machine)
-        offsets[place] = each.forecaster.graph.scaler.centre - forecaster.graph.scaler.centre
-    return shifted(recording, offsets)
+        levels[recording.machine.categories.get_loc(each.machine)] = each.forecaster.graph.scaler.centre
+    return shifted(recording, levels, forecaster.graph.scaler.centre)
 
 
 def _known(fleet: Forecaster, name: str | None, history: Recording) -> Machine | None:

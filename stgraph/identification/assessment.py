@@ -20,6 +20,7 @@ class AssessmentSettings:
     clear: float = 4.8  # the z-score that a response must reach at some time, having been the best of many
     bounded: float = 3.3  # and that of its gain
     steady: float = 2.0  # and the same with its changes from time to time
+    model_error: float = 0.005  # of a gain, however clear the data: no plant has just these dynamics
     tails: tuple[float, ...] = (3, 10)  # slower lags, as multiples of its own, that might yet reverse it
     seen: float = 0.05  # of a run: the slowest of them of which the data can say anything
     reversed: float = 0.25  # if one would leave less of the gain
@@ -79,7 +80,10 @@ class Assessment:
         errors, varying = model.standard_errors(gradients)
         clear = abs(values / (errors + 1e-12)).max() > SETTINGS.clear
         # A move is made at one time, so the interval covers the gain's changes with time as well.
-        bounded, errors = abs(values[-1]) > SETTINGS.bounded * errors[-1], np.hypot(errors, varying)
+        bounded, errors = (
+            abs(values[-1]) > SETTINGS.bounded * errors[-1],
+            np.linalg.norm([errors, varying, SETTINGS.model_error * values], axis=0),
+        )
         gain, error, size = values[-1], errors[-1], abs(curve).max()
         knots = [*zip(times.tolist(), errors[:-1], strict=True), (LONGEST, errors[-2] + integrating * error * LONGEST)]
         response = Response(
@@ -128,8 +132,10 @@ class Assessment:
             return False
         tails = model.predictions([Term(model.data, source, TransferFunction(1, last.dead_time, lag)) for lag in lags])
         weights, scores = model.scores(tails)
-        left = 1 + weights * (1 - model.displaced(tails)[:, : len(gradient)] @ gradient) / gain
-        return bool(((left < SETTINGS.reversed) & (scores > SETTINGS.hint)).any())
+        change = weights * (1 - model.displaced(tails)[:, : len(gradient)] @ gradient) / gain
+        hinted = (1 + change < SETTINGS.reversed) & (scores > SETTINGS.hint)
+        unknown = change**2 > scores  # its standard error exceeds the gain
+        return bool((hinted | unknown).any())
 
     def _scheduled(self, response: Response, path: Term) -> Response:
         if not (schedule := path.schedule):

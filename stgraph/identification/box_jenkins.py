@@ -25,7 +25,7 @@ class FitSettings:
     huber: float = 2.5  # deviations, beyond which an error counts by its size and not by its square
     floor: float = 1e-5  # of the changes' variance; no model is held to be more exact
     iterations: int = 20
-    tolerance: float = 0.1  # in χ²
+    tolerances: tuple[float, float] = (1.0, 0.1)  # in χ²: while terms are being chosen, and at the end
     blocks: int = 8  # in time, whose disagreement shows a gain that does not stay the same
     by_chance: float = 2.0  # times the variance that the noise explains; so many blocks exceed it once in twenty
 
@@ -43,7 +43,7 @@ class BoxJenkins:
     reactions: dict[int, Table] = field(default_factory=dict)  # by control: its moves that answer the row they are in
     delayed: Collection[int] = ()  # controls that are given a dead time of at least a step
     covariates: tuple[Table, ...] = ()  # (regressor, measurement): more that a controller can have known
-    start_weights: Table | float = 1.0
+    start_weights: Table = field(default_factory=lambda: np.ones(1))  # of the rows, from the model before
 
     @property
     def basis(self) -> AutoregressiveBasis:
@@ -59,9 +59,10 @@ class BoxJenkins:
         """The regressors, their weights, and the prediction errors."""
         regressors = np.vstack([self.basis.past(self.disturbance), np.ones(self.basis.rows), *self.covariates])
         unexplained = self.disturbance + sum(self._reaction(term) for term in self.terms)
-        weighted = regressors * self.start_weights
-        gram = weighted @ regressors.T
-        weights = np.linalg.solve(gram + np.diag(1e-9 * gram.diagonal() + 1e-12), weighted @ unexplained)
+        gram = _gram(regressors, self.start_weights)
+        weights = np.linalg.solve(
+            gram + np.diag(1e-9 * gram.diagonal() + 1e-12), regressors @ (self.start_weights * unexplained)
+        )
         return regressors, weights, unexplained - weights @ regressors
 
     def _reaction(self, term: Term) -> Table | float:
@@ -120,11 +121,12 @@ class BoxJenkins:
         return replace(self, covariates=(*self.covariates, regressors), start_weights=self.weights).fitted()
 
     def whitened(self, changes: Table) -> Table:
-        return self.basis.filtered(self.output.sampled(changes), self.whitening)
+        return self.basis.filtered(self.output.sampled(changes).astype(np.float32), self.whitening.astype(np.complex64))
 
     def predictions(self, terms: Sequence[Term], changes: Table | None = None) -> Table:
         """What each of these further terms would add to the predictions. Give their `changes` if they are at hand."""
-        whitened = self.whitened(np.array([term.changes for term in terms]) if changes is None else changes)
+        changes = np.array([term.changes for term in terms]) if changes is None else changes
+        whitened = self.whitened(changes).astype(float)
         for row, term in zip(whitened, terms, strict=True):
             row -= self._reaction(term)
         return whitened
@@ -132,15 +134,19 @@ class BoxJenkins:
     @cached_property
     def jacobian(self) -> Table:
         """Of the predictions, (parameter, measurement): the terms' parameters, then the noise model's."""
-        parts = [self.whitened(term.sensitivities) for term in self.terms]
-        for part, term in zip(parts, self.terms, strict=True):
+        if not self.terms:
+            return self._noise_fit[0]
+        whitened = self.whitened(np.vstack([term.sensitivities for term in self.terms]))
+        jacobian = np.vstack([whitened, self._noise_fit[0]])
+        for term in self.terms:
             if term.source in self.reactions and term.dynamics.dead_time < 1:
-                part -= np.array([self._reaction(each) - self._reaction(term) for each in term.nudged]) / NUDGE
-        return np.vstack([*parts, self._noise_fit[0]])
+                changes = [self._reaction(each) - self._reaction(term) for each in term.nudged]
+                jacobian[self.places(term)] -= np.array(changes) / NUDGE
+        return jacobian
 
     @cached_property
     def information(self) -> Table:
-        information = (self.jacobian * self.weights) @ self.jacobian.T / self.variance
+        information = _gram(self.jacobian, self.weights) / self.variance
         prior = np.pad(DEVIATION[self._free] ** -2.0, (0, len(information) - len(self._free)))
         return information + np.diag(prior + 1e-9 * information.diagonal() + 1e-9)
 
@@ -148,22 +154,26 @@ class BoxJenkins:
     def covariance(self) -> Table:
         return np.linalg.inv(self.information)
 
-    def fitted(self) -> Self:
+    @cached_property
+    def _score(self) -> Table:
+        return self.jacobian @ (self.weights * self.errors) / self.variance
+
+    def fitted(self, closely: bool = False) -> Self:
         """By Levenberg-Marquardt steps within the parameters' bounds."""
-        model, damping = self, 1e-4
+        model, damping, tolerance = self, 1e-4, SETTINGS.tolerances[closely]
         for _ in range(SETTINGS.iterations if self.terms else 0):
-            while (trial := model._stepped(damping)).cost > model.cost + SETTINGS.tolerance and damping < 10:
+            while (trial := model._stepped(damping)).cost > model.cost + tolerance and damping < 10:
                 damping *= 10
             gained, damping = model.cost - trial.cost, damping / 5
             model = trial if gained > 0 else model
-            if not gained > SETTINGS.tolerance:
+            if not gained > tolerance:
                 break
         return model
 
     def _stepped(self, damping: float) -> Self:
         now, low, high = self.parameters, LOW[self._free], HIGH[self._free]
         low[[self.places(term).start + DEAD_TIME for term in self.terms if term.source in self.delayed]] = 1
-        gradient = self.jacobian @ (self.weights * self.errors) / self.variance
+        gradient = self._score.copy()
         gradient[: len(now)] -= self._from_prior / DEVIATION[self._free]
         system = self.information.copy()
         blocked = np.where(gradient[: len(now)] < 0, now <= low + 1e-9, now >= high - 1e-9)
@@ -171,24 +181,21 @@ class BoxJenkins:
         after = (now + np.linalg.solve(system, gradient)[: len(now)]).clip(low, high)
         return self.with_terms([term.at(after[self.places(term)]) for term in self.terms])
 
-    @cached_property
-    def _influence(self) -> Table:
-        """How the parameters (parameter, measurement) would change with each measurement."""
-        return self.covariance @ self.jacobian * (self.weights / self.variance)
-
     def displaced(self, predictions: Table) -> Table:
         """The change (regressor, parameter) in the present parameters that comes closest to each further regressor."""
-        return predictions @ self._influence.T
+        return predictions * (self.weights / self.variance) @ self.jacobian.T @ self.covariance
 
     def unexplained(self, predictions: Table) -> Table:
         return predictions - self.displaced(predictions) @ self.jacobian
 
     def scores(self, predictions: Table) -> tuple[Table, Table]:
         """For each of these further regressors, the weight that it would get and its χ² (Rao's score test)."""
-        new = self.unexplained(predictions)
-        energy = np.einsum("ij,ij,j->i", new, predictions, self.weights).clip(0) + 1e-6 * self.variance
-        products = new @ (self.weights * self.errors)
-        return products / energy, products**2 / energy / self.variance
+        weighted = predictions * (self.weights / self.variance)
+        shared, energy = weighted @ self.jacobian.T, np.einsum("ij,ij->i", weighted, predictions)
+        displaced = shared @ self.covariance
+        left = (energy - np.einsum("ij,ij->i", displaced, shared)).clip(0) + 1e-8 * energy + 1e-6
+        products = weighted @ self.errors - displaced @ self._score
+        return products / left, products**2 / left
 
     def joint_score(self, regressors: Table) -> float:
         new = self.unexplained(regressors)
@@ -205,8 +212,15 @@ class BoxJenkins:
         """(2, function): of functions with these gradients, and of their changes from one time to another."""
         count = gradients.shape[1]
         classical = np.einsum("ij,jk,ik->i", gradients, self.covariance[:count, :count], gradients)
-        each = zip(classical, gradients @ self._influence[:count], strict=True)
+        influences = gradients @ self.covariance[:count] @ self.jacobian * (self.weights / self.variance)
+        each = zip(classical, influences, strict=True)
         return np.transpose([_errors(variance, influence, self.errors) for variance, influence in each])
+
+
+def _gram(regressors: Table, weights: Table) -> Table:
+    """Few rows weigh less than 1, so it is quickest to correct for those."""
+    light = np.flatnonzero(weights < 1)
+    return regressors @ regressors.T - regressors[:, light] * (1 - weights[light]) @ regressors[:, light].T
 
 
 def _errors(classical: float, influence: Table, errors: Table) -> tuple[float, float]:

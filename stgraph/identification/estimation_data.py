@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import maximum_filter1d, median_filter
 
 from stgraph.arrays import Rows, Table, last_known_rows
 from stgraph.data.recording import Recording
@@ -17,13 +17,15 @@ from stgraph.plant.plant import Plant
 @dataclass(frozen=True)
 class EstimationSettings:
     # The work grows with the rows times the targets, so the more targets, the fewer rows.
-    cells: int = 200_000
+    cells: int = 80_000
     rows: tuple[int, int] = (6000, 30_000)
     stretches: int = 6  # into which those rows are divided, where the record is longer
     spike: float = 6.0  # in large changes; a reading so far from its neighbours' median is dropped
     silence: int = 10  # usual intervals between readings, after which nobody can say when a change was made
     block: int = 8  # rows; moves that lie closer together than this are hard to tell apart
     together: float = 0.4  # the correlation of such moves from which either may be the true cause
+    collinear: float = 0.05  # with a smaller share of its own, any fault of the model decides a control's gain
+    separate: float = 0.3  # the least share of the rows that is worth keeping without those moves
     automatic: float = 0.5  # a control that moves in more of the rows is not set by hand
 
 
@@ -60,14 +62,26 @@ class EstimationData:
     levels: Table  # the latest known reading
     moves: Table  # its change from the row before
     position: Rows  # rows since the run began
+    in_step: dict[int, int] = field(default_factory=dict)  # what was `collinear` in the rows that are left out
     _operating_points: dict[int, Table] = field(default_factory=dict)
 
     @classmethod
     def of(cls, recording: Recording) -> Self:
-        """Everything falls together in a stop, which would pass for gains, so undeclared stops are left out too."""
+        """Everything falls together in a stop, which would pass for gains, so undeclared stops are left out too.
+
+        So are the rows in which controls move in step, as at a start-up, if those would drown their separate moves.
+        """
         if stops := find_stops(recording):
             recording = stops.left_out(recording)
-        rows = _most_informative(recording)
+        data = cls._of_rows(recording, _most_informative(recording))
+        moving = maximum_filter1d(data.moves[list(data.collinear)] != 0, SETTINGS.block, axis=1)
+        separate = np.flatnonzero(moving.sum(axis=0) < 2)
+        if not data.collinear or len(separate) < SETTINGS.separate * len(data):
+            return data
+        return replace(cls._of_rows(data.recording, separate), in_step=data.collinear)
+
+    @classmethod
+    def _of_rows(cls, recording: Recording, rows: Rows) -> Self:
         starts = (np.diff(rows, prepend=-2) > 1) | (np.diff(recording.run[rows], prepend=-1) != 0)
         recording = replace(recording[rows], run=starts.cumsum())
         scaler, position = Scaler.fit(recording), np.arange(len(rows)) - recording.run_start
@@ -109,6 +123,19 @@ class EstimationData:
         return [
             others[n] for n in np.argsort(-correlations) if correlations[n] >= SETTINGS.together and others[n] != sensor
         ]
+
+    @cached_property
+    def collinear(self) -> dict[int, int]:
+        """The controls whose moves those of a few others explain, each with the closest of them."""
+        plant, found = self.plant, {}
+        setpoints = {loop.setpoint for loop in plant.loops}
+        controls = plant.indices([name for name in plant.controls if name not in {*plant.derived, *setpoints}])
+        for control in controls:
+            if others := self.moving_with(control, controls)[:3]:
+                moves, regressors = self._block_moves[control], self._block_moves[others].T
+                if np.square(moves - regressors @ np.linalg.lstsq(regressors, moves)[0]).sum() < SETTINGS.collinear:
+                    found[control] = others[0]
+        return found
 
     @cached_property
     def _block_moves(self) -> Table:

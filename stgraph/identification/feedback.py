@@ -51,6 +51,10 @@ class ControlLaw:
     def excited(self) -> bool:
         return self.pid.excited or (self.setpoint is not None and bool(self.data.moves[self.setpoint].any()))
 
+    def regulates(self, sensor: int) -> bool:
+        """As a controller does, in nearly every row."""
+        return self.found and self.sensors[0] == sensor and self.data.is_automatic(self.control)
+
     @cached_property
     def innovations(self) -> Table:
         """The moves that neither the past nor the setpoint predict, as the small ones and the large ones."""

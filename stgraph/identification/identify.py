@@ -23,6 +23,7 @@ from stgraph.progress import progress
 class IdentificationSettings:
     least_measurements: int = 30
     few_controls: int = 8  # each of so few is tested exactly for every target
+    quick: float = 1.5  # steps of dead time
     covariate: float = 3.0  # χ² for each regressor, from which another sensor's past joins a noise model
 
 
@@ -63,6 +64,7 @@ class Identification:
                     responses.append(found.pop(control, Response(control, target, NOT_IDENTIFIED, reason=reason)))
                 disturbances += [each for each in found.values() if each.status == IDENTIFIED]
                 update(done + 1)
+        responses = self._without_unknown_loops(responses)
 
         # 4. Design the step tests that would tell the rest.
         unknown = dict.fromkeys(each.source for each in responses if each.status == NOT_IDENTIFIED)
@@ -77,11 +79,19 @@ class Identification:
     def _unusable(self, control: str) -> str:
         if formula := self.plant.derived.get(control):
             return f"it is computed from {', '.join(formula.inputs)}"
-        rows = np.flatnonzero(self.data.moves[self.plant.position[control]])
-        if not len(rows):
-            return "it never moved"
+        place = self.plant.position[control]
+        rows = np.flatnonzero(self.data.moves[place])
         # A step that falls inside a row shows in two. A single one may have coincided with anything.
-        return "it moved only once" if np.ptp(rows) < 2 else ""
+        if len(rows) and np.ptp(rows) >= 2:
+            return ""
+        if place in self.data.in_step:
+            return self._together(self.data.in_step[place])
+        if len(rows):
+            return "it moved only once"
+        return "it moved only between runs" if self.data.scaler.spread[place] else "it never moved"
+
+    def _together(self, other: int) -> str:
+        return f"it moves together with {self.names[other]}"
 
     def _blank_model(self, sensor: int) -> BoxJenkins | None:
         output = self.data.output(sensor)
@@ -90,28 +100,31 @@ class Identification:
         return BoxJenkins(self.data, output, reactions={control: law.reactions for control, law in self.laws.items()})
 
     def _first_model(self, sensor: int) -> BoxJenkins | None:
-        """With no effect within a row of the controls that follow it, and no more detail than a target needs."""
+        """With no effect within a row of the controls that follow it."""
         if not (model := self._blank_model(sensor)):
             return None
         search = self._search(sensor, self.inputs)
         if self.names[sensor] not in self.plant.targets:
-            search = replace(search, sources=self.inputs, refined=False)
-        return search(replace(model, delayed={control for control, law in self.laws.items() if sensor in law.sensors}))
+            search = replace(search, sources=self.inputs)
+        delayed = {control for control, law in self.laws.items() if sensor in law.sensors}
+        model = search.first_order(replace(model, delayed=delayed))
+        # A first-order term may have caught only the quick part of an inverse response.
+        return search.refined(model) if any(law.sensors[0] == sensor for law in self.laws.values()) else model
 
     def _model(self, target: int, controls: list[int]) -> BoxJenkins | None:
         if not (model := self._blank_model(target)):
             return None
         search, first = self._search(target, controls), self.of_followed.get(target)
         model = replace(model, delayed={control for control, law in self.laws.items() if law.hides_same_row})
-        model = search(model.with_terms(first.terms) if first and controls == self.inputs else model)
-        informed = self._with_covariates(model)
-        return search.scheduled(model if informed is model else search(informed))
+        start = [replace(term, schedule=None) for term in first.terms] if first and controls == self.inputs else []
+        return search.refined(self._with_covariates(search.first_order(model.with_terms(start))))
 
     def _search(self, sensor: int, controls: list[int]) -> StructureSearch:
         return StructureSearch(
             self.matched_filter,
             controls + self.exogeneity.for_target(sensor),
             {*self.laws, *self.followed, *controls * (len(controls) <= SETTINGS.few_controls)},
+            [control for control, law in self.laws.items() if law.regulates(sensor)],
             lambda source: source in controls or self.exogeneity.is_disturbance(source, sensor),
         )
 
@@ -134,13 +147,36 @@ class Identification:
         feedforward = [each for each in self.followed if self.exogeneity.is_disturbance(each, target)]
         assessment = Assessment(model, self.inputs + feedforward)
         responses = assessment.responses(list(dict.fromkeys(self.inputs + sources_of(model))))
+        responses |= self._with_same_row(model, responses)
         objections = self._confounded(model, responses) | self._under_feedback(model, responses)
+        objections |= {
+            n: self._together(other) for n, other in self.data.collinear.items() if {n, other} <= {*self.inputs}
+        }
         responses |= {source: responses[source].withdrawn(reason) for source, reason in objections.items()}
         if setpoints := [each for each in self.controls if each not in self.inputs]:
             # A setpoint's response is that of the closed loop.
             controls = [n for n in self.controls if n not in self.laws or self.laws[n].setpoint not in setpoints]
             responses |= Assessment(self._model(target, controls) or model, controls).responses(setpoints)
         return list(responses.values())
+
+    def _with_same_row(self, model: BoxJenkins, responses: dict[int, Response]) -> dict[int, Response]:
+        """A quick response may begin in the row of the move, where feedback hides it. The interval allows for that."""
+        widened = {}
+        for control in model.delayed:
+            response = responses.get(control)
+            if not response or response.status != IDENTIFIED or response.dead_time >= SETTINGS.quick:
+                continue
+            same_row = model.reactions[control][model.output.rows] @ (model.weights * model.errors)
+            if same_row * response.gain > 0:
+                reactions = {each: moves for each, moves in model.reactions.items() if each != control}
+                terms = [term.changed(dead_time=0.5) if term.source == control else term for term in model.terms]
+                free = replace(model.with_terms(terms), reactions=reactions, delayed={*model.delayed} - {control})
+                other = Assessment(free.fitted(), []).responses([control])[control]
+                if other.status == IDENTIFIED and other.gain * response.gain > 0:
+                    widened[control] = replace(
+                        response, low=min(response.low, other.low), high=max(response.high, other.high)
+                    )
+        return widened
 
     def _under_feedback(self, model: BoxJenkins, responses: dict[int, Response]) -> dict[int, str]:
         """Why each verdict that feedback may have falsified cannot stand."""
@@ -157,9 +193,10 @@ class Identification:
                 objections[control] = f"its effect cannot be told from its answer to {name}"
             elif response.status == NOT_IDENTIFIED:
                 objections[control] = response.reason
-            if regulates and law.pid.action and control in objections:
-                # The loop makes up for every other source too, by moves whose worth is unknown.
-                others = (source for source in responses if source != control)
+            if law.found and (not law.excited or (law.regulates(target) and control in objections)):
+                # The loop makes up for whatever else moves its sensor, by moves whose worth is unknown.
+                own = self.of_followed.get(law.sensors[0])
+                others = (n for n in responses if regulates or (own and n in sources_of(own)))
                 objections = dict.fromkeys(others, f"{self.names[control]} makes up for it") | objections
         for source, response in responses.items():
             at_once = any(path.dead_time < 1 for path in response.paths)
@@ -167,13 +204,29 @@ class Identification:
                 objections[source] = f"within a row it may be answering {self.names[target]}"
         return objections
 
+    def _without_unknown_loops(self, responses: list[Response]) -> list[Response]:
+        """A controller's moves carry its own target's disturbance, and only a known gain there can take that out."""
+        position = self.plant.position
+        unknown = {
+            each.source: each.target
+            for each in responses
+            if each.status == NOT_IDENTIFIED and (law := self.laws.get(position[each.source]))
+            if law.regulates(position[each.target])
+        }
+        return [
+            each.withdrawn(f"it answers {unknown[each.source]}, on which its effect is not identified")
+            if each.source in unknown and each.status != NOT_IDENTIFIED
+            else each
+            for each in responses
+        ]
+
     def _confounded(self, model: BoxJenkins, responses: dict[int, Response]) -> dict[int, str]:
         """A sensor that moves with a control may carry its effect, or be a disturbance that it is set to offset."""
         objections, target = {}, model.output.sensor
         for sensor in self.exogeneity.companions(target):
             controls = [each for each in self.exogeneity.movers(sensor) if each in responses]
-            both = replace(self._search(target, [sensor, *controls]), sources=[sensor, *controls], refined=False)
-            if sensor not in sources_of(trial := both(model)):
+            both = [sensor, *controls]
+            if sensor not in sources_of(trial := StructureSearch(self.matched_filter, both, both).first_order(model)):
                 continue
             for control, other in Assessment(trial, []).responses(controls).items():
                 response = responses[control]

@@ -65,12 +65,16 @@ class MatchedFilter:
         weights = (self.gains * whitening * summing).astype(np.float32)
         energy = weights @ self.powers[sources].T * 2 / self.size * len(spans) / len(self.data)
         scores = matches**2 / (energy[..., None] * model.variance + 1e-30)
-        # There are many long dead times, and each is less likely than a short one.
         delays = np.arange(self.dead_times)
-        scores = np.where(delays > longest, -np.inf, scores - 2 * np.log1p(delays / SETTINGS.short_dead_time))
+        scores = np.where(delays > longest, -np.inf, scores - dead_time_penalty(delays))
         scores = scores.swapaxes(0, 1).reshape(len(sources), -1)
         lags, dead_times = np.divmod(scores.argmax(axis=1), self.dead_times)
         return [
             (score, Term(self.data, source, TransferFunction(1, float(dead_time), self.bank[lag].time_constant)))
             for score, source, lag, dead_time in zip(scores.max(axis=1), sources, lags, dead_times, strict=True)
         ]
+
+
+def dead_time_penalty(dead_times: np.ndarray) -> np.ndarray:
+    """In χ². There are many long dead times, and each is less likely than a short one."""
+    return 4 * np.log1p(dead_times / SETTINGS.short_dead_time)

@@ -1,14 +1,15 @@
 """Choosing a Box-Jenkins model's terms and their orders, by score tests and stepwise selection."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
+from stgraph.arrays import Table
 from stgraph.identification.box_jenkins import BoxJenkins, robust_variances
-from stgraph.identification.matched_filter import MatchedFilter
-from stgraph.identification.term import Schedule, Term
+from stgraph.identification.matched_filter import MatchedFilter, dead_time_penalty
+from stgraph.identification.term import TIME_CONSTANT, Schedule, Term
 from stgraph.identification.transfer_function import TransferFunction, shift
 
 
@@ -19,12 +20,13 @@ class StructureSettings:
     source: float = 12
     second_path: float = 17
     order: float = 4
-    schedule: float = 18
+    schedule: tuple[float, float] = (13, 18)  # by the source's own setting, and by another's
     paths: int = 2  # from one source; of opposite signs, they give an inverse response
-    rounds: int = 5
-    few: int = 4  # terms; in a model with no more, each change is fitted at once
-    dead_times: tuple[int, ...] = (0, 1, 2, 4, 7, 12, 20)  # where feedback hides the matched filter's peak
-    slow: float = 15  # steps; a longer lag is tested for being an integrator
+    rounds: int = 3
+    few: int = 3  # terms; in a model with no more, each change is fitted at once
+    dead_times: tuple[int, ...] = (0, 1, 2, 3, 5, 8, 12, 20)  # where feedback hides the matched filter's peak
+    starts: int = 3  # of those, how many are fitted
+    slow: float = 40  # steps; a lag that is surely longer is tested for being an integrator
     levels_off: float = 25  # the χ² that shows it to be none, and that is asked of a lag that is
     unseen: float = 0.1  # longer than this share of a run
     varies: float = 0.15  # a smaller change of the gain over the usual readings is not worth a schedule
@@ -38,62 +40,74 @@ class StructureSearch:
     matched_filter: MatchedFilter
     sources: list[int]
     suspects: Collection[int] = ()  # tested exactly, whatever the matched filter says
+    regulators: Collection[int] = ()  # the controllers that hold this sensor
     admits: Callable[[int], bool] = lambda source: True  # asked only of a source on the shortlist
-    refined: bool = True  # whether more than one round of first-order terms is wanted
 
-    def __call__(self, model: BoxJenkins) -> BoxJenkins:
-        model, dropped = model.fitted(), set[int]()
-        if not self.refined:
-            return _pruned(self._with_new_sources(model, dropped))
+    def first_order(self, model: BoxJenkins) -> BoxJenkins:
+        """With a first-order term for each source that shows."""
+        return _pruned(self._with_new_sources(model.fitted(), (), self.suspects))
+
+    def refined(self, model: BoxJenkins) -> BoxJenkins:
+        """Each source is given the detail that it needs, which may bring weaker ones to light."""
+        done, suspects = set[int](), self.suspects
         for _ in range(SETTINGS.rounds):
-            before = model
-            model = self._with_new_sources(model, dropped)
-            for refine in (self._second_order, self._second_path, self._integrating):
-                for place in range(len(model.terms)):
-                    model = refine(model, model.terms[place])
-            entered, model = sources_of(model), _pruned(model)
-            dropped |= set(entered) - set(sources_of(model))
-            if model.cost > before.cost - SETTINGS.order:
+            fresh = [place for place, term in enumerate(model.terms) if term.source not in done]
+            done.update(sources_of(model))
+            for refine, place in product((self._second_order, self._second_path, self._integrating), fresh):
+                model = refine(model, model.terms[place])
+            model, suspects = _pruned(self._with_new_sources(model, done, suspects)), ()
+            if done.issuperset(sources_of(model)):
                 break
-        return model
-
-    def scheduled(self, model: BoxJenkins) -> BoxJenkins:
         for place in range(len(model.terms)):
             model = self._scheduled(model, model.terms[place])
-        return model
+        return model.fitted(closely=True)
 
-    def _with_new_sources(self, model: BoxJenkins, dropped: set[int]) -> BoxJenkins:
-        taken = dropped | set(sources_of(model))
+    def _with_new_sources(self, model: BoxJenkins, tried: Collection[int], suspects: Collection[int]) -> BoxJenkins:
+        before, taken = len(model.terms), {*tried, *sources_of(model)}
         matches = self.matched_filter.best(model, [source for source in self.sources if source not in taken])
-        for score, peak in sorted(matches, key=lambda match: -match[0]):
-            shortlisted = (score > SETTINGS.shortlist or peak.source in self.suspects) and self.admits(peak.source)
-            if shortlisted and (found := self._best_path(model, peak, SETTINGS.source)):
-                model = model.with_terms([*model.terms, found])
-                model = model.fitted() if len(model.terms) <= SETTINGS.few else model
-        return model.fitted() if len(model.terms) > SETTINGS.few else model
+        for score, peak in sorted(matches, key=lambda match: (match[1].source not in self.regulators, -match[0])):
+            if peak.source in self.regulators and peak.source in suspects:
+                model = self._with_regulator(model, peak)
+            elif (score > SETTINGS.shortlist or peak.source in suspects) and self.admits(peak.source):
+                if found := self._best_path(model, peak, SETTINGS.source):
+                    model = model.with_terms([*model.terms, found])
+                    model = model.fitted() if len(model.terms) <= SETTINGS.few else model
+        return model.fitted() if len(model.terms) > max(before, SETTINGS.few) else model
+
+    def _with_regulator(self, model: BoxJenkins, peak: Term) -> BoxJenkins:
+        """A noise model alone can imitate the closed loop, and then blinds the score test. So several starts are fitted."""
+        terms, _, gains, scores = self._candidates(model, peak, SETTINGS.dead_times)
+        starts = {terms[n].dynamics.dead_time: terms[n].changed(gain=gains[n]) for n in scores.argsort()}
+        ranked = dict.fromkeys(terms[n].dynamics.dead_time for n in np.argsort(-scores))
+        trials = (model.with_terms([*model.terms, starts[each]]).fitted() for each in list(ranked)[: SETTINGS.starts])
+        best = min(trials, key=lambda trial: trial.cost)
+        return best if best.cost < model.cost - SETTINGS.source else model
 
     def _best_path(self, model: BoxJenkins, peak: Term, needed: float) -> Term | None:
         """The best first-order term near the matched filter's `peak`, if it passes the score test."""
-        tried = {int(peak.dynamics.dead_time), max(0, int(peak.dynamics.dead_time) - 1)}
-        if paths := paths_of(model, peak.source):
-            tried |= {0, round(paths[0].dynamics.dead_time)}
-        elif peak.source in model.reactions:
-            tried |= {each for each in SETTINGS.dead_times if each < self.matched_filter.dead_times}
-        dead_times = sorted({max(each, peak.source in model.delayed) for each in tried})
-        lags = [replace(peak, dynamics=lag) for lag in self.matched_filter.bank]
-        terms = [lag.changed(dead_time=float(each)) for lag, each in product(lags, dead_times)]
-        changes = [shift(lag.unit_changes, each, model.data.position) for lag, each in product(lags, dead_times)]
-        predictions = model.predictions(terms, np.array(changes))
-        gains, scores = model.scores(predictions)
-        best = int(scores.argmax())
+        known = [each for term in paths_of(model, peak.source) for each in (0, round(term.dynamics.dead_time))]
+        terms, predictions, gains, scores = self._candidates(model, peak, known)
+        penalties = dead_time_penalty(np.array([term.dynamics.dead_time for term in terms]))
+        best = int((scores - penalties).argmax())
+        needed += penalties[best]
         if scores[best] < needed or _robust_score(model, predictions[best], gains[best]) < needed:
             return None
         return terms[best].changed(gain=gains[best])
 
+    def _candidates(self, model: BoxJenkins, peak: Term, more: Iterable[int]) -> tuple[list[Term], Table, Table, Table]:
+        """Terms with the peak's dead time or one of `more`; their predictions, gains and χ²."""
+        tried = {int(peak.dynamics.dead_time), int(peak.dynamics.dead_time) - 1, *more}
+        dead_times = sorted({max(min(each, len(model.data) // 4), peak.source in model.delayed) for each in tried})
+        lags = [replace(peak, dynamics=lag) for lag in self.matched_filter.bank]
+        terms = [lag.changed(dead_time=float(each)) for lag, each in product(lags, dead_times)]
+        changes = [shift(lag.unit_changes, each, model.data.position) for lag, each in product(lags, dead_times)]
+        predictions = model.predictions(terms, np.array(changes))
+        return terms, predictions, *model.scores(predictions)
+
     def _second_path(self, model: BoxJenkins, term: Term) -> BoxJenkins:
         if len(paths_of(model, term.source)) >= SETTINGS.paths:
             return model
-        longest = 2 * (term.dynamics.dead_time + term.dynamics.time_constant) + SETTINGS.slow
+        longest = 2 * (term.dynamics.dead_time + term.dynamics.time_constant) + max(SETTINGS.dead_times)
         ((_, peak),) = self.matched_filter.best(model, [term.source], longest)
         if not (found := self._best_path(model, peak, SETTINGS.second_path)):
             return model
@@ -119,6 +133,11 @@ class StructureSearch:
         place, unseen = model.places(term).start, dynamics.time_constant > SETTINGS.unseen * model.data.run_length
         if dynamics.gain**2 > SETTINGS.levels_off * model.covariance[place, place] and not unseen:
             return model
+        spread = model.covariance[place + TIME_CONSTANT, place + TIME_CONSTANT] ** 0.5
+        if (
+            dynamics.time_constant / (1 + 2 * spread) < SETTINGS.slow and not unseen
+        ):  # it may as well be an ordinary lag
+            return model
         allowed = SETTINGS.levels_off if unseen else SETTINGS.order
         return _better(model, _swapped(model, term, replace(term, dynamics=ramp)), -allowed)
 
@@ -126,7 +145,9 @@ class StructureSearch:
         """A gain that varies with the source's own setting, or with another source's."""
         if term.schedule or term.dynamics.integrating or len(paths_of(model, term.source)) > 1:
             return model
-        by = [each for each in dict.fromkeys([term.source, *sources_of(model)[: SETTINGS.few]]) if _ranges(term, each)]
+        by = [
+            each for each in dict.fromkeys([term.source, *sources_of(model)[: SETTINGS.few + 1]]) if _ranges(term, each)
+        ]
         if not by:
             return model
         ends = [replace(term, schedule=Schedule(each, *end)) for each in by for end in ((1, 0), (0, 1))]
@@ -135,7 +156,7 @@ class StructureSearch:
         tilts = changes[1::2] - changes[::2]
         slopes, scores = model.scores(tilts)
         best = int(scores.argmax())
-        needed = SETTINGS.schedule * (0.5 if by[best] == term.source else 1)
+        needed = SETTINGS.schedule[by[best] != term.source]
         if abs(slopes[best]) < SETTINGS.varies / 2 or _robust_score(model, tilts[best], slopes[best]) < needed:
             return model
         trial = replace(term, schedule=Schedule(by[best], -slopes[best], slopes[best]))
@@ -159,7 +180,7 @@ def _ranges(term: Term, sensor: int) -> bool:
     return bool((np.diff(term.data.usual(sensor)) > 0).all())
 
 
-def _robust_score(model: BoxJenkins, prediction: np.ndarray, weight: float) -> float:
+def _robust_score(model: BoxJenkins, prediction: Table, weight: float) -> float:
     """The score test where the noise, or the effect itself, changes with time."""
     new = model.unexplained(prediction)
     influence = new * model.weights

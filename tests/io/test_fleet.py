@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import stgraph
+from stgraph.data.offsets import levelled
 from stgraph.data.reading import read
 from stgraph.errors import StgraphError
 from stgraph.evaluation.folds import rolling_folds
@@ -118,6 +119,13 @@ def test_the_aligned_table_reads_back_and_init_drafts_the_column(tmp_path):
     assert draft.data.fleet == "Line"
     assert draft.step == pd.Timedelta("1min")
     assert sorted(read(draft, table).plant.sensors) == sorted(SENSORS)
+
+
+def test_a_setting_that_differs_only_between_machines_is_constant_at_one_level():
+    table = pd.concat(one_tank(str(n), 40, n, higher=7.3 * n).assign(inlet_temp=0.1 + 1.7 * n) for n in range(5))
+    values = levelled(read(tanks(), table), boundary=200).values
+    assert np.ptp(values[:, 1]) == 0
+    np.testing.assert_allclose(values.reshape(5, 40, 4).mean(axis=1), [table[SENSORS].mean()] * 5)
 
 
 def test_folds_cut_every_machine_at_one_time():
