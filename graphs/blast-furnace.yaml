@@ -32,12 +32,13 @@ edges:
   - {from: hot_metal_temp, to: hearth*, lag: 6h, sign: positive}
   - {from: tap_holes, to: hot_metal_temp, lag: 0}
 sensors:
-  coal_rate: {unit: kg/t, range: [120, 220], max_change: 15}
-  coke_rate: {unit: kg/t, range: [310, 350], max_change: 10}
+  # The costs are made up, and are for a tonne of hot metal.
+  coal_rate: {unit: kg/t, range: [120, 220], max_change: 15, cost: 0.12}
+  coke_rate: {unit: kg/t, range: [310, 350], max_change: 10, cost: 0.3}
   blast_flow: {unit: Nm³/min, range: [5500, 6500], max_change: 200}
-  oxygen: {unit: "%", range: [2.5, 5.5], max_change: 0.5}
-  blast_temp_set: {unit: °C, range: [1150, 1250], max_change: 20}
-  steam: {unit: g/Nm³, range: [2, 14], max_change: 3}
+  oxygen: {unit: "%", range: [2.5, 5.5], max_change: 0.5, cost: 0.7}
+  blast_temp_set: {unit: °C, range: [1150, 1250], max_change: 20, cost: 0.009}
+  steam: {unit: g/Nm³, range: [2, 14], max_change: 3, cost: 0.02}
   "*_temp": {unit: °C}
   tap_holes: {missing: [0], held: true}
   hot_metal_temp: {derived: {latest: [tap*], period: 1h}}

@@ -48,6 +48,7 @@ def advise(
         int | None, Option(metavar="ROWS", min=1, help="How often a replay advises.", show_default="500 times at most")
     ] = None,
     plot: Annotated[Path | None, Option(help="Also draw the plan and its outcome: .svg, .png or .pdf.")] = None,
+    machine: options.Machine = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Plan the setpoints that bring targets into their bands, from the last row on."""
@@ -60,7 +61,7 @@ def advise(
         raise StgraphError("--since, --until and --every choose the rows of a --replay")
     shared = {"method": method, "caution": caution, "minimise": minimise, "prices": price}
     trained = stgraph.load(model)
-    history = trained.read(data)
+    history = trained.read(data, machine)
     if replay:
         result = trained.replay_advice(history, goal, move, since=since, until=until, every=every, **shared)
         table = result.table

@@ -57,7 +57,14 @@ class Controller:
         self.gains = GainMatrix.of(model, self.controls, self.sensors, self.reach)
         self.target_gains = GainMatrix.of(model, self.controls, plant.targets, plant.horizon)
         self.error = np.pad(error, ((0, self.reach - len(error)), (0, 0)), "edge")
-        self.zones = Zones.of(goals, self.error)
+        self.zones = Zones.of(goals, self._error_until_corrected() if costs else self.error)
+
+    def _error_until_corrected(self) -> Table:
+        """The margin for a saving. Advice is asked for again, so only the error until a new move has acted counts."""
+        gains = self.gains
+        delays = np.where(gains.gain != 0, gains.table(lambda each: each.dead_time) + gains.time_constants, self.reach)
+        steps = np.minimum(np.arange(self.reach)[:, None], delays.min(axis=0).round().astype(int) - 1)
+        return np.take_along_axis(self.error, steps.clip(0), axis=0)
 
     def advise(self, history: Recording, given: Table | None) -> Advice:
         prediction = Prediction(self.forecaster, history, self.sensors, self.controls, given)
