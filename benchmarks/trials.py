@@ -93,7 +93,10 @@ class Extruder(Trial):
     gains, integral_times = (8.0, 12.0, 18.0), (0.7, 1.0, 1.5)
 
     def history(self) -> pd.DataFrame:
-        """In the built-in one the screw hardly leaves that ratio, and advice is refused. So here it is stepped."""
+        """In the built-in one the screw hardly leaves that ratio, and advice is refused. So here it is stepped.
+
+        The ramps at each end of a run are left out, as they would be from a step test.
+        """
         rng, factor = np.random.default_rng(0), 1.0
 
         def step_test(plant: ExtrusionLine) -> Values:
@@ -102,7 +105,9 @@ class Extruder(Trial):
             changes = plant.operator()
             return changes | {self.control: factor * changes[self.control]}
 
-        return stgraph.simulator(self.plant, overrides={"simulator.runs": 20}).history(controller=step_test)
+        rows = stgraph.simulator(self.plant, overrides={"simulator.runs": 20}).history(controller=step_test)
+        runs = rows.groupby("run")
+        return rows[(runs.cumcount() >= 120) & (runs.cumcount(ascending=False) >= 60)]
 
     def aim(self, plant: ExtrusionLine) -> float:
         return plant.order.diameter
