@@ -25,7 +25,7 @@ class AssessmentSettings:
     seen: float = 0.05  # of a run: the slowest of them of which the data can say anything
     reversed: float = 0.25  # if one would leave less of the gain
     hint: float = 2.5  # and has this χ²
-    negligible: float = 0.15  # of the target's usual range, for a move across the source's
+    negligible: float = 0.12  # of the target's usual range, for a move across the source's
     settled: float = 0.05
     begun: float = 0.02  # of the gain: the end of the dead time
 

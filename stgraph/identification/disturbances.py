@@ -28,6 +28,7 @@ class Exogeneity:
         self.plant, self.setpoints = self.data.plant, setpoints
         self.declared = nx.relabel_nodes(self.plant.graph(), self.plant.position)
         self.own_past = cache(lambda sensor: BoxJenkins(self.data, self.data.output(sensor)))
+        self.for_target = cache(self._for_target)
         self.movers, self.is_disturbance = cache(self._movers), cache(self._is_disturbance)
 
     @cached_property
@@ -44,10 +45,12 @@ class Exogeneity:
     def is_external(self, sensor: int) -> bool:
         return self.plant.details[self.plant.sensors[sensor]].external
 
-    def for_target(self, target: int) -> list[int]:
-        """The candidates that are no part of its formula."""
+    def _for_target(self, target: int) -> list[int]:
+        """The candidates but for parts of its formula, and for mere signs of one that is declared to move it."""
         formula = self.plant.indices(self.plant.tags_for([self.plant.sensors[target]]))
-        return [sensor for sensor in self.candidates if sensor not in formula and sensor != target]
+        causes = {*self.declared.predecessors(target)}.intersection(self.candidates)
+        signs = {each for cause in causes for each in self.declared.successors(cause)} - causes
+        return sorted({*self.candidates} - {target, *formula, *signs})
 
     def _is_disturbance(self, sensor: int, target: int) -> bool:
         if sensor not in self.for_target(target):

@@ -10,14 +10,13 @@ from scipy.ndimage import maximum_filter1d, median_filter
 from stgraph.arrays import Rows, Table, last_known_rows
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
-from stgraph.data.stoppages import find_stops
 from stgraph.plant.plant import Plant
 
 
 @dataclass(frozen=True)
 class EstimationSettings:
     # The work grows with the rows times the targets, so the more targets, the fewer rows.
-    cells: int = 80_000
+    cells: int = 120_000
     rows: tuple[int, int] = (6000, 30_000)
     stretches: int = 6  # into which those rows are divided, where the record is longer
     spike: float = 6.0  # in large changes; a reading so far from its neighbours' median is dropped
@@ -67,12 +66,7 @@ class EstimationData:
 
     @classmethod
     def of(cls, recording: Recording) -> Self:
-        """Everything falls together in a stop, which would pass for gains, so undeclared stops are left out too.
-
-        So are the rows in which controls move in step, as at a start-up, if those would drown their separate moves.
-        """
-        if stops := find_stops(recording):
-            recording = stops.left_out(recording)
+        """Without the rows in which controls move in step, as at a start-up, if those would drown their own moves."""
         data = cls._of_rows(recording, _most_informative(recording))
         moving = maximum_filter1d(data.moves[list(data.collinear)] != 0, SETTINGS.block, axis=1)
         separate = np.flatnonzero(moving.sum(axis=0) < 2)

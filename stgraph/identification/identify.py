@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stgraph.data.recording import Recording
+from stgraph.data.stoppages import find_stops
 from stgraph.identification.assessment import Assessment
+from stgraph.identification.between_runs import between_runs
 from stgraph.identification.box_jenkins import BoxJenkins
 from stgraph.identification.disturbances import Exogeneity
 from stgraph.identification.estimation_data import EstimationData
@@ -28,15 +30,19 @@ class IdentificationSettings:
 
 
 SETTINGS = IdentificationSettings()
+BETWEEN_RUNS = "it moved only between runs"
 
 
 def identify(recording: Recording) -> ProcessModel:
-    return Identification(EstimationData.of(recording)).process_model()
+    return Identification(recording).process_model()
 
 
 class Identification:
-    def __init__(self, data: EstimationData) -> None:
-        self.data, self.plant, self.names = data, data.plant, data.plant.sensors
+    def __init__(self, recording: Recording) -> None:
+        # Everything falls together in a stop, which would pass for gains, so undeclared stops are left out too.
+        self.recording = stops.left_out(recording) if (stops := find_stops(recording)) else recording
+        self.data = data = EstimationData.of(self.recording)
+        self.plant, self.names = data.plant, data.plant.sensors
         self.unusable = {name: reason for name in self.plant.controls if (reason := self._unusable(name))}
         self.controls = self.plant.indices([name for name in self.plant.controls if name not in self.unusable])
 
@@ -54,6 +60,8 @@ class Identification:
 
     def process_model(self) -> ProcessModel:
         plant, responses, disturbances, models = self.plant, list[Response](), list[Response](), {}
+        recipes = [name for name, reason in self.unusable.items() if reason == BETWEEN_RUNS]
+        by_run = {(each.source, each.target): each for each in between_runs(self.recording, recipes)}
         # 3. Model each target, and judge what that shows of each source.
         with progress("gains", len(plant.targets)) as update:
             for done, target in enumerate(plant.targets):
@@ -61,17 +69,18 @@ class Identification:
                 found = {each.source: each for each in self._responses(model)} if model else {}
                 for control in plant.controls:
                     reason = self.unusable.get(control, f"{target} was measured too seldom, or never changed")
-                    responses.append(found.pop(control, Response(control, target, NOT_IDENTIFIED, reason=reason)))
+                    unknown = Response(control, target, NOT_IDENTIFIED, reason=reason)
+                    responses.append(found.pop(control, by_run.get((control, target), unknown)))
                 disturbances += [each for each in found.values() if each.status == IDENTIFIED]
                 update(done + 1)
         responses = self._without_unknown_loops(responses)
 
         # 4. Design the step tests that would tell the rest.
-        unknown = dict.fromkeys(each.source for each in responses if each.status == NOT_IDENTIFIED)
+        untested = dict.fromkeys(each.source for each in responses if each.status == NOT_IDENTIFIED)
         feedback = self._feedback()
         tests = {
             name: design_step_test(self.data, name, responses, models, any(each.control == name for each in feedback))
-            for name in unknown
+            for name in untested
             if name not in plant.derived
         }
         return ProcessModel(plant, responses, disturbances, feedback, tests)
@@ -88,7 +97,7 @@ class Identification:
             return self._together(self.data.in_step[place])
         if len(rows):
             return "it moved only once"
-        return "it moved only between runs" if self.data.scaler.spread[place] else "it never moved"
+        return BETWEEN_RUNS if self.data.scaler.spread[place] else "it never moved"
 
     def _together(self, other: int) -> str:
         return f"it moves together with {self.names[other]}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from stgraph.identification.box_jenkins import BoxJenkins
 from stgraph.identification.estimation_data import EstimationData
-from stgraph.identification.response import IDENTIFIED, NOT_IDENTIFIED, Response
+from stgraph.identification.response import NOT_IDENTIFIED, Response
 from stgraph.plant.fields import format_duration
 
 
@@ -52,8 +52,8 @@ def design_step_test(
     plant, place = data.plant, data.plant.position[control]
     targets = [each.target for each in responses if each.source == control and each.status == NOT_IDENTIFIED]
     fitted = [model for target in targets if (model := models[target])]
-    known = [each.settling for each in responses if each.target in targets and each.status == IDENTIFIED]
-    own = [term.dynamics for model in fitted for term in model.terms if term.source == place]
+    known = [each.settling for each in responses if each.target in targets and each.settling > 0]
+    own = [path for each in responses if each.source == control for path in each.paths if not path.integrating]
     known += [each.dead_time + 3 * each.time_constant for each in own if each.time_constant < data.run_length / 10]
     known += [3 * link.lag / plant.step.total_seconds() for link in plant.links if link.source == control and link.lag]
     hold = max(SETTINGS.hold[0], round(_rounded(max(known, default=SETTINGS.hold[1]))))

@@ -22,6 +22,7 @@ class StructureSettings:
     order: float = 4
     schedule: tuple[float, float] = (13, 18)  # by the source's own setting, and by another's
     paths: int = 2  # from one source; of opposite signs, they give an inverse response
+    slower: float = 3  # the second one's lag, in the longest dead times that it may have
     rounds: int = 3
     few: int = 3  # terms; in a model with no more, each change is fitted at once
     dead_times: tuple[int, ...] = (0, 1, 2, 3, 5, 8, 12, 20)  # where feedback hides the matched filter's peak
@@ -111,7 +112,10 @@ class StructureSearch:
         ((_, peak),) = self.matched_filter.best(model, [term.source], longest)
         if not (found := self._best_path(model, peak, SETTINGS.second_path)):
             return model
-        return _better(model, [*model.terms, found], SETTINGS.second_path)
+        trial = _better(model, [*model.terms, found], SETTINGS.second_path)
+        slowest = max(path.dynamics.time_constant for path in paths_of(trial, term.source))
+        # One that is far slower than the first cannot be told from a drift.
+        return trial if slowest < SETTINGS.slower * (longest + 1) else model
 
     def _second_order(self, model: BoxJenkins, term: Term) -> BoxJenkins:
         dynamics = term.dynamics
