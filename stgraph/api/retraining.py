@@ -85,7 +85,7 @@ def retrain(
         try:
             start = holdout_start(champion, recording)
             holdout = Holdout(champion, recording, start, None if isinstance(data, Recording) else data)
-            log.info("fitting again without the rows from %s, to compare there", recording.times[start])
+            log.info("fitting again without the rows from %s, to compare there", recording.sorted_times[start])
             comparison = holdout.compare(fit(Workspace(holdout.earlier, folder), name, settings, seed))
         except WriteError:
             raise

@@ -101,7 +101,7 @@ def tune(
     recording = job.recording(data)
     (fold,) = rolling_folds(recording, 1, validate_from, test_from)
     with work_folder(out) as folder:
-        work = Workspace(recording[: fold.start], folder, fold.validation)
+        work = Workspace(recording.before(fold.start), folder, fold.validation)
         axes = own or default_space(work, model, recipes([model], job.overrides), fixed)
         search = Search(work, model, [model], job.overrides, [[], *draw(axes, sampler, trials, seed)], seed)
         fit_on_workers(search.fits, workers)

@@ -63,5 +63,5 @@ def to_pyg(recording: Recording, split: Sequence[float] = (7, 1, 2)) -> list[Win
     if not split or min(split) <= 0:
         raise StgraphError("split the rows into positive shares, such as (7, 1, 2)")
     ends = [round(len(recording) * sum(split[: n + 1]) / sum(split)) for n in range(len(split))]
-    scaler = Scaler.fit(recording[: ends[0]])
+    scaler = Scaler.fit(recording.before(ends[0]))
     return [WindowDataset(recording, scaler, start, stop) for start, stop in zip([0, *ends], ends, strict=False)]

@@ -40,7 +40,7 @@ class Benchmark:
 
     @cached_property
     def workspaces(self) -> list[Workspace]:
-        return [Workspace(self.recording[: fold.start], self.folder, fold.validation) for fold in self.folds]
+        return [Workspace(self.recording.before(fold.start), self.folder, fold.validation) for fold in self.folds]
 
     def run(self, entries: Mapping[str, Entry]) -> tuple[dict[str, list[Scorecard]], dict[str, str]]:
         """A scorecard for each seed of the entries that finished, and why each of the others failed.

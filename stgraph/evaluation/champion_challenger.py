@@ -9,13 +9,14 @@ from stgraph.data.reading import read
 from stgraph.data.recording import Recording
 from stgraph.data.windows import steps_ahead
 from stgraph.errors import StgraphError
-from stgraph.evaluation.folds import default_test_start
+from stgraph.evaluation.folds import by_time, default_test_start
 from stgraph.evaluation.sensor_changes import current_names, with_new_names, with_old_sensors
 from stgraph.evaluation.significance import Difference, diebold_mariano, origin_losses
 from stgraph.evaluation.summary import format_p
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import Forecasts, backtest
 from stgraph.io.sources.discovery import Data
+from stgraph.plant.plant import MACHINE
 from stgraph.training.metrics import ratio
 
 
@@ -56,12 +57,12 @@ class Holdout:
     """
 
     def __init__(self, champion: Forecaster, recording: Recording, start: int, source: Data | None = None) -> None:
-        self.recording, self.start, self.earlier = recording, start, recording[:start]
+        self.recording, self.start, self.earlier = recording, start, recording.before(start)
         if source is None:
             self.champion = backtest(champion, with_old_sensors(champion.plant, recording), start)
         else:
             own = read(with_new_names(champion.plant, recording.plant), source)
-            self.champion = backtest(champion, own, own.row_at(recording.times[start]))
+            self.champion = backtest(champion, own, own.row_at(recording.sorted_times[start]))
 
     def compare(self, challenger: Forecaster) -> Comparison:
         return _compare(self.champion, backtest(challenger, self.recording, self.start))
@@ -71,7 +72,13 @@ def _compare(old: Forecasts, new: Forecasts) -> Comparison:
     """A Diebold-Mariano test against the new recording, on the origins, steps and targets that both forecast."""
     plant, before = new.recording.plant, old.recording.plant
     times = [each.recording.times[each.origins].as_unit("us") for each in (old, new)]
-    _, old_rows, new_rows = np.intersect1d(times[0].asi8, times[1].asi8, return_indices=True)
+    fleet = any(len(each.recording.machines) > 1 for each in (old, new))
+    keys = [
+        each.recording.named(pd.DataFrame({"at": at.asi8}), each.origins)
+        for each, at in zip((old, new), times, strict=True)
+    ]
+    both = keys[0].reset_index().merge(keys[1].reset_index(), on=[MACHINE, "at"] if fleet else "at")
+    old_rows, new_rows = both["index_x"].to_numpy(), both["index_y"].to_numpy()
     outputs, renamed = min(before.horizon, plant.horizon), current_names(before, plant)
     old_steps, new_steps, sums = steps_ahead(before)[:outputs], steps_ahead(plant)[:outputs], {}
     for old_column, sensor in enumerate(map(renamed.get, before.targets)):
@@ -90,5 +97,7 @@ def _compare(old: Forecasts, new: Forecasts) -> Comparison:
     old_mae, new_mae, last_mae = (error.sum(axis=0) / count.sum(axis=0) for error in (old_error, new_error, last_error))
     table = pd.DataFrame({"sensor": list(sums), "old_mae": old_mae, "new_mae": new_mae, "last_mae": last_mae})
     gaps = origin_losses(new_error, old_error) - origin_losses(old_error, old_error)
-    difference = diebold_mariano(gaps, plant.horizon)
-    return Comparison(table.assign(new_over_old=ratio(new_mae, old_mae)), difference, times[1][new_rows[scored]])
+    difference = diebold_mariano(by_time(gaps, new.recording, new.origins[new_rows[scored]]), plant.horizon)
+    return Comparison(
+        table.assign(new_over_old=ratio(new_mae, old_mae)), difference, times[1][new_rows[scored]].sort_values()
+    )

@@ -12,6 +12,7 @@ from stgraph.errors import StgraphError
 from stgraph.evaluation.folds import Fold
 from stgraph.evaluation.scorecard import MODES, Scorecard
 from stgraph.evaluation.significance import Difference, diebold_mariano, independent_comparisons, paired_t_test
+from stgraph.plant.plant import MACHINE
 
 LAST = "last"
 TESTS = ["difference", "low", "high", "p", "p_seeds"]
@@ -92,6 +93,11 @@ class Results:
     @cached_property
     def by_sensor(self) -> pd.DataFrame:
         return self._averaged("by_sensor", ["sensor"])
+
+    @cached_property
+    def by_machine(self) -> pd.DataFrame | None:
+        """Of a fleet: each model's relative MAE on each machine that has test rows."""
+        return self._averaged("by_machine", [MACHINE]) if self.recording.machines else None
 
     @cached_property
     def by_step(self) -> pd.DataFrame:

@@ -9,11 +9,13 @@ import pandas as pd
 from stgraph.arrays import Table
 from stgraph.data.recording import Recording
 from stgraph.evaluation.error_sums import ErrorSums
-from stgraph.evaluation.folds import Fold
+from stgraph.evaluation.folds import Fold, by_time
 from stgraph.evaluation.significance import origin_losses
 from stgraph.evaluation.stress import after_spikes, stress_curves
+from stgraph.forecasting.fleet import at_one_level
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import ARRAYS, Forecasts, backtest_pieces
+from stgraph.plant.plant import MACHINE
 from stgraph.training.metrics import mean, ratio
 
 EXCERPT_ORIGINS = 180
@@ -30,6 +32,7 @@ class Scorecard:
     by_step: Table  # relative to the last value at that step
     excerpt: Forecasts  # from the last origins, with the controls as recorded
     stress: pd.DataFrame | None
+    by_machine: pd.DataFrame | None = None
 
 
 def score(
@@ -45,22 +48,26 @@ def score(
     """
     parts, curves, seconds = [], [], 0.0
     for forecaster, fold in zip(forecasters, folds, strict=True):
-        rows, excerpt = fold.tested_rows(recording), None
+        rows, excerpt = recording if recording.machines else fold.tested_rows(recording), None
         told = rows.plant.controls and any(member.model.uses_controls for member in forecaster.members)
-        others = {mode: backtest_pieces(forecaster, rows, fold.start, mode) for mode in MODES[1:] if told}
+        others = {
+            mode: backtest_pieces(forecaster, rows, fold.start, mode, stop=fold.stop) for mode in MODES[1:] if told
+        }
         started = time.perf_counter()
-        for piece in backtest_pieces(forecaster, rows, fold.start):
+        for piece in backtest_pieces(forecaster, rows, fold.start, stop=fold.stop):
             seconds += time.perf_counter() - started
             parts.append(ErrorSums.of(piece, {mode: next(others[mode]) if told else piece for mode in MODES[1:]}))
             excerpt = _ending([excerpt, piece] if excerpt else [piece])
             started = time.perf_counter()
         if stress_seed is not None:
-            curves.append(stress_curves(forecaster, rows, fold.start, stress_seed))
+            tested = at_one_level(forecaster, fold.tested_rows(recording))
+            curves.append(stress_curves(forecaster, tested, fold.start, stress_seed))
     assert excerpt is not None
 
     sums, members = ErrorSums.pooled(parts), [member for each in forecasters for member in each.members]
     last_errors = sums.by_target("last") if last_errors is None else last_errors
     losses = {name: origin_losses(sums.by_origin[name], last_errors[None]) for name in (*MODES, "last")}
+    losses = {name: by_time(each, recording, sums.origins) for name, each in losses.items()}
     figures = sums.accuracy() | {
         "relative_mae": float(losses["recorded"].mean()),
         "relative_mae_held": float(losses["held"].mean()),
@@ -87,7 +94,21 @@ def score(
     table = pd.DataFrame({"sensor": recording.plant.targets} | by_sensor)
     by_step = mean(ratio(sums.by_step["recorded"], sums.by_step["last"]), 1)
     stress = pd.concat(curves) if curves else None
-    return Scorecard(forecasters, figures, losses, last_errors, table, by_step, excerpt, stress)
+    return Scorecard(
+        forecasters, figures, losses, last_errors, table, by_step, excerpt, stress, _by_machine(recording, sums)
+    )
+
+
+def _by_machine(recording: Recording, sums: ErrorSums) -> pd.DataFrame | None:
+    if recording.machine is None:
+        return None
+    machines = pd.Index(recording.machine[sums.origins], name=MACHINE).astype(str)
+    totals = {
+        name: pd.DataFrame(sums.by_origin[name], machines).groupby(level=0, sort=False).sum()
+        for name in ("count", "last", "recorded")
+    }
+    relative = (totals["recorded"] / totals["last"].where(totals["last"] > 0)).mean(axis=1)
+    return pd.DataFrame({"forecasts": totals["count"].sum(axis=1), "relative_mae": relative}).reset_index()
 
 
 def _ending(pieces: list[Forecasts]) -> Forecasts:

@@ -32,8 +32,8 @@ def sensor_changes(old: Forecaster, recording: Recording, start: int) -> list[st
             changes.append(f"new alias: {sensor} is also read as {', '.join(aliases)}")
         if _role(before, was) != _role(now, sensor):
             changes.append(f"new role: {sensor} was {_role(before, was)} and is {_role(now, sensor)}")
-    dead = np.compress(np.isnan(np.fmax.reduce(recording.values[start:])), now.sensors)
-    return changes + [f"dead: {sensor} has no reading since {recording.times[start]}" for sensor in dead]
+    dead = np.compress(~recording.mask[recording.rank >= start].any(axis=0), now.sensors)
+    return changes + [f"dead: {sensor} has no reading since {recording.sorted_times[start]}" for sensor in dead]
 
 
 def _role(plant: Plant, sensor: str) -> str:

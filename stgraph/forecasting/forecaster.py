@@ -17,6 +17,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated, Validator
 from stgraph.data.windows import Examples, Windows
 from stgraph.errors import StgraphError
+from stgraph.forecasting.blending import blended_change
 from stgraph.forecasting.machines import Machine, opens_alike
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.regimes import Regimes
@@ -136,12 +137,7 @@ class Forecaster:
         """
         if planned and self.what_if and self.linear_plans:
             return self.what_if.forecast_plan(batch, self)
-        last = batch.past[:, -1:, self.graph.targets]
-        change = last.new_zeros(len(batch), self.graph.horizon, len(self.graph.targets))
-        for member, weights in zip(self.members, self.weights, strict=True):
-            if weights.any():
-                change = change + last.new_tensor(weights) * (member.model(batch.recent(member.model.lookback)) - last)
-        return change
+        return blended_change(self.members, self.weights, batch)
 
     def in_plant_units(self, change: Tensor) -> Table:
         if not change.isfinite().all():

@@ -51,7 +51,8 @@ def between_runs(recording: Recording, controls: list[str]) -> list[Response]:
                 lag = max(1.0, declared_lags(graph, control)[target])
                 paths, errors = [TransferFunction(gain, lag / 2, lag)], [(0, abs(gain)), (5 * lag, error)]
                 ends = gain - Z * error, gain + Z * error
-                found.append(Response(control, target, IDENTIFIED, gain, *ends, paths=paths, errors=errors))
+                timing = {"dead_time": lag / 2, "settling": 3.5 * lag, "untimed": True}
+                found.append(Response(control, target, IDENTIFIED, gain, *ends, **timing, paths=paths, errors=errors))
     return found
 
 

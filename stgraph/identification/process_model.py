@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from math import nan
 from typing import Any, Self
 
 import pandas as pd
@@ -54,7 +55,7 @@ class ProcessModel:
         step, rows = self.plant.step.total_seconds(), []
         for each in self.responses:
             gains = (value / step if each.integrating else value for value in (each.gain, each.low, each.high))
-            times = each.dead_time * step, each.settling * step
+            times = (nan, nan) if each.untimed else (each.dead_time * step, each.settling * step)
             rows.append((each.source, each.target, *gains, self.unit(each), *times, each.status))
         return pd.DataFrame(rows, columns=COLUMNS)
 

@@ -31,6 +31,7 @@ class Response:
     settling: float = nan  # from the move, until the response (or its rate) stays within 5% of its end
     integrating: bool = False
     inverse: bool = False  # it first goes the wrong way
+    untimed: bool = False  # the data show only the gain; its timing is from the declared lag, and is no estimate
     varies_with: str = ""  # the source itself, or another sensor
     local_gains: list[tuple[float, float]] = field(default_factory=list)  # (that sensor's reading, the gain there)
     reason: str = ""

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from stgraph.evaluation.graph_check import LEAST_CHANGE, GraphCheck
 from stgraph.evaluation.results import LAST, Results, one_line
 from stgraph.evaluation.summary import Summary
+from stgraph.forecasting.fleet import at_one_level
 from stgraph.forecasting.forecasts import LEVEL
 from stgraph.interpret.adjacency import adjacency
 from stgraph.progress import log
@@ -59,7 +60,9 @@ def _regimes(results: Results) -> Figure | None:
     """Shown if any model was trained with them."""
     for forecaster in (cards[0].forecasters[-1] for cards in results.cards.values()):
         if any(member.recipe.trainer.regimes != "none" for member in forecaster.members):
-            return charts.regime_plot(forecaster.regimes.over_time(forecaster.windows(results.recording)))
+            return charts.regime_plot(
+                forecaster.regimes.over_time(forecaster.windows(at_one_level(forecaster, results.recording)))
+            )
     return None
 
 
@@ -80,7 +83,7 @@ def _graphs(results: Results) -> tuple[list[Picture], dict[str, list[Picture]]]:
             continue
         drawn.update(names)
         try:
-            tables = adjacency(forecaster, results.recording, results.folds[-1].start)
+            tables = adjacency(forecaster, at_one_level(forecaster, results.recording), results.folds[-1].start)
         except Exception as error:  # a user's own model can raise anything
             log.warning("the report leaves out the graphs of %s: %s", model, one_line(error))
             continue
@@ -91,7 +94,7 @@ def _graphs(results: Results) -> tuple[list[Picture], dict[str, list[Picture]]]:
 
 
 def _periods(results: Results) -> pd.DataFrame:
-    times, rows = results.recording.times, []
+    times, rows = results.recording.sorted_times, []
     for number, fold in enumerate(results.folds, 1):
         edges = pairwise((0, fold.validation, fold.start, fold.stop))
         for part, (first, stop) in zip(("Training", "Validation", "Test"), edges, strict=True):

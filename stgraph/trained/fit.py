@@ -18,7 +18,7 @@ from stgraph.data.split import SCORED_WINDOWS, Split, split_rows, warn_of_unused
 from stgraph.data.stoppages import find_stops
 from stgraph.data.windows import Examples
 from stgraph.errors import StgraphError
-from stgraph.forecasting.blending import blend
+from stgraph.forecasting.blending import blend, member_names
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import calibrate
 from stgraph.forecasting.machines import learn_machines, opening_of
@@ -69,7 +69,8 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     regimes = work.once(find_regimes, split, graph)
 
     # 3. Fit the forecaster: train each member, and weigh them by their errors on the validation rows.
-    results = [_member_fit(work, recipe, split, graph, regimes, seed).result() for recipe in _members(name, recipes)]
+    fits = [_member_fit(work, recipes[member], split, graph, regimes, seed) for member in member_names(name, graph)]
+    results = [each.result() for each in fits]
     members, blended = [result.member for result in results], blend(name, results, split)
 
     # 4. Identify the process model: how the targets answer the controls. A plan's forecast adds that to the members'.
@@ -105,7 +106,7 @@ def member_fits(work: Workspace, name: str, recipes: Recipes, seed: int = 0, fin
     *_, split = _split(work, name, recipes)
     graph = work.once(find_links, split)
     regimes = work.once(find_regimes, split, graph)
-    return [_member_fit(work, recipe, split, graph, regimes, seed, final) for recipe in _members(name, recipes)]
+    return [_member_fit(work, recipes[each], split, graph, regimes, seed, final) for each in member_names(name, graph)]
 
 
 def find_links(split: Split) -> PlantGraph:
