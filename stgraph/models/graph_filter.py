@@ -26,6 +26,7 @@ class FilterSettings:
     prior_rows: float = 2  # what the usual size of a move counts for beside them, on a short history
     floor: float = 0.05  # of the usual size, for a sensor that rests
     level: float = 0.2  # a level is about five times a move, and should be penalised alike
+    bend: float = 7  # in moves; where they come in bursts, the large ones are passed on less than in proportion
     limit: float = 10  # in moves; keeps a spike from swamping the sensors downstream
 
 
@@ -83,6 +84,7 @@ class GraphFilter(nn.Module):
         """`series` ends with the row that is being forecast: the controls as planned, and the other sensors held."""
         read = interpolate(series, self.transport.sources, departure[..., None] + self.taps)
         taps = torch.cat([read[..., :-2] - read[..., 1:-1], FILTER.level * read[..., -1:]], dim=-1)
+        taps = taps / (1 + taps.abs() * (self.locality / FILTER.bend))
         return taps.clamp(-FILTER.limit, FILTER.limit)
 
     def first_messages(self, signals: Signals) -> Float[Tensor, "batch edge tap"]:
