@@ -1,34 +1,19 @@
-"""A fleet's model as the model of one machine. Whatever has a state, or starts from a last row, goes through here."""
+"""Going through a fleet machine by machine. Whatever has a state, or starts from a last row, comes through here."""
 
-import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from stgraph.arrays import Flags, Table, any_reading, last_known_rows
-from stgraph.data.levels import quantiles
-from stgraph.data.offsets import level_of, shifted
-from stgraph.data.ranges import RANGES, Ranges, Signature
+from stgraph.data.offsets import shifted
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, nearest, some
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.forecasting.machines import Machine, opens_alike, widened
+from stgraph.forecasting.machines import Machine, opens_alike
+from stgraph.forecasting.one_machine import NEW, as_machine, as_new_machine, shows_level
 from stgraph.io.sources.machines import UNNAMED, MachineNames
 from stgraph.progress import log
-
-
-@dataclass(frozen=True)
-class NewMachineSettings:
-    most_rows: int = 2**14  # from which its level is estimated; a service has to keep them
-    least_doubt: float = 0.3  # in deviations: how far its level may lie from the fleet's, though all others agree
-    chance: float = 2.5  # and how far the mean of a few rows may lie from its level; more shows that it is another
-
-
-NEW = NewMachineSettings()
 
 
 class Stretch(NamedTuple):
@@ -66,7 +51,7 @@ def _stretches(fleet: Forecaster, name: str | None, history: Recording, first: i
         counts = 2 ** np.arange(len(rows).bit_length())
         for count, (since, until) in zip([0, *counts], pairwise([0, *rows[counts - 1], end]), strict=True):
             if max(since, first) < min(until, end):
-                own = as_machine(fleet, new_machine(fleet, history.values[rows[:count]]))
+                own = as_new_machine(fleet, history[rows[:count]])
                 yield Stretch(name, own, history, max(int(since), first), min(int(until), end))
 
 
@@ -124,61 +109,3 @@ def _known(fleet: Forecaster, name: str | None, history: Recording) -> Machine |
 def warn_of_new(fleet: Forecaster, name: str | None) -> None:
     note = "machine %s is new to the model, which takes it to be like %s, at the level that its own rows show"
     log.warning(note, name or UNNAMED, some(fleet.machines, 4))
-
-
-def as_machine(fleet: Forecaster, machine: Machine) -> Forecaster:
-    """The same members, with inputs measured from the machine's own level."""
-    scaler, what_if = fleet.graph.scaler, fleet.what_if
-    limits = scaler.limits + machine.offset[:, None] * [1, 1, 0]
-    graph = replace(fleet.graph, scaler=replace(scaler, centre=scaler.centre + machine.offset, limits=limits))
-    if what_if:
-        what_if = copy.copy(what_if)
-        what_if.graph, what_if._buffers = graph, dict(what_if._buffers)
-        # Moved to this level, the fleet's settings could reach where no machine has been.
-        ends = np.stack([machine.ranges.low, machine.ranges.high])[:, graph.controls]
-        low, high = what_if.seen.new_tensor(graph.scaler.standardise(ends, graph.controls))
-        what_if.seen, what_if.normal = what_if.seen.clone(), what_if.normal.clone()
-        for table in (what_if.seen, what_if.normal):
-            table[:2] = table[:2].fmax(low).fmin(high)
-    return replace(
-        fleet,
-        graph=graph,
-        what_if=what_if,
-        normal_operation=fleet.normal_operation.moved(machine.offset, machine.ranges, machine.alarm_margin),
-        quantiles={controls: each * machine.width for controls, each in fleet.quantiles.items()},
-        relative_mae=fleet.relative_mae if np.isnan(machine.relative_mae) else machine.relative_mae,
-        trained_on=(machine.trained_on[0], machine.trained_on[1]),
-        opening=machine.opening,
-        machines={},
-    )
-
-
-def shows_level(fleet: Forecaster, values: Table) -> Flags:
-    """The rows in which a machine runs, and a target is read."""
-    ranges, targets = fleet.normal_operation.ranges, fleet.graph.targets
-    return any_reading(values, targets) & ~(ranges.in_stop(values, targets) & (abs(values) < ranges.zero).any(axis=1))
-
-
-def new_machine(fleet: Forecaster, values: Table) -> Machine:
-    """From those of its rows that show its level, which may be none."""
-    scaler, ranges, known = fleet.graph.scaler, fleet.normal_operation.ranges, list(fleet.machines.values())
-    values = np.where(ranges.classify(values, slice(None)) >= Signature.UNIT, np.nan, values)
-    offset = _offset(fleet, values) if len(values) else np.zeros(fleet.graph.nodes)
-    low, high = np.where(np.isnan(ranges.low), np.nan, quantiles(values, [RANGES.tail, 1 - RANGES.tail]))
-    # An error in the level adds up over the horizon.
-    width = np.max([each.width for each in known], axis=0) * np.sqrt(1 + fleet.plant.horizon / max(1, len(values)))
-    never = pd.DatetimeIndex([fleet.trained_on[1]] * 2)
-    ranges = widened(Ranges(low, high, ranges.stopped), ranges, scaler, offset)
-    return Machine(offset, len(values), ranges, width, np.nan, never, fleet.opening)
-
-
-def _offset(fleet: Forecaster, values: Table) -> Table:
-    """It is drawn towards the fleet's level as far as the known machines agree, unless it plainly lies elsewhere."""
-    scaler, level = fleet.graph.scaler, level_of(values, fleet.plant)
-    unit = np.where(scaler.spread > 0, scaler.spread, np.inf)
-    read, apart = np.isfinite(values), np.nan_to_num((level - scaler.centre) / unit)
-    filled = np.take_along_axis(values, np.maximum(last_known_rows(read), read.argmax(axis=0)), axis=0)
-    among = np.mean([(each.offset / unit) ** 2 for each in fleet.machines.values()], axis=0)
-    doubt = np.sqrt(NEW.least_doubt**2 + among + max(0, abs(apart).max() - NEW.chance) ** 2)
-    prior = np.where(np.isnan(level), 1e-6, doubt)
-    return scaler.spread * fleet.normal_operation.level(np.nan_to_num((filled - scaler.centre) / unit), prior)

@@ -85,7 +85,7 @@ def _survey(data: Data, settings: DataSettings) -> Survey:
         spacings = [spacing(np.sort(table.time.times)) for table in store.tables]
         shortest = rounded(min(filter(None, spacings), default=microseconds(NO_CLOCK_STEP)))
         stores = list(store.machines.values()) if settings.is_fleet else [store]
-        starts = {own: run_starts(own, shortest) for own in stores}
+        starts = {own: run_starts(own, shortest, drafting=not settings.fleet) for own in stores}
         logged, text = _numeric_tags(stores)
         columns = {name: [name] for name in logged}
         stamps = {own: event_times(own, columns) for own in stores}

@@ -69,19 +69,20 @@ def test_a_young_machine_is_forecast_and_watched_as_well_as_an_old_one():
 
 def test_a_new_machine_finds_its_level_without_looking_ahead(caplog):
     model = fleet_model()
-    table = model.backtest(NEW, controls="held")
+    table = model.backtest(NEW)
     assert "machine new is new to the model" in caplog.text
     assert not table["learned"].any()
-    for rows in (1, 7, 8, 50):
-        alone, within = model.forecast(NEW[:rows]), model.backtest(NEW, controls="planned", until=NEW["time"][rows - 1])
-        held = model.backtest(NEW[: rows + 6], controls="held").tail(12)
-        np.testing.assert_allclose(
-            held["forecast"], table[table["origin"] == alone["origin"][0]]["forecast"], atol=1e-3
-        )
-        assert within["origin"].max() == alone["origin"][0]
-        assert alone["machine"][0] == "new"
-    assert relative_mae(model.backtest(NEW, since=NEW["time"][16]), NEW) < 0.3
+    for rows in (1, 15, 50):  # the targets' future is spoiled, and the valve's is given
+        spoiled = NEW.assign(level=NEW["level"].where(NEW.index < rows, 300), outlet_temp=NEW["outlet_temp"][:rows])
+        known = model.backtest(spoiled, until=NEW["time"][rows - 1], since=NEW["time"][rows - 1])
+        np.testing.assert_allclose(known["forecast"], table["forecast"][12 * (rows - 1) : 12 * rows], atol=1e-3)
+    assert relative_mae(table[table["origin"] >= NEW["time"][16]], NEW) < 0.3
     assert model.monitor(NEW).alarms["alarm"].mean() < 0.1
+
+
+def test_on_a_machine_that_is_not_alike_the_forecasts_fall_back_towards_the_last_value():
+    unlike = one_tank("odd", 200, seed=6).assign(level=100 + np.random.default_rng(0).normal(0, 0.2, 200).cumsum())
+    assert relative_mae(fleet_model().backtest(unlike, since=unlike["time"][127]), unlike) < 1.1
 
 
 def test_a_service_follows_one_machine_as_a_file_would(tmp_path):

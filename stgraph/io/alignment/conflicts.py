@@ -45,10 +45,10 @@ def take_turns(times: Times, codes: Rows) -> bool:
     return bool(len(starts) - len(np.unique(codes[starts])) > CONFLICTS.few and brief >= len(starts) / 4)
 
 
-def check_machines(store: TagStore) -> list[Label]:
+def check_machines(store: TagStore, drafting: bool = False) -> list[Label]:
     """Refuse data in which several machines take turns. Crews and weekdays do so too, and are let through.
 
-    Returns the columns that name machines which follow one another.
+    Returns the columns that name machines which follow one another. For `drafting`, those are refused too.
     """
     first = {label.key: (table, label) for table in reversed(store.tables) for label in table.labels}
     following = []
@@ -62,6 +62,8 @@ def check_machines(store: TagStore) -> list[Label]:
             _refuse_machines(table, label)
         if stacked or (constant and fast and label.holds_names) or (label.names_machines and any(changes)):
             apart = not found and int(max(changes)) < min(len(set(label.names) - {""}), MOST_MACHINES)
+            if apart and drafting:
+                _refuse_machines(table, label)
             following += [label] * apart
             store.read_log.warn(
                 f"{table.name}: rows of {_names(label)} in the column {label.heading!r} are read as "

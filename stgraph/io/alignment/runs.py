@@ -20,11 +20,11 @@ from stgraph.io.times import NO_TIME, Times
 from stgraph.plant.names import fold
 
 
-def run_starts(store: TagStore, step: int) -> dict[int, str]:
+def run_starts(store: TagStore, step: int, drafting: bool = False) -> dict[int, str]:
     """The time at which each run that the data marks begins, and its name: a file's, or a value of the run column."""
     starts = _separate_files(store, step)
     starts |= {time: table.name for table in store.tables for time in table.restarts}
-    for machines in check_machines(store):
+    for machines in check_machines(store, drafting):
         starts |= _label_starts(store, machines)
     for column in _run_columns(store):
         label = next((each for table in store.tables for each in table.labels if each.key == fold(column)), None)

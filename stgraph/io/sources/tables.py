@@ -102,6 +102,8 @@ def _tables(path: Path | None, grid: Grid, settings: Format, reports: set[str]) 
         reports = set(map(fold, header[header.index(RUN) + 1 :]))
     elif _is_aligned_table(grid, settings):
         settings = Format(zone=settings.zone, fleet=fleet)
+    elif settings.fleet in ("files", "folders") and not path and MACHINE in header:  # a DataFrame has no other name
+        settings = settings.model_copy(update={"fleet": MACHINE})
     if not (layout := find_layout(grid, settings)):
         return []
     found, decimal = find_roles(layout, settings, reports, grid.name), find_decimal(layout, settings, grid.name)
