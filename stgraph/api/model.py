@@ -198,12 +198,23 @@ class TrainedModel:
             tables.append(rows.named(own.regimes.over_time(own.windows(rows[:stop])), slice(stop))[start:])
         return pd.concat(tables, ignore_index=True)
 
-    def graph(self, data: Data | Recording, out: str | Path | None = None, overwrite: bool = False) -> nx.DiGraph:
-        """What drives what, with the columns of `edges.csv` on each edge. `out` gets the tables, pictures and page."""
+    def graph(
+        self,
+        data: Data | Recording,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+        *,
+        refit: bool | None = None,
+    ) -> nx.DiGraph:
+        """What drives what, with the columns of `edges.csv` on each edge. `out` gets the tables, pictures and page.
+
+        The text that the command prints is `graph.graph["summary"]`.
+        `refit` checks the adjacency in `out` by training a copy on each half of the rows; by default, to 100 sensors.
+        """
         if out is not None:
             check_output_folder(Path(out), overwrite, GRAPH, data)
         recording = fleet.at_one_level(self.forecaster, self.read(data))
-        return learned_graph(self.forecaster, recording, None if out is None else Path(out))
+        return learned_graph(self.forecaster, recording, None if out is None else Path(out), refit)
 
     def plot(
         self,

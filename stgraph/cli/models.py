@@ -91,13 +91,18 @@ def forecast(
 
 
 def graph(
-    model: options.ModelArgument, data: options.Data, out: options.OutFolder, overwrite: options.Overwrite = False
+    model: options.ModelArgument,
+    data: options.Data,
+    out: options.OutFolder,
+    overwrite: options.Overwrite = False,
+    refit: Annotated[
+        bool | None,
+        Option(help="Check the adjacency by training a copy on each half of the rows. By default, up to 100 sensors."),
+    ] = None,
 ) -> None:
     """Show what drives what, with lags and signs, beside what the plant file says."""
-    network = stgraph.load(model).graph(data, out, overwrite)
-    from stgraph.report.graph_text import summary
-
-    print(f"{summary(network)}\n\nOpen {out / 'report.html'}; the tables and pictures lie beside it.")
+    network = stgraph.load(model).graph(data, out, overwrite, refit=refit)
+    print(f"{network.graph['summary']}\n\nOpen {out / 'report.html'}; the tables and pictures lie beside it.")
 
 
 def export(

@@ -154,7 +154,9 @@ class Recording(Sourced):
         }
         for name in plant.sensors:
             differences[f"lacks {name!r}"] = name not in ours.position
-            differences[f"reads {name!r} differently"] = plant.details[name] != ours.details.get(name)
+            sensor, read_as = plant.details[name], ours.details.get(name, plant.details[name])
+            unread = {"cost": read_as.cost, "external": read_as.external}  # which have no bearing on reading
+            differences[f"reads {name!r} differently"] = sensor.model_copy(update=unread) != read_as
         if difference := next(filter(differences.get, differences), None):
             raise StgraphError(
                 f"this recording was read with another plant, which {difference}; "

@@ -13,7 +13,7 @@ MODEL = ("model.json", WEIGHTS)
 CLASSIFIER = ("classifier.json", WEIGHTS, REPORT, "model-labelled.csv", "scores.csv", "ranking.csv", "runs.csv")
 BENCHMARK = (
     *("leaderboard.csv", "significance.csv", "by_sensor.csv", "by_step.csv", "stress.csv", "graph_check.csv"),
-    *(REPORT, "models"),
+    *("by_machine.csv", REPORT, "models"),
 )
 STUDY = ("results.csv", "by_seed.csv", "stress.csv", "searches.csv", REPORT)
 TUNING = ("trials.csv", "overrides.txt")

@@ -38,7 +38,7 @@ def bind(file: PlantFile, columns: Iterable[str], step: timedelta | None = None)
         for n, stoppage in enumerate(file.stopped)
     ]
     balances = [_resolve_balance(stages, n, balance) for n, balance in enumerate(file.balances)]
-    loops = [_resolve_loop(stages, n, loop) for n, loop in enumerate(file.loops)]
+    loops = [_resolve_loop(stages, n, loop, details) for n, loop in enumerate(file.loops)]
     links = resolve_links(stages, details, step)
     plant = Plant(file, step, members, targets, controls, broadcast, details, links, stoppages, balances, loops)
     _check_spans(plant)
@@ -54,9 +54,15 @@ def _resolve_balance(stages: Stages, n: int, balance: Balance) -> Balance:
     return balance.model_copy(update={"inflow": inflow, "outflow": outflow})
 
 
-def _resolve_loop(stages: Stages, n: int, loop: Loop) -> Loop:
+def _resolve_loop(stages: Stages, n: int, loop: Loop, details: dict[str, Sensor]) -> Loop:
     named = loop.model_dump(exclude_none=True)
-    return loop.model_copy(update={key: stages.resolve_one(("loops", n, key), name) for key, name in named.items()})
+    sensors = {key: stages.resolve_one(("loops", n, key), name) for key, name in named.items()}
+    for key, sensor in sensors.items():
+        if list(sensors.values()).count(sensor) > 1:
+            raise stages.file.error(("loops", n, key), f"{sensor!r} stands twice in this loop")
+        if key != "setpoint" and details[sensor].external:
+            raise stages.file.error(("loops", n, key), f"{sensor!r} is `external`, so no loop can move it")
+    return loop.model_copy(update=sensors)
 
 
 def _check_spans(plant: Plant) -> None:

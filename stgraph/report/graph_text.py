@@ -134,7 +134,3 @@ def _when(seconds: float) -> str:
 def _figure(value: float, sign: str = "") -> str:
     """Three significant figures, and no exponent for thousands."""
     return f"{float(f'{value:.3g}'):{sign}g}"
-
-
-def summary(graph: Any) -> str:
-    return graph.graph["summary"]

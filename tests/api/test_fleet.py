@@ -137,6 +137,16 @@ def test_a_silent_machine_does_not_stop_the_forecasts_of_the_others(caplog):
     assert "machine new: no forecast: no target has a reading" in caplog.text
 
 
+def test_a_benchmark_learns_nothing_from_any_machines_test_rows():
+    spoiled = ALL.assign(level=ALL["level"].where((ALL["time"] < UNSEEN) | (ALL["machine"] != "007"), 5))
+    result = stgraph.benchmark(tanks(), spoiled, "ridge", test_from=UNSEEN)
+    table = fleet_model().backtest(ALL, UNSEEN, machine="B")
+    pd.testing.assert_frame_equal(result.models["ridge"].backtest(ALL, UNSEEN, machine="B"), table)
+    scores = result.by_machine.set_index("machine")
+    assert scores["forecasts"]["B"] == len(table)
+    assert scores["relative_mae"]["B"] < 0.5
+
+
 def test_the_commands_name_the_machines(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fleet_model().save("model")

@@ -158,3 +158,34 @@ edges: [{chain: wb*, lag: 1min}, {from: rest, to: lab}]
 def test_mistakes(more, changes, message):
     with pytest.raises(StgraphError, match=re.escape(message)):
         strand(more, **changes)
+
+
+LOOPED = ["water", "moisture", "speed", "wb1", "wb2", "feo"]
+
+
+def test_a_loop_cost_and_external_are_bound_to_their_sensors():
+    text = "loops: {measured: Moisture, output: wat*}\nsensors: {wb*: {cost: -0.5}, feo: {external: true}}"
+    plant = bind(plant_from(STRAND + text), LOOPED)
+    assert [(loop.measured, loop.output, loop.setpoint) for loop in plant.loops] == [("moisture", "water", None)]
+    assert [plant.details[name].cost for name in LOOPED] == [None, None, None, -0.5, -0.5, None]
+    assert [name for name in LOOPED if plant.details[name].external] == ["feo"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("loops: [{measured: moisture}]", "output"),
+        ("loops: [{measured: moisture, output: water, setpont: speed}]", "did you mean 'setpoint'"),
+        ("loops: [{measured: moisture, output: watr}]", "did you mean 'water'"),
+        ("loops: [{measured: wb*, output: speed}]", "wb\\*"),
+        ("loops: [{measured: moisture, output: water, setpoint: water}]", "are different sensors"),
+        ("loops: [{measured: moisture, output: MOISTURE}]", "'moisture' stands twice"),
+        ("loops: [{measured: feo, output: water}]\nsensors: {feo: {external: true}}", "no loop can move it"),
+        ("sensors: {water: {cost: cheap}}", "cost"),
+        ("sensors: {water: {cost: inf}}", "cost"),
+        ("sensors: {feo: {external: maybe}}", "external"),
+    ],
+)
+def test_a_wrong_loop_cost_or_external_is_named_with_its_line(text, message):
+    with pytest.raises(StgraphError, match=f"line 11.*{message}"):
+        bind(plant_from(STRAND + text), LOOPED)
