@@ -23,11 +23,11 @@ class StandIn(ModuleType):
         return type(name, (), {})
 
 
-def load(requirement: str, module: str) -> ModuleType:
-    """Import `module` from a pinned package, installing that without its dependencies on first use."""
+def load(requirement: str, module: str, with_dependencies: bool = False) -> ModuleType:
+    """Import `module` from a pinned package, which is installed on first use."""
     folder = FOLDER / requirement
     if not folder.is_dir():
-        install = ["install", "--quiet", "--no-deps", "--target", str(folder), requirement]
+        install = ["install", "--quiet", *["--no-deps"] * (not with_dependencies), "--target", str(folder), requirement]
         subprocess.run([sys.executable, "-m", "pip", *install], check=True, stdout=sys.stderr)
     sys.path.append(str(folder))
     importlib.import_module("torch_geometric.nn")  # first, or it would take the stand-ins for the real packages

@@ -46,6 +46,7 @@ class RandomLoop:
     plant: object
     history: pd.DataFrame
     gains: dict  # (control, target): at steady state, or for each row if the target integrates
+    dead_times: dict  # in whole rows
     integrating: bool
     description: str
 
@@ -114,7 +115,8 @@ def random_loop(seed, regime, rows=2500):
     gains["u0", "y0"] *= fine / main.lag if integrating else 1
     told = f"{main.shape}, dead time {main.dead_time / fine:.1f}, lag {main.lag / fine:.1f}"
     told += ", fast" * (fine > 1) + ", logged" * logged
-    return RandomLoop(PlantFile.parse(file), history, gains, integrating, told)
+    dead_times = {(names[u], names[controls + y]): each.dead_time // fine for (u, y), each in paths.items()}
+    return RandomLoop(PlantFile.parse(file), history, gains, dead_times, integrating, told)
 
 
 def steer(rng, regime, path, offset, fine):

@@ -9,7 +9,7 @@ assumes that it knew nothing of the present row. Where it did, its `reactions` a
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -59,9 +59,8 @@ class BoxJenkins:
         """The regressors, their weights, and the prediction errors."""
         regressors = np.vstack([self.basis.past(self.disturbance), np.ones(self.basis.rows), *self.covariates])
         unexplained = self.disturbance + sum(self._reaction(term) for term in self.terms)
-        gram = _gram(regressors, self.start_weights)
-        weights = np.linalg.solve(
-            gram + np.diag(1e-9 * gram.diagonal() + 1e-12), regressors @ (self.start_weights * unexplained)
+        weights = solve_normal_equations(
+            _gram(regressors, self.start_weights), regressors @ (self.start_weights * unexplained)
         )
         return regressors, weights, unexplained - weights @ regressors
 
@@ -84,13 +83,17 @@ class BoxJenkins:
         size, floor = abs(self.errors), SETTINGS.floor * self.output.changes.var() + 1e-20
         variance = size @ size / len(size) + floor
         for _ in range(4):
-            inner = np.minimum(size, SETTINGS.huber * variance**0.5)
+            inner = np.minimum(size, self._threshold(variance))
             variance = inner @ (2 * size - inner) / len(size) + floor
         return variance
 
     @cached_property
     def weights(self) -> Table:
-        return huber_weights(abs(self.errors), SETTINGS.huber * self.variance**0.5)
+        return huber_weights(abs(self.errors), self._threshold(self.variance))
+
+    def _threshold(self, variance: float) -> float:
+        """A reading that moves in jumps has all its news in them, so they are no outliers."""
+        return max(SETTINGS.huber * variance**0.5, self.output.jump)
 
     @cached_property
     def cost(self) -> float:
@@ -206,15 +209,20 @@ class BoxJenkins:
         """The weight of one further regressor that is `unexplained`, and its robust error at any one time."""
         influence = new * self.weights / (new**2 @ self.weights + 1e-12 * self.variance)
         weight, classical = influence @ self.errors, self.variance / (new**2 @ self.weights + 1e-12 * self.variance)
-        return float(weight), float(np.hypot(*_errors(classical, influence, self.errors - weight * new)))
+        return float(weight), float(_errors(classical, influence, self.errors - weight * new)[-1])
 
-    def standard_errors(self, gradients: Table) -> Table:
-        """(2, function): of functions with these gradients, and of their changes from one time to another."""
+    def standard_errors(self, gradients: Table) -> "StandardErrors":
+        """Of functions with these gradients (function, parameter)."""
         count = gradients.shape[1]
         classical = np.einsum("ij,jk,ik->i", gradients, self.covariance[:count, :count], gradients)
         influences = gradients @ self.covariance[:count] @ self.jacobian * (self.weights / self.variance)
         each = zip(classical, influences, strict=True)
-        return np.transpose([_errors(variance, influence, self.errors) for variance, influence in each])
+        return StandardErrors(*np.transpose([_errors(variance, row, self.errors) for variance, row in each]))
+
+
+def solve_normal_equations(gram: Table, products: Table) -> Table:
+    """With just enough of a ridge for regressors that are empty or alike."""
+    return np.linalg.solve(gram + np.diag(1e-9 * gram.diagonal() + 1e-12), products)
 
 
 def _gram(regressors: Table, weights: Table) -> Table:
@@ -223,10 +231,17 @@ def _gram(regressors: Table, weights: Table) -> Table:
     return regressors @ regressors.T - regressors[:, light] * (1 - weights[light]) @ regressors[:, light].T
 
 
-def _errors(classical: float, influence: Table, errors: Table) -> tuple[float, float]:
+class StandardErrors(NamedTuple):
+    noise: Table  # the larger of the classical one and White's
+    mean: Table  # the same, or that from blocks of time if it is larger
+    any_time: Table  # with the changes from one block to another too
+
+
+def _errors(classical: float, influence: Table, errors: Table) -> Table:
     white, blocks = robust_variances(influence, errors)
-    varying = SETTINGS.blocks * max(0, blocks - SETTINGS.by_chance * max(white, classical))
-    return max(classical, white, blocks) ** 0.5, varying**0.5
+    noise = max(classical, white)
+    varying = SETTINGS.blocks * max(0, blocks - SETTINGS.by_chance * noise)
+    return np.sqrt([noise, max(noise, blocks), max(noise, blocks) + varying])
 
 
 def robust_variances(influence: Table, errors: Table) -> tuple[float, float]:

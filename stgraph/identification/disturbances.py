@@ -16,6 +16,7 @@ from stgraph.identification.matched_filter import MatchedFilter
 @dataclass(frozen=True)
 class ExogeneitySettings:
     moved: float = 22  # the matched filter's χ² from which one sensor is taken to move another
+    answered: float = 8  # and the lower one that casts doubt on a gain
     largest: float = 0.01  # the share of a control's moves that show whether a sensor follows it, or it the sensor
 
 
@@ -62,6 +63,11 @@ class Exogeneity:
         near = {each for control in self.controls for each in self.data.moving_with(control, self.for_target(target))}
         ambiguous = (each for each in sorted(near) if not self.is_external(each) and any(self.movers(each).values()))
         return [sensor for sensor in ambiguous if not self._follows(sensor, target)]
+
+    def leading(self, control: int, sources: list[int]) -> list[int]:
+        """Those that the control seems to answer."""
+        matches = self.matched_filter.best(self.own_past(control), sources)
+        return [peak.source for score, peak in matches if score > SETTINGS.answered]
 
     def _movers(self, sensor: int) -> dict[int, bool]:
         """The controls that seem to move it, and whether it might as well be the other way round."""

@@ -25,6 +25,8 @@ class EstimationSettings:
     together: float = 0.4  # the correlation of such moves from which either may be the true cause
     collinear: float = 0.05  # with a smaller share of its own, any fault of the model decides a control's gain
     separate: float = 0.3  # the least share of the rows that is worth keeping without those moves
+    harmonics: int = 2
+    repeats: float = 0.3  # the share of unchanged readings from which a sensor is held, rounded or compressed
     automatic: float = 0.5  # a control that moves in more of the rows is not set by hand
 
 
@@ -46,6 +48,12 @@ class Output:
             return changes.take(self.rows, axis=-1)
         total = changes.cumsum(axis=-1)
         return total.take(self.rows, axis=-1) - total.take(self.before, axis=-1)
+
+    @cached_property
+    def jump(self) -> float:
+        """A large change of a reading that mostly stands still; otherwise 0."""
+        sizes = abs(self.changes[self.changes != 0])
+        return float(np.quantile(sizes, 0.95)) if 0 < len(sizes) < (1 - SETTINGS.repeats) * len(self.changes) else 0.0
 
     @cached_property
     def every_row(self) -> bool:
@@ -125,11 +133,23 @@ class EstimationData:
         setpoints = {loop.setpoint for loop in plant.loops}
         controls = plant.indices([name for name in plant.controls if name not in {*plant.derived, *setpoints}])
         for control in controls:
-            if others := self.moving_with(control, controls)[:3]:
-                moves, regressors = self._block_moves[control], self._block_moves[others].T
-                if np.square(moves - regressors @ np.linalg.lstsq(regressors, moves)[0]).sum() < SETTINGS.collinear:
-                    found[control] = others[0]
+            others = self.moving_with(control, controls)[:3]
+            if others and self.own_share(control, others) < SETTINGS.collinear:
+                found[control] = others[0]
         return found
+
+    def own_share(self, sensor: int, others: list[int]) -> float:
+        """Of its moves, that theirs do not explain."""
+        moves, regressors = self._block_moves[sensor], self._block_moves[others].T
+        return float(np.square(moves - regressors @ np.linalg.lstsq(regressors, moves)[0]).sum())
+
+    @cached_property
+    def daily_cycle(self) -> Table:
+        """Harmonics (wave, row). A control and a target that both follow the day would seem to be linked."""
+        days = self.recording.clock / np.timedelta64(1, "D")
+        harmonics = np.arange(1, 1 + SETTINGS.harmonics * self.scaler.daily)
+        angles = 2 * np.pi * harmonics[:, None] * days
+        return np.vstack([np.sin(angles), np.cos(angles)])
 
     @cached_property
     def _block_moves(self) -> Table:

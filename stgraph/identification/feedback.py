@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from stgraph.arrays import Rows, Table
-from stgraph.identification.box_jenkins import BoxJenkins
+from stgraph.identification.box_jenkins import BoxJenkins, solve_normal_equations
 from stgraph.identification.estimation_data import EstimationData
 from stgraph.identification.noise_model import autoregressive_basis
 from stgraph.identification.pid_law import SETTINGS as PID
@@ -23,6 +23,7 @@ class FeedbackSettings:
     same_row: float = 2.5  # that which shows a control and a reading to be linked within a row
     shortlist: int = 3  # sensors for each control, by each of three quick tests
     most: int = 2  # sensors that one control is taken to follow
+    tight: float = 0.45  # the share of the moves that a PID law explains
     tracks: float = 0.3  # a reading this close to a stepped one, beside their spread, has that as its setpoint
 
 
@@ -55,13 +56,29 @@ class ControlLaw:
         """As a controller does, in nearly every row."""
         return self.found and self.sensors[0] == sensor and self.data.is_automatic(self.control)
 
+    def holds(self, sensor: int) -> bool:
+        """So tightly that much of its movement is the sensor's disturbance."""
+        return self.regulates(sensor) and self.pid.explained > SETTINGS.tight
+
+    @cached_property
+    def _split(self) -> tuple[Table, Table]:
+        """The part of the moves that the past predicts, and the part that neither it nor the setpoint does."""
+        data, moves = self.data, self.data.moves[self.control]
+        setpoint = [] if self.setpoint is None else [self.setpoint]
+        past = np.vstack([_past(data, each) for each in (self.control, *self.sensors, *setpoint)])
+        regressors = np.vstack([past, data.moves[setpoint], np.ones(len(data))])
+        weights = _least_squares(regressors, moves)
+        return weights[: len(past)] @ past, moves - weights @ regressors
+
+    @property
+    def expected(self) -> Table:
+        return self._split[0]
+
     @cached_property
     def innovations(self) -> Table:
-        """The moves that neither the past nor the setpoint predict, as the small ones and the large ones."""
-        data, setpoint = self.data, [] if self.setpoint is None else [self.setpoint]
-        regressors = np.vstack([*(_past(data, each) for each in (self.control, *self.sensors, *setpoint))])
-        news = _residuals(np.vstack([regressors, data.moves[setpoint]]), data.moves[self.control])
-        large = (abs(news) > PID.large * deviation(abs(news))) & data.is_automatic(self.control)
+        """The small ones and the large ones."""
+        news = self._split[1]
+        large = (abs(news) > PID.large * deviation(abs(news))) & self.data.is_automatic(self.control)
         return np.array([news * ~large, news * large])
 
     @property
@@ -199,9 +216,11 @@ def _views(data: EstimationData, sensor: int) -> Table:
 def _residuals(regressors: Table, values: Table, weights: Table | float = 1.0) -> Table:
     """Of least squares with a constant, times the rows' weights."""
     regressors, values = np.vstack([regressors, np.ones(values.shape[-1])]) * weights, values * weights
-    gram = regressors @ regressors.T
-    fit = np.linalg.solve(gram + np.diag(1e-9 * gram.diagonal() + 1e-12), regressors @ values.T)
-    return values - fit.T @ regressors
+    return values - _least_squares(regressors, values).T @ regressors
+
+
+def _least_squares(regressors: Table, values: Table) -> Table:
+    return solve_normal_equations(regressors @ regressors.T, regressors @ values.T)
 
 
 def _z_scores(readings: Table, moves: Table) -> Table:

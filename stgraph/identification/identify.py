@@ -10,6 +10,7 @@ from stgraph.identification.assessment import Assessment
 from stgraph.identification.between_runs import between_runs
 from stgraph.identification.box_jenkins import BoxJenkins
 from stgraph.identification.disturbances import Exogeneity
+from stgraph.identification.estimation_data import SETTINGS as ESTIMATION
 from stgraph.identification.estimation_data import EstimationData
 from stgraph.identification.feedback import control_laws
 from stgraph.identification.matched_filter import MatchedFilter
@@ -106,7 +107,8 @@ class Identification:
         output = self.data.output(sensor)
         if len(output.rows) < SETTINGS.least_measurements or not output.changes.any():
             return None
-        return BoxJenkins(self.data, output, reactions={control: law.reactions for control, law in self.laws.items()})
+        reactions = {control: law.reactions for control, law in self.laws.items()}
+        return BoxJenkins(self.data, output, reactions=reactions, covariates=(self.data.daily_cycle[:, output.rows],))
 
     def _first_model(self, sensor: int) -> BoxJenkins | None:
         """With no effect within a row of the controls that follow it."""
@@ -125,8 +127,22 @@ class Identification:
             return None
         search, first = self._search(target, controls), self.of_followed.get(target)
         model = replace(model, delayed={control for control, law in self.laws.items() if law.hides_same_row})
-        start = [replace(term, schedule=None) for term in first.terms] if first and controls == self.inputs else []
-        return search.refined(self._with_covariates(search.first_order(model.with_terms(start))))
+        if first and controls == self.inputs:
+            model = self._with_feedthrough(model.with_terms([replace(term, schedule=None) for term in first.terms]))
+        return search.refined(self._with_covariates(search.first_order(model)))
+
+    def _with_feedthrough(self, model: BoxJenkins) -> BoxJenkins:
+        """Lets a quick response begin in the row of the move, where setpoint changes or free moves can show that."""
+        for place, term in enumerate(model.terms):
+            law = self.laws.get(term.source)
+            if law and not law.hides_same_row and term.dynamics.dead_time < SETTINGS.quick:
+                if any(law.answering):
+                    # A quick controller's own moves tell more of the disturbance than its reading does.
+                    news = np.vstack([law.expected, autoregressive_basis(len(self.data)).past(law.reactions)])
+                    model = model.with_covariates(news[:, model.output.rows])
+                sooner = [*model.terms[:place], term.changed(dead_time=0.3), *model.terms[place + 1 :]]
+                model = min(model.fitted(), model.with_terms(sooner).fitted(), key=lambda each: each.cost)
+        return model
 
     def _search(self, sensor: int, controls: list[int]) -> StructureSearch:
         return StructureSearch(
@@ -202,10 +218,9 @@ class Identification:
                 objections[control] = f"its effect cannot be told from its answer to {name}"
             elif response.status == NOT_IDENTIFIED:
                 objections[control] = response.reason
-            if law.found and (not law.excited or (law.regulates(target) and control in objections)):
+            if law.found and (not law.excited or (law.holds(target) and control in objections)):
                 # The loop makes up for whatever else moves its sensor, by moves whose worth is unknown.
-                own = self.of_followed.get(law.sensors[0])
-                others = (n for n in responses if regulates or (own and n in sources_of(own)))
+                others = self.exogeneity.leading(control, [source for source in responses if source != control])
                 objections = dict.fromkeys(others, f"{self.names[control]} makes up for it") | objections
         for source, response in responses.items():
             at_once = any(path.dead_time < 1 for path in response.paths)
@@ -220,7 +235,7 @@ class Identification:
             each.source: each.target
             for each in responses
             if each.status == NOT_IDENTIFIED and (law := self.laws.get(position[each.source]))
-            if law.regulates(position[each.target])
+            if law.holds(position[each.target])
         }
         return [
             each.withdrawn(f"it answers {unknown[each.source]}, on which its effect is not identified")
@@ -233,14 +248,14 @@ class Identification:
         """A sensor that moves with a control may carry its effect, or be a disturbance that it is set to offset."""
         objections, target = {}, model.output.sensor
         for sensor in self.exogeneity.companions(target):
-            controls = [each for each in self.exogeneity.movers(sensor) if each in responses]
-            both = [sensor, *controls]
-            if sensor not in sources_of(trial := StructureSearch(self.matched_filter, both, both).first_order(model)):
-                continue
-            for control, other in Assessment(trial, []).responses(controls).items():
-                response = responses[control]
-                if paths_of(trial, control) and other.status == IDENTIFIED and not response.overlaps(other):
-                    name = self.names[sensor]
+            controls = [each for each, either in self.exogeneity.movers(sensor).items() if either and each in responses]
+            both, name = [sensor, *controls], self.names[sensor]
+            trial = StructureSearch(self.matched_filter, both, both).first_order(model)
+            others = Assessment(trial, []).responses(controls) if sensor in sources_of(trial) else {}
+            for control in controls:
+                direct = others.get(control)
+                differs = direct and direct.status == IDENTIFIED and not direct.overlaps(responses[control])
+                if differs or self.data.own_share(control, [sensor]) < ESTIMATION.collinear:
                     objections[control] = f"it moves with {name}; declare an edge between them, or {name} `external`"
         return objections
 

@@ -21,6 +21,7 @@ class StructureSettings:
     second_path: float = 17
     order: float = 4
     schedule: tuple[float, float] = (13, 18)  # by the source's own setting, and by another's
+    unsteady: float = 2.5  # so many times less is asked of it over blocks of time, since a true gain may vary
     paths: int = 2  # from one source; of opposite signs, they give an inverse response
     slower: float = 3  # the second one's lag, in the longest dead times that it may have
     rounds: int = 3
@@ -188,7 +189,8 @@ def _robust_score(model: BoxJenkins, prediction: Table, weight: float) -> float:
     """The score test where the noise, or the effect itself, changes with time."""
     new = model.unexplained(prediction)
     influence = new * model.weights
-    return (influence @ model.errors) ** 2 / (max(robust_variances(influence, model.errors - weight * new)) + 1e-300)
+    white, blocks = robust_variances(influence, model.errors - weight * new)
+    return (influence @ model.errors) ** 2 / (max(white, blocks / SETTINGS.unsteady) + 1e-300)
 
 
 def _swapped(model: BoxJenkins, old: Term, new: Term) -> list[Term]:
