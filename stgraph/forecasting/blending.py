@@ -23,7 +23,7 @@ class BlendSettings:
 
     least_share: float = 0.05  # a member with less weight than this is not worth running for the target
     pooling: float = 0.8
-    tolerance: float = 0.1  # over the horizons: blends this near the best are as good
+    tolerance: float = 0.2  # over the horizons: blends this near the best are as good
     tolerances: tuple[float, float] = (0.004, 0.02)  # but within these
     sharing_prior: float = 3  # horizons of validation that a help from shared edges is worth
     refuted: float = 0.5  # over the root of the horizons: an error larger by this much overrules that

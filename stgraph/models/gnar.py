@@ -5,7 +5,6 @@ weights, so a chain of 27 zones learns from 27 times its rows. The forecast repe
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -21,7 +20,8 @@ from stgraph.models.neighbourhoods import neighbourhoods
 from stgraph.models.novelty import Novelty
 
 
-class Noise(NamedTuple):
+@dataclass(frozen=True)
+class NoiseModel:
     locality: float  # how far a sensor's unit follows its recent moves
     threshold: float  # in that unit: a row with a larger move counts for less
 
@@ -30,8 +30,10 @@ class Noise(NamedTuple):
 class GNARChoices:
     """What cross-validation chooses from."""
 
-    noises: tuple[Noise, ...] = (Noise(0.0, 3.0), Noise(0.7, 0.6))  # steady, and in bursts
+    bursts: NoiseModel = NoiseModel(0.7, 0.6)
+    steady: NoiseModel = NoiseModel(0.0, 3.0)
     own_penalties: tuple[float, ...] = (300, 10_000, 30)  # on a sensor's departure from its kind's weights
+    clear_win: float = 0.05  # of the error; held-out errors are themselves uncertain by half of that
     least_gain: float = 0.03  # of the error, for shared edges to count as a help
 
 
@@ -70,10 +72,10 @@ class GNAR(Model):
         return self.novelty(window_level(batch.recent(self.lookback))[:, 0])
 
     def forward(self, batch: GraphBatch) -> Float[Tensor, "batch horizon target"]:
-        """What sets one sensor apart from its kind need not hold on another machine."""
-        signals = self.layer.signals(batch)
-        away = self.novelty(signals.level[:, 0])[:, None, None, None]
-        change = self.layer(signals, self.weights + away * (self.kind_weights - self.weights))
+        """On another machine, neither a sensor's usual move nor what set it apart from its kind need hold."""
+        away = self.unfamiliar(batch)[:, None]
+        signals = self.layer.signals(batch, away * CHOICES.bursts.locality)
+        change = self.layer(signals, self.weights + away[..., None, None] * (self.kind_weights - self.weights))
         return self.last(batch) + change[..., self.target_nodes]
 
     def adjacency(self, batch: GraphBatch) -> dict[str, Float[Tensor, "source target"]]:
@@ -99,20 +101,32 @@ class GNAR(Model):
     def _choose(self, regression: GraphRegression) -> Tensor:
         """The noise model, then how far each kind shares, then whether its shared edges help. Gives the Grams."""
         penalties = self.own_penalty.new_tensor(CHOICES.own_penalties)[:, None].expand(-1, self.graph.nodes)
-        tried = []
-        for noise in CHOICES.noises:
-            self.layer.locality.fill_(noise.locality)
-            grams = regression.grams(noise.threshold)
-            tried.append((regression.held_out_errors(grams, penalties[0]), noise, grams))
-        first, noise, grams = min(tried, key=lambda each: float(each[0][self.target_nodes].mean()))
-        self.layer.locality.fill_(noise.locality)
-        self.threshold.fill_(noise.threshold)
+        first, grams = self._choose_noise(regression, penalties[0])
         errors = [first, *(regression.held_out_errors(grams, penalty) for penalty in penalties[1:])]
         least, best = torch.stack([self._by_kind(each) for each in errors]).min(dim=0)
         self.own_penalty.copy_(penalties[best, 0])
         without = self._by_kind(regression.held_out_errors(grams, self.own_penalty, edges=False))
         self.helped = (self.repeated & (least < (1 - CHOICES.least_gain) * without.clamp(max=1)))[self.target_nodes]
         return grams
+
+    def _choose_noise(self, regression: GraphRegression, penalty: PerNode) -> tuple[PerNode, Tensor]:
+        """Bursts are tried where recent moves foretell the size of the next. The steady model must then win clearly."""
+        tried = {}
+        for noise in (CHOICES.steady, CHOICES.bursts):
+            self.layer.locality.fill_(noise.locality)
+            tried[noise] = regression.surprise()
+        if tried[CHOICES.bursts] > tried[CHOICES.steady]:
+            del tried[CHOICES.bursts]
+        fits = {}
+        for noise in tried:
+            self.layer.locality.fill_(noise.locality)
+            grams = regression.grams(noise.threshold)
+            fits[noise] = regression.held_out_errors(grams, penalty), grams
+        handicap = {CHOICES.steady: 1, CHOICES.bursts: 1 - CHOICES.clear_win}
+        best = min(fits, key=lambda noise: handicap[noise] * float(fits[noise][0][self.target_nodes].mean()))
+        self.layer.locality.fill_(best.locality)
+        self.threshold.fill_(best.threshold)
+        return fits[best]
 
     def _by_kind(self, errors: PerNode) -> PerNode:
         """For each sensor the mean over the targets of its kind or, if there are none, over the whole kind."""

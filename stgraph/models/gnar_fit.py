@@ -35,7 +35,7 @@ PerNode = Float[Tensor, " node"]
 Weights = Float[Tensor, "node relation tap"]
 
 
-class Outcome(NamedTuple):
+class Continuation(NamedTuple):
     windows: GraphBatch
     change: Float[Tensor, "batch step node"]  # that came after them; NaN where there was no reading
 
@@ -67,6 +67,13 @@ class GraphRegression:
         moves = [each.change[:, -1] for block in self.blocks for each in self._outcomes(block, 1, FILTER.span)]
         size = torch.cat(moves).abs().nanmean(dim=0)
         return size.where((size > 1e-4) & ~self.layer.planned, 1.0)
+
+    def surprise(self) -> float:
+        """The negative log-likelihood of the sensors' moves, if they are Laplacian in the layer's present units."""
+        parts = (each for block in self.judged for each in self._outcomes(block, self.lookback, FILTER.span))
+        pairs = [torch.stack([self.layer.signals(windows).unit[:, 0], change[:, -1]]) for windows, change in parts]
+        unit, move = torch.cat(pairs, dim=1)[..., self.nodes]
+        return float((unit.log().mean(dim=0) + (move.abs() / unit).nanmean(dim=0).clamp(min=1e-3).log()).nanmean())
 
     def grams(self, threshold: float) -> Float[Tensor, "block member column column"]:
         """In the layer's present units. A row counts for less as its move exceeds `threshold`."""
@@ -101,11 +108,11 @@ class GraphRegression:
                 changes += change.abs().nansum(dim=(0, 1))
         return (errors / changes).where(changes > 0, 1.0)
 
-    def _outcomes(self, ends: Examples, lookback: int, steps: int) -> Iterator[Outcome]:
+    def _outcomes(self, ends: Examples, lookback: int, steps: int) -> Iterator[Continuation]:
         for batch in ends.batches(lookback + steps):
             past, future = batch.past.tensor_split([lookback], dim=1)
             ahead = torch.arange(self.layer.horizon, device=past.device).clamp(max=steps - 1)
             plan = future[:, ahead][..., self.layer.transport.controls]
             known = batch.mask[:, lookback:] & batch.mask[:, lookback - 1, None]
             windows = replace(batch, past=past, mask=batch.mask[:, :lookback], controls=plan)
-            yield Outcome(windows, (future - past[:, -1:]).where(known, torch.nan))
+            yield Continuation(windows, (future - past[:, -1:]).where(known, torch.nan))

@@ -20,7 +20,7 @@ TAPS = len(EDGE_TAPS) - 1
 
 
 @dataclass(frozen=True)
-class FilterSettings:
+class GraphFilterSettings:
     span: int = 4  # rows over which a move is measured; over fewer it is mostly noise
     half_life: int = 24  # rows, of the recent moves' weight
     prior_rows: float = 2  # what the usual size of a move counts for beside them, on a short history
@@ -30,7 +30,7 @@ class FilterSettings:
     limit: float = 10  # in moves; keeps a spike from swamping the sensors downstream
 
 
-FILTER = FilterSettings()
+FILTER = GraphFilterSettings()
 
 Weights = Float[Tensor, "#batch node relation tap"]
 
@@ -39,7 +39,6 @@ class Signals(NamedTuple):
     """Windows with each sensor's level taken out, in units of its moves."""
 
     timeline: Float[Tensor, "batch time node"]
-    level: Float[Tensor, "batch 1 node"]
     unit: Float[Tensor, "batch 1 node"]
     departures: Float[Tensor, "#batch edge step"]
 
@@ -67,16 +66,17 @@ class GraphFilter(nn.Module):
         self.usual: Tensor = nn.Buffer(torch.ones(graph.nodes))
         self.locality: Tensor = nn.Buffer(torch.zeros(()))  # how far the unit follows the recent moves, from 0 to 1
 
-    def signals(self, batch: GraphBatch) -> Signals:
+    def signals(self, batch: GraphBatch, least_locality: Float[Tensor, "batch 1"] | None = None) -> Signals:
         """So that a forecast does not depend on the levels at which a machine runs."""
         past, known, level = batch.past, batch.mask.to(batch.past), window_level(batch)
         moves = (past[:, FILTER.span :] - past[:, : -FILTER.span]).abs() / self.usual
         age = torch.arange(moves.shape[1] - 1, -1, -1, device=past.device, dtype=past.dtype)[:, None]
         weight = known[:, : -FILTER.span] * 0.5 ** (age / FILTER.half_life)
         recent = ((moves * weight).sum(dim=1) + FILTER.prior_rows) / (weight.sum(dim=1) + FILTER.prior_rows)
-        unit = (self.usual * (recent + FILTER.floor) ** (self.locality * ~self.planned))[:, None]
+        locality = self.locality if least_locality is None else self.locality.maximum(least_locality)
+        unit = (self.usual * (recent + FILTER.floor) ** (locality * ~self.planned))[:, None]
         timeline = self.transport.timeline(batch)
-        return Signals((timeline - level) / unit, level, unit, self.transport.departures(timeline))
+        return Signals((timeline - level) / unit, unit, self.transport.departures(timeline))
 
     def messages(
         self, series: Float[Tensor, "batch time node"], departure: Float[Tensor, "#batch edge"]

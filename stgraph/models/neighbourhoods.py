@@ -33,7 +33,7 @@ Path = tuple[Link, ...]  # from its source to its target
 Relations = dict[Hashable, list[Path]]
 
 
-class Edge(NamedTuple):
+class RelationalEdge(NamedTuple):
     route: Route
     target: int
     relation: int  # 0 is the sensor's own past
@@ -44,7 +44,7 @@ class Edge(NamedTuple):
 class Neighbourhoods:
     kind: list[int]  # of each sensor; one that is like no other is its own kind
     shared: list[int]  # how many of each sensor's relations, the first ones, are its kind's
-    edges: list[Edge]  # into the sensors that the targets' forecasts need, and those like them
+    edges: list[RelationalEdge]  # into the sensors that the targets' forecasts need, and those like them
     repeated: list[list[int]]  # the kinds whose members have alike edges, each from sources of its own
 
 
@@ -73,10 +73,12 @@ def neighbourhoods(graph: PlantGraph, hops: int) -> Neighbourhoods:
             others = (link for link in into[sensor] if link.source not in (read if link.strength else pooled))
             chosen += [[(link,)] for link in others]
             shared[node] += len(keys)
-            edges.append(Edge(Route(node, 1.0), node, 0, 1.0))
+            edges.append(RelationalEdge(Route(node, 1.0), node, 0, 1.0))
             for relation, paths in enumerate(chosen[: LIMITS.relations - 1], 1):
                 total = sum(path[0].weight for path in paths) or 1.0
-                edges += [Edge(route_along(graph, path), node, relation, path[0].weight / total) for path in paths]
+                edges += [
+                    RelationalEdge(route_along(graph, path), node, relation, path[0].weight / total) for path in paths
+                ]
     return Neighbourhoods([kind[sensor] for sensor in plant.sensors], shared, edges, repeated)
 
 
