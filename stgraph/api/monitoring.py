@@ -15,7 +15,7 @@ from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, some
 from stgraph.files.paths import beside, check_output_file, check_table, paths_in, protect_inputs, write_table
 from stgraph.files.staging import together
-from stgraph.forecasting.fleet import stretches
+from stgraph.forecasting.fleet import Stretch, stretches
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.io.aligned import Aligned
 from stgraph.io.reading import align
@@ -56,11 +56,7 @@ class Monitoring(MonitoringResult):
             found = self.classes["label"].value_counts(sort=False)
             lines.append(printable(f"Rows by class: {', '.join(f'{n:,} {name}' for name, n in found.items() if n)}"))
         if self.drifted:
-            names = [
-                name
-                for name, own in (self.machines or dict.fromkeys(self.recording.machines, self)).items()
-                if own.drifted
-            ]
+            names = [name for name, own in self.machines.items() if own.drifted]
             lead = printable(f"Machine {some(names)}") if names else "The plant"
             lines.append(f"{lead} has drifted from the training rows. If its new state is normal, adapt the model.")
         return "\n".join(lines)
@@ -107,28 +103,23 @@ def monitor(
     start = 0 if since is None else recording.row_at(since)
     if start >= len(recording):
         raise StgraphError(f"no row lies at or after {since}; the data ends at {recording.times.max()}")
-    machines: dict[str | None, Monitoring] = {}
-    for name, group in groupby(stretches(forecaster, recording, start), attrgetter("machine")):
-        parts = list(group)
-        rows, first = parts[0].recording, parts[0].start
-        with about(name):
-            results = [
-                Monitoring.of(Monitor(each.forecaster, settings), rows[: each.stop], each.start) for each in parts
-            ]
-            classes = (
-                rows.named(classifier.over_time(rows, np.arange(first, len(rows))), slice(first, None))
-                if classifier
-                else None
-            )
-        watched = results[0] if len(results) == 1 else Monitoring.joined(results, rows[first:])
-        machines[name] = replace(watched, classifier=classifier, classes=classes)
+    groups = groupby(stretches(forecaster, recording, start), attrgetter("machine"))
+    machines = {name: _one_machine(list(parts), settings, classifier) for name, parts in groups}
     if None in machines:
         return machines[None]
     whole = Monitoring.joined(list(machines.values()), recording[np.flatnonzero(recording.rank >= start)])
     classes = pd.concat([each.classes for each in machines.values()], ignore_index=True) if classifier else None
-    return replace(
-        whole, classifier=classifier, classes=classes, machines={str(name): each for name, each in machines.items()}
-    )
+    return replace(whole, classifier=classifier, classes=classes, machines=machines)
+
+
+def _one_machine(parts: list[Stretch], settings: MonitorSettings, classifier: Classifier | None) -> Monitoring:
+    name, _, rows, start, _ = parts[0]
+    reported = np.arange(start, len(rows))
+    with about(name):
+        classes = rows.named(classifier.over_time(rows, reported), reported) if classifier else None
+        results = [Monitoring.of(Monitor(each.forecaster, settings), rows[: each.stop], each.start) for each in parts]
+    watched = results[0] if len(results) == 1 else Monitoring.joined(results, rows[start:])
+    return replace(watched, classifier=classifier, classes=classes)
 
 
 def read_with_raw(plant: Plant, data: Data, machine: str | None = None) -> Recording:

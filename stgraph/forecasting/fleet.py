@@ -10,7 +10,7 @@ from stgraph.data.offsets import shifted
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, nearest, some
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.forecasting.machines import Machine, opens_alike
+from stgraph.forecasting.machines import Machine, opening_of
 from stgraph.forecasting.one_machine import NEW, as_machine, as_new_machine, shows_level
 from stgraph.io.sources.machines import UNNAMED, MachineNames
 from stgraph.progress import log
@@ -97,13 +97,13 @@ def at_one_level(forecaster: Forecaster, recording: Recording) -> Recording:
 
 def _known(fleet: Forecaster, name: str | None, history: Recording) -> Machine | None:
     """By its name, or by being the very rows that were learned from."""
-    alike = (each for each in fleet.machines.values() if each.trained_on[0] == history.times[0])
-    same = (
-        each
-        for each in alike
-        if np.ptp(np.nan_to_num(each.opening), axis=0).any() and opens_alike(each.opening, history)
-    )
-    return fleet.machines.get(name or "") or next(same, None)
+    if name in fleet.machines:
+        return fleet.machines[name]
+    opening = opening_of(history)
+    telling = len(np.unique(opening[np.isfinite(opening)])) > 2
+    alike = (each for each in fleet.machines.values() if each.trained_on[0] == history.times[0] and telling)
+    whole = (each for each in alike if each.opening.shape == opening.shape)
+    return next((each for each in whole if np.allclose(each.opening, opening, equal_nan=True)), None)
 
 
 def warn_of_new(fleet: Forecaster, name: str | None) -> None:

@@ -35,12 +35,10 @@ def as_machine(fleet: Forecaster, machine: Machine) -> Forecaster:
     limits = scaler.limits + machine.offset[:, None] * [1, 1, 0]
     graph = replace(fleet.graph, scaler=replace(scaler, centre=scaler.centre + machine.offset, limits=limits))
     if what_if:
-        what_if = copy.copy(what_if)
-        what_if.graph, what_if._buffers = graph, dict(what_if._buffers)
+        what_if = copy.deepcopy(what_if, {id(what_if.graph): graph})
         # Moved to this level, the fleet's settings could reach where no machine has been.
         ends = np.stack([machine.ranges.low, machine.ranges.high])[:, graph.controls]
         low, high = what_if.seen.new_tensor(graph.scaler.standardise(ends, graph.controls))
-        what_if.seen, what_if.normal = what_if.seen.clone(), what_if.normal.clone()
         for table in (what_if.seen, what_if.normal):
             table[:2] = table[:2].fmax(low).fmin(high)
     return replace(
@@ -69,12 +67,12 @@ def as_new_machine(fleet: Forecaster, history: Recording) -> Forecaster:
         return own
     share = _borne_out(own, history[-NEW.judged_rows :])
     if own.what_if:
-        own.what_if.linear_share = own.what_if.linear_share * own.what_if.linear_share.new_tensor(share)
+        own.what_if.linear_share.mul_(own.what_if.linear_share.new_tensor(share))
     return replace(own, weights=own.weights * share)
 
 
 def _borne_out(own: Forecaster, history: Recording) -> Table:
-    """The share of each target's forecast change that came about, by least squares, with one horizon's worth for 1.
+    """The share of each target's forecast change that came about, by least squares, with a prior of 1.
 
     On a machine that is less alike than was thought, the forecasts so fall back towards the last value.
     """
@@ -82,7 +80,7 @@ def _borne_out(own: Forecaster, history: Recording) -> Table:
     windows, origins = own.windows(history), np.unique(np.linspace(0, count - 1, NEW.origins).astype(int))
     last = windows.last[origins, None]
     actual = actuals(replace(history, measured=fresh), origins) - last
-    forecast = own.predict(windows, "recorded", origins) - last + 0 * actual
+    forecast = np.where(np.isnan(actual), np.nan, own.predict(windows, "recorded", origins) - last)
     prior = own.plant.horizon / count * mean(actual**2, (0, 1))
     share = ratio(mean(forecast * actual, (0, 1)) + prior, mean(forecast**2, (0, 1)) + prior)
     # A steady target's history says nothing.

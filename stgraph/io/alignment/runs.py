@@ -141,7 +141,10 @@ def _calendar(store: TagStore, step: int) -> Calendar:
 
 def _report_moves(store: TagStore, runs: int) -> None:
     if runs:
-        store.read_log.warn(f"{runs} run(s) overlap the one before, so their times are moved to follow it")
+        store.read_log.warn(
+            f"{runs} run(s) overlap the one before, so their times are moved to follow it; "
+            "with `fleet`, machines keep theirs"
+        )
 
 
 def find_clash(store: TagStore) -> tuple[SourceTable, SourceTable] | None:

@@ -107,8 +107,8 @@ class MachineTables:
             batch = batch | {time[0]: pc.fill_null_forward(as_strings(batch[time[0]]))}
         machines = [self._machine(name) for name in self.label.names]
         first = {name: code for code, name in reversed(list(enumerate(machines)))}
-        codes = np.array([first[name] for name in machines], np.uint16)[codes]
-        order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
+        owner = np.array([first[name] for name in machines], np.uint16)[codes]
+        order, counts = np.argsort(owner, kind="stable"), np.bincount(owner)
         batch = {place: column.take(order) for place, column in batch.items()}
         for machine, count, end in zip(machines, counts.tolist(), counts.cumsum().tolist(), strict=False):
             rows = {place: column[end - count : end] for place, column in batch.items()}

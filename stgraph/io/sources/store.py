@@ -117,8 +117,8 @@ class TagStore:
         if not self.names:
             raise StgraphError(f"{self.tables[0].name} names no tags; if it has a column for each, set `tag: none`")
         self.zone, self.date_order = set_times(self.tables, self.settings, step, self.read_log, near)
-        for tables in self._tables_by_machine().values():
-            drop_strays(tables, self._places_by_tag, self.read_log)
+        for own in self._tables_by_machine().values():
+            drop_strays(own, self._places_by_tag, self.read_log)
         if not self.all_named:
             self._forget_labels()
 
