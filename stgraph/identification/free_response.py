@@ -23,6 +23,8 @@ from stgraph.identification.sections import PlantSection, sections, sensors_to_r
 from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.linear.holdout_ridge import HoldoutRidge
 
+DECAY = 0.5  # older readings are expected to matter less, by this power of their age (Litterman, 1986)
+
 
 @dataclass(frozen=True, eq=False)
 class WhatIfFit:
@@ -75,18 +77,24 @@ def _fit_section(
     examples, regular = sample_origins(windows, section.controls)
     (binned,) = examples.collect(lambda batch: [model.binned(batch, model.shown[number])], model.lookback)
     model.scale.fit(binned, number)
-    features = model.scaled(binned, number)
+    ages = model.bins.weights.flip(0).argmax(dim=0)  # of each bin's newest row
+    prior = (1.0 + ages).pow(-DECAY).repeat(model.shown.shape[1])
+    features, prior = model.scaled(binned, number) * prior, torch.cat([prior, prior.new_ones(1)])
     known = max(1, min(len(examples) * 3 // 4, int((examples.origins <= training.origins[-1]).sum())))
     past = HoldoutRidge(features, known)
 
     usual = control_offsets(examples[regular], model.graph.horizon, section.controls)
     operator = past if regular.all() else HoldoutRidge(features[regular], max(1, int(regular[:known].sum())))
-    model.move_weights[section.controls] = operator.fit(usual, operator.penalties(usual)).permute(2, 0, 1)
+    model.move_weights[section.controls] = (
+        operator.fit(usual, operator.penalties(usual)).permute(2, 0, 1) * prior[:, None]
+    )
 
     free = target_changes(examples, model.reach, section.targets) - _forced(model, examples, model.reach, section)
-    penalties = past.penalties(free)
-    model.drift_weights[section.targets] = past.fit(free, penalties).permute(2, 0, 1)
-    return past.fit(free, penalties, with_holdout=False).permute(2, 0, 1)
+    # The first steps are far more predictable than the rest, and want less shrinkage.
+    spans = free.tensor_split([-(-model.reach // 6)], dim=1)
+    penalties = torch.cat([past.penalties(span).expand(span.shape[1:]) for span in spans])
+    model.drift_weights[section.targets] = past.fit(free, penalties).permute(2, 0, 1) * prior[:, None]
+    return past.fit(free, penalties, with_holdout=False).permute(2, 0, 1) * prior[:, None]
 
 
 def _forced(model: StepResponseModel, examples: Examples, steps: int, section: PlantSection | None = None) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from stgraph.linear.ridge import LeastSquares, without_few_gaps
 
-PENALTIES = (1e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0, 1000.0)
+PENALTIES = (3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0, 1000.0)
 SCORED_STEPS = 4  # neighbouring steps want the same penalty
 
 
