@@ -1,4 +1,4 @@
-"""Bringing the machines of a fleet to one level: the within transformation of panel data (Mundlak, 1978).
+"""Bringing the machines of a fleet to one level: the within transformation of panel data.
 
 It assumes that alike machines answer alike around their own means. Without it, one model would take the differences
 between machines for dynamics, and see each machine's own movement as a ripple beside them.
