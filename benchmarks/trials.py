@@ -71,7 +71,7 @@ class Strand(Trial):
 
     plant, sensor, control, band = "sinter", "btp", "strand_speed", 1.0
     period, lead_in, length = 1, 72, 288
-    gains, integral_times = (0.014, 0.02, 0.028), (3.0, 4.5, 6.0)
+    gains, integral_times = (0.018, 0.025, 0.035), (4.0, 6.0, 9.0)
 
     def aim(self, plant: SinterStrand) -> float:
         return BURN_THROUGH
@@ -90,7 +90,7 @@ class Extruder(Trial):
 
     plant, sensor, control, band = "extrusion", "diameter", "screw_speed", 0.02
     period, lead_in, length = 5, 200, 600
-    gains, integral_times = (8.0, 12.0, 18.0), (0.7, 1.0, 1.5)
+    gains, integral_times = (4.0, 6.0, 9.0), (0.35, 0.5, 0.7)
 
     def history(self) -> pd.DataFrame:
         """In the built-in one the screw hardly leaves that ratio, and advice is refused. So here it is stepped.

@@ -55,8 +55,8 @@ def replay_advice(
         adviser.prepared(before)
         if method == "policy":
             adviser.learn_policy(before)
-    except Refusal as refusal:
-        raise Refusal(f"{refusal}; a replay learns only from the rows before its first advice (--since)") from None
+    except StgraphError as error:
+        raise Refusal(f"{error}; a replay learns only from the rows before its first advice (--since)") from None
     return replay(adviser, recording, origins)
 
 

@@ -73,8 +73,15 @@ class Adviser:
 
     def prepared(self, history: Recording) -> Controller:
         if not self.controller:
-            self.forecaster = with_process_model(self.forecaster, history)
-            self.controller = self._new_controller()
+            saved, self.forecaster = self.forecaster, with_process_model(self.forecaster, history)
+            try:
+                self.controller = self._new_controller()
+            except Refusal as refusal:
+                self.forecaster = saved
+                raise Refusal(
+                    f"{refusal}. This model was saved without gains, so they came from the {len(history):,} rows given; "
+                    "give more, or make it again: stgraph train PLANT --data HISTORY --out MODEL"
+                ) from None
         return self.controller
 
     def _new_controller(self) -> Controller:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stgraph.arrays import Table
-from stgraph.control.advice import Advice, Refusal
+from stgraph.control.advice import Advice, Refusal, number
 from stgraph.control.economics import marginal_costs
 from stgraph.control.explanation import reason
 from stgraph.control.gains import GainMatrix
@@ -69,6 +69,7 @@ class Controller:
     def advise(self, history: Recording, given: Table | None) -> Advice:
         prediction = Prediction(self.forecaster, history, self.sensors, self.controls, given)
         present, readings = prediction.present, prediction.readings
+        bias = prediction.correct_bias(self.error[-1])
         held = prediction.free_response(self.source_gains, self.sources, self.reach)
         met = self._met(readings, held)
         # To save cost a goal is steered to its margin, so it must also be steered back to it.
@@ -92,6 +93,12 @@ class Controller:
         settles = self._inside(expected[-1:], slack) | met & ~upset
         reached = bool(settles.all() and not self.gains.unknown[moved].any())
         saving = float(np.nansum((present - settings[-1]) * costs.cost)) if costs else None
+        biased = [
+            f"{sensor} has kept {number(abs(by), digits=2)} {'above' if by > 0 else 'below'} its forecasts, and the "
+            "advice allows for that; check the gauge, or train again."
+            for sensor, by in zip(self.sensors, bias, strict=True)
+            if by
+        ]
         times = history.after(-1, np.arange(1, self.plant.horizon + 1))
         return Advice(
             self.goals,
@@ -102,7 +109,7 @@ class Controller:
             dict(zip(self.sensors, self._valid(expected[-1]).tolist(), strict=True)),
             reached,
             prediction.effects(self.target_gains, settings),
-            self._caveats(present, settings, settles, upset) + (costs.caveats if costs else []),
+            self._caveats(present, settings, settles, upset) + biased + (costs.caveats if costs else []),
             reason(self.plant, self.goals, planner, settings, saving, reached),
             saving,
         )

@@ -8,11 +8,13 @@ from stgraph.control.advice import Refusal
 from stgraph.control.gains import GainMatrix, superposed
 from stgraph.data.derived import with_derived_controls
 from stgraph.data.recording import Recording
+from stgraph.data.windows import actuals, steps_ahead
 from stgraph.errors import StgraphError
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import within_valid
 
 HISTORY = 1000  # rows kept before the model's own, for the cleaning rules and for rare readings
+MISSES = 3  # forecasts in a row, a horizon apart, that must miss on the same side to show a new load
 
 
 class Prediction:
@@ -39,6 +41,29 @@ class Prediction:
         self.present, self.readings = (np.array([self.latest[name] for name in each]) for each in (controls, goals))
         self.windows = forecaster.windows(history[-(forecaster.lookback + HISTORY) :])
         self.forecast = forecaster.predict(self.windows, with_derived_controls(self.given[None], history))[0]
+        self.forecaster = forecaster
+
+    def correct_bias(self, error: Table) -> Table:
+        """Adds to the goals' forecast what the last few have all missed by more than its `error`, and gives that.
+
+        This is the bias update of offset-free MPC. Without it, a load that training never saw leaves a lasting offset.
+        """
+        history, horizon = self.windows.recording, len(self.forecast)
+        last, bias = len(history) - 1, np.zeros((horizon, len(error)))
+        origins = last - horizon * np.arange(1, MISSES + 1)
+        if origins[-1] < history.run_start[-1]:
+            return bias[-1]
+        columns = np.array(self.windows.targets)[self.targets]
+        sampled = origins[:, None, None] + steps_ahead(history.plant)[:, self.targets]
+        missed = (actuals(history, origins) - self.forecaster.predict(self.windows, "planned", origins))[
+            ..., self.targets
+        ]
+        known = (sampled <= last - history.age[-1, columns]) & np.isfinite(history.values[sampled.clip(0), columns])
+        missed = _filled(np.where(known, missed, np.nan).transpose(1, 0, 2))
+        lasting = (missed[-1] > error).all(axis=0) | (missed[-1] < -error).all(axis=0)
+        bias[:, lasting] = np.median(np.where(np.isnan(missed), missed[-1], missed), axis=1)[:, lasting]
+        self.forecast[:, self.targets] += bias
+        return bias[-1]
 
     def free_response(self, gains: GainMatrix, sources: list[int], reach: int) -> Table:
         """The goals (reach, goal) if the MVs are held. `gains` are those of the controls `sources`, twice as long.

@@ -64,6 +64,16 @@ def test_a_plan_agrees_with_its_forecast_and_gives_its_reason():
     assert plain().advise(STEADY, "level=95..105").reason == "Hold, because level should stay on goal."
 
 
+def test_a_load_that_training_never_saw_leaves_no_offset():
+    adviser, valve = Adviser(plain().forecaster, "level=99..101"), np.full(40, 50.0)
+    for _ in range(8):
+        rows = HISTORY[: len(valve)].assign(valve=valve, level=true_level(HISTORY[:0], valve) - 6)
+        advice = adviser.advise(plain().read(rows))
+        valve = np.append(valve, advice.plan["valve"])
+    assert rows["level"].iloc[-1] == pytest.approx(100, abs=1)
+    assert "below its forecasts" in str(advice)
+
+
 def with_gain(model, control, target, **changes):
     process = model.forecaster.process_model
     responses = [
