@@ -22,7 +22,7 @@ class Trial:
     period: ClassVar[int]  # from one move to the next
     lead_in: ClassVar[int]  # under the operator, which is also what a model is shown
     length: ClassVar[int]
-    gains: ClassVar[tuple[float, ...]]  # of PI, to tune among; the best is in the middle
+    gains: ClassVar[tuple[float, ...]]  # of PI, to tune among; the middle ones are within 1% of the best
     integral_times: ClassVar[tuple[float, ...]]  # likewise, in periods
 
     def history(self) -> pd.DataFrame:

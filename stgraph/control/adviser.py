@@ -79,7 +79,7 @@ class Adviser:
             except Refusal as refusal:
                 self.forecaster = saved
                 raise Refusal(
-                    f"{refusal}. This model was saved without gains, so they came from the {len(history):,} rows given; "
+                    f"{refusal}. This model was saved without gains, so they came from these {len(history):,} rows; "
                     "give more, or make it again: stgraph train PLANT --data HISTORY --out MODEL"
                 ) from None
         return self.controller

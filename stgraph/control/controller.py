@@ -116,6 +116,7 @@ class Controller:
 
     def _settings(self, prediction: Prediction, planner: Planner, steady: Table) -> Table:
         """A plan (horizon, mv) that comes to rest at `steady`, as far as the limits let it."""
+        planner = planner.aiming_at(steady) if self.costs else planner
         corridor, horizon = planner.corridor(steady), self.plant.horizon
         if self.policy:
             offsets = self.policy.path(prediction.windows, steady, control_horizon(horizon)).clip(*corridor)

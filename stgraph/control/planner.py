@@ -1,7 +1,8 @@
 """One step of MPC: from the free response to steady settings, and a path to them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,6 +89,16 @@ class Planner:
         drift = 2 * self.horizon * (self.held[-1] - self.held[-2])
         changes = np.where(self.integrating, np.sort([-drift, -drift * ~np.array(widened)], 0), ends - self.held[-1])
         return changes / self.error
+
+    def aiming_at(self, steady: Table) -> Self:
+        """With the zones of the goals that these moves change drawn in to where they will settle.
+
+        Inside a zone nothing hurries a plan, so without this a saving would come only at the plan's end.
+        """
+        change, zones = steady @ (self.gains.gain * self.factors(steady)), self.zones
+        aim, changed = (self.held[-1] + change).clip(zones.low[-1], zones.high[-1]), (change != 0) & ~self.integrating
+        low, high = (np.where(changed, aim, end) for end in (zones.low, zones.high))
+        return replace(self, zones=replace(zones, low=low, high=high))
 
     def corridor(self, steady: Table) -> Table:
         """The least and the most offset (2, mv) on the way to `steady`.
