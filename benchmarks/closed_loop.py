@@ -27,7 +27,7 @@ from stgraph.identification.response import IDENTIFIED, Response
 from stgraph.simulate.base import Simulator
 
 TEST_SEEDS, TUNING_SEEDS = range(1000, 1010), range(100, 106)
-THRIFT = 15.0  # °C below the aim: the goal at which the cheapest coal leaves the furnace cold as often as the operator
+THRIFT = 16.0  # °C below the aim: the goal at which the cheapest coal leaves the furnace cold as often as the operator
 
 
 @dataclass
