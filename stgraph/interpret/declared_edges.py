@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import networkx as nx
-
 from stgraph.interpret.evidence import (
     BACKWARDS,
     CONFIRMED,
@@ -15,7 +13,6 @@ from stgraph.interpret.evidence import (
     Evidence,
     Finding,
     Pair,
-    common_causes,
     is_far_stronger,
     is_firm,
     is_stable,
@@ -54,7 +51,7 @@ def _judged(evidence: Evidence, pair: Pair) -> Finding:
             return Finding(BACKWARDS, f"only {pair[1]} foretells {pair[0]}")
         if firm or not confounded:
             reverse = evidence.projection(*pair[::-1])
-            reverse_leads = reverse.strength > forward.strength and evidence.leads(*pair[::-1])
+            reverse_leads = reverse.strength > forward.strength and evidence.is_ahead(*pair[::-1])
             if reverse_leads and is_far_stronger(reverse, forward) and is_stable(reverse.stability(EDGES.subsamples)):
                 shares = f"{reverse.strength:.0%} of the error, against {forward.strength:.0%}"
                 return Finding(BACKWARDS, f"{pair[1]} foretells {pair[0]} far better: it removes {shares}")
@@ -79,5 +76,6 @@ def _may_be_backwards(evidence: Evidence, pair: Pair) -> bool:
 
 def _is_confounded(evidence: Evidence, pair: Pair) -> bool:
     """Whether the plant file has another way for the target to foretell the source."""
-    upstream = nx.ancestors(evidence.declared, pair[0])
-    return bool(upstream & {pair[1], *evidence.plant.controls} or common_causes(evidence.declared, *pair))
+    (source, target), routes = pair, evidence.routes
+    feedback = any(routes.leads(each, source) for each in (target, *evidence.plant.controls))
+    return feedback or routes.common_cause(source, target) is not None

@@ -14,6 +14,7 @@ from stgraph.data.scaler import Scaler
 from stgraph.identification.drivers import Driver
 from stgraph.identification.links import BARRED, link_search, nominal_links, share_readings
 from stgraph.identification.local_projection import LocalProjection
+from stgraph.interpret.routes import Routes
 
 Pair = tuple[str, str]  # source and target
 
@@ -67,11 +68,6 @@ def is_far_stronger(reverse: LocalProjection, forward: LocalProjection) -> bool:
     return reverse.strength >= max(EDGES.far_stronger * forward.strength, EDGES.least_reverse)
 
 
-def common_causes(graph: nx.DiGraph, source: str, target: str) -> set[str]:
-    """The sensors that lead to both, and to the target by a route that avoids the source."""
-    return nx.ancestors(graph, source) & nx.ancestors(nx.restricted_view(graph, [source], []), target)
-
-
 def slack(lag: float) -> float:
     """The steps by which another lag may differ from this one, and still agree."""
     return max(1, EDGES.lag_tolerance * lag)
@@ -94,6 +90,7 @@ class Evidence:
         self.declared.add_edges_from(
             ((tag, name) for name, each in plant.derived.items() for tag in each.inputs), lag=0
         )
+        self.routes = Routes(self.declared)
         self.found = self._by_name(self.search.drivers(EDGES.subsamples))
 
     @cached_property
@@ -112,7 +109,7 @@ class Evidence:
         """(sensor, row) in standard units."""
         return self.search.signals.levels[self.plant.indices(sensors)]
 
-    def leads(self, first: str, second: str) -> bool:
+    def is_ahead(self, first: str, second: str) -> bool:
         """Whether the cross-correlation of their levels, or of their changes, peaks with `first` ahead.
 
         Noise does not shift that peak, whereas a forecast favours the quieter sensor.
@@ -127,12 +124,11 @@ class Evidence:
 
     def projection(self, source: str, target: str) -> LocalProjection:
         """The slow or indirect effect, given the target's other causes, but for those that would pass it on."""
-        passing_on = {source} | nx.descendants(self.declared, source)
         found = (cause for cause in self.plant.controls if (cause, target) in self.found)
         causes = [
             cause
             for cause in dict.fromkeys([*self.declared.pred[target], *found])
-            if cause not in passing_on and self.is_possible((cause, target))
+            if not self.routes.leads(source, cause) and self.is_possible((cause, target))
         ]
         causes.sort(key=lambda cause: -driver.strength if (driver := self.found.get((cause, target))) else 0)
         given = self.plant.indices(causes[: EDGES.adjusted_for])

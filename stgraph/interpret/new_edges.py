@@ -21,12 +21,12 @@ from stgraph.interpret.evidence import (
     Evidence,
     Finding,
     Pair,
-    common_causes,
     is_far_stronger,
     is_firm,
     is_stable,
     slack,
 )
+from stgraph.interpret.routes import Routes
 
 
 class NewEdges:
@@ -35,38 +35,41 @@ class NewEdges:
     def __init__(self, evidence: Evidence, backwards: Collection[Pair]) -> None:
         self.evidence, self.controls = evidence, evidence.plant.controls
         self.turned = {pair[::-1] for pair in backwards}
-        self.declared = evidence.declared.copy()
-        self.declared.add_edges_from((*pair[::-1], self.declared.edges[pair]) for pair in backwards)
-        self.declared.remove_edges_from(backwards)
-        self.known = self.declared.copy()  # and the new edges from controls
+        declared = evidence.declared.copy()
+        declared.add_edges_from((*pair[::-1], declared.edges[pair]) for pair in backwards)
+        declared.remove_edges_from(backwards)
+        self.declared = self.known = Routes(declared)  # the second gains the new edges from controls
 
     def judge(self, drivers: dict[Pair, Driver]) -> dict[Pair, Finding]:
         """Those from controls first, and the strongest first, since each new edge may account for later ones."""
-        findings = {}
-        for pair in sorted(drivers, key=lambda pair: pair[0] not in self.controls):
-            findings[pair] = Finding.of(drivers[pair], *self._verdict(pair, drivers[pair]))
-            if findings[pair].verdict == NEW and pair[0] in self.controls:
-                self.known.add_edge(*pair)
-                self.routes.add_edge(*pair, lag=drivers[pair].lag)
-        return findings
+        findings, known = {}, self.declared.graph.copy()
+        for pair, driver in drivers.items():
+            if pair[0] in self.controls:
+                findings[pair] = Finding.of(driver, *self._verdict(pair, driver))
+                if findings[pair].verdict == NEW:
+                    known.add_edge(*pair)
+                    self.possible.add_edge(*pair, lag=driver.lag)
+        self.known = Routes(known)
+        others = {pair: driver for pair, driver in drivers.items() if pair not in findings}
+        return findings | {pair: Finding.of(driver, *self._verdict(pair, driver)) for pair, driver in others.items()}
 
     @cached_property
-    def routes(self) -> nx.DiGraph:
+    def possible(self) -> nx.DiGraph:
         """Every edge by which an effect might be passed on."""
-        routes = self.declared.copy()
+        possible = self.declared.graph.copy()
         for drivers in (self.evidence.found, self.evidence.given_the_present):
             for pair, driver in drivers.items():
                 if pair[0] not in self.controls and driver.strength >= EDGES.least_weight:
-                    routes.add_edge(*pair, lag=driver.lag)
-        return routes
+                    possible.add_edge(*pair, lag=driver.lag)
+        return possible
 
     def _verdict(self, pair: Pair, driver: Driver) -> tuple[str, str]:
         if not is_stable(driver.stability):
             return UNSTABLE, UNSTABLE_REASON
         if pair in self.turned and is_firm(driver):
             return NEW, "it is declared the other way round"
-        if pair not in self.turned and nx.has_path(self.declared, *pair):
-            return INDIRECT, f"declared edges lead there, through {nx.shortest_path(self.declared, *pair)[1]}"
+        if pair not in self.turned and self.declared.leads(*pair):
+            return INDIRECT, f"declared edges lead there, through {nx.shortest_path(self.declared.graph, *pair)[1]}"
         doubt = self._doubt(pair, driver) if is_firm(driver) else "it is weak"
         return (PREDICTIVE, doubt) if doubt else (NEW, "")
 
@@ -83,10 +86,10 @@ class NewEdges:
                 return f"{source} moves together with {twin}"
             if not self._hunts(source):
                 return ""
-        elif nx.has_path(self.declared, target, source):
+        elif self.declared.leads(target, source):
             return "it points against the declared flow"
-        elif causes := common_causes(self.known, source, target):
-            return f"{min(causes, key=self.evidence.plant.position.__getitem__)} leads to both"
+        elif cause := self.known.common_cause(source, target):
+            return f"{cause} leads to both"
         if remaining.lag == 0:  # then the less noisy reading foretells the other, whichever is the cause
             return "they move within one step, which shows no direction"
         forward, reverse = (self.evidence.projection(*ends) for ends in (pair, pair[::-1]))
@@ -99,7 +102,7 @@ class NewEdges:
             return None if (source, target) == pair else edge["lag"] + 1e-6
 
         try:
-            return nx.single_source_dijkstra(self.routes, *pair, cutoff=lag + slack(lag) + 1e-3, weight=steps)[1][-2]
+            return nx.single_source_dijkstra(self.possible, *pair, cutoff=lag + slack(lag) + 1e-3, weight=steps)[1][-2]
         except nx.NetworkXNoPath:
             return None
 

@@ -1,3 +1,6 @@
+from itertools import permutations
+
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from stgraph.data.scaler import Scaler
 from stgraph.interpret.declared_edges import judge_declared
 from stgraph.interpret.evidence import Evidence
 from stgraph.interpret.new_edges import NewEdges
+from stgraph.interpret.routes import Routes
 from stgraph.plant.description import PlantFile
 from tests.random_plants import random_plant
 
@@ -124,3 +128,12 @@ def test_the_real_strand_declared_backwards_is_called_so(shared):
     declared = [found[link.source, link.target] for link in recording.plant.links]
     assert "confirmed" not in declared
     assert declared.count("backwards") >= 24
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_routes_match_those_of_networkx(seed):
+    routes = Routes(graph := nx.gnp_random_graph(9, 0.15, seed, directed=True))
+    for source, target in permutations(graph, 2):
+        assert routes.leads(source, target) == nx.has_path(graph, source, target)
+        causes = nx.ancestors(graph, source) & nx.ancestors(graph.subgraph(set(graph) - {source}), target)
+        assert routes.common_cause(source, target) in (causes or {None})
