@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from stgraph.arrays import Table
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.monitor.ewma import EwmaChart
+from stgraph.monitor.ewma import INNOVATION, RESIDUAL, EwmaChart
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.root_cause import RootCauseRanking
 from stgraph.monitor.rows import Assessment, Row, Status
@@ -61,11 +62,16 @@ class Monitor:
         score = float(deviations.max())
         if alarm := score > self.limit:
             status[(deviations > self.limit) & (status == Status.OK)] = Status.PROCESS
-        self.root_cause.update(deviations, self.normal.standardise(value))
+        self.root_cause.update(deviations, self._excursions(value))
         self._follow_event(row.time, alarm)
         self.alarms.append(alarm and bool((deviations[status == Status.PROCESS] > self.limit).any()))
         drifted = self.alarms.count(True) > ALARMS.drift_share * ALARMS.drift_rows
         return Assessment(row.time, row.raw, value, status, score, alarm, failure, self.event, self.suspects, drifted)
+
+    def _excursions(self, values: Table) -> Table:
+        """The distance from the mean, in deviations, of each value that lies outside all of normal operation."""
+        standard, (lowest, highest) = self.normal.standardise(values), self.normal.extremes
+        return np.where((standard < lowest) | (standard > highest), abs(standard), 0)
 
     def _follow_event(self, time: pd.Timestamp, alarm: bool) -> None:
         self.quiet_for = 0 if alarm else self.quiet_for + 1
@@ -73,6 +79,7 @@ class Monitor:
             if self.event is None:
                 self.event = time
                 self.root_cause.start_event()
-            self.suspects = self.root_cause.rank()
+            errors = abs(self.chart.smoothed / self.chart.scales)[[INNOVATION, RESIDUAL]]
+            self.suspects = self.root_cause.rank(errors.max(axis=0))
         elif self.quiet_for >= ALARMS.event_gap:
             self.event, self.suspects = None, []

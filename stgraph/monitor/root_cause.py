@@ -30,7 +30,8 @@ class RootCauseRanking:
 
     A sensor's contribution is its squared deviation, summed over the event. Most of it passes to the upstream sensors
     that became abnormal early enough to have caused it. This assumes that a fault travels along the graph's edges
-    and the process model's responses. What a control would keep passes to the reading that it follows, if there is one.
+    and the process model's responses. A control is blamed only for what it explains, and one that follows a reading
+    passes that blame on to it.
     """
 
     def __init__(self, graph: PlantGraph, process: ProcessModel | None) -> None:
@@ -58,31 +59,37 @@ class RootCauseRanking:
         self.abnormal_for = np.zeros(graph.nodes)
         self.start_event()
 
-    def update(self, deviations: Table, standardised: Table) -> None:
-        """Call it once a row. A control is not charted, so its deviation is its distance from its usual setting."""
-        self.deviations = deviations = np.where(self.controls, abs(np.nan_to_num(standardised)), deviations)
+    def update(self, deviations: Table, excursions: Table) -> None:
+        """Call it once a row. A control is not charted, so its excursion stands in for its deviation."""
+        self.deviations = deviations = np.where(self.controls, excursions, deviations)
         abnormal = deviations > np.where(self.abnormal_for > 0, SETTINGS.recovery, SETTINGS.onset)
         self.abnormal_for = np.where(abnormal, self.abnormal_for + 1, 0.0)
 
     def start_event(self) -> None:
-        self.rows = 0
+        self.rows, self.departed = 0, np.zeros(len(self.names), bool)
         self.contributions, self.onset = np.zeros(len(self.names)), np.full(len(self.names), np.inf)
 
-    def rank(self) -> list[str]:
-        """Count the last row into the event. The likeliest sources come first."""
+    def rank(self, unexplained: Table) -> list[str]:
+        """Count the last row into the event. The likeliest sources come first.
+
+        `unexplained` is each sensor's deviation from its estimates. They allow for the controls, so a sensor that
+        departs from them has a cause that no control accounts for.
+        """
         self.rows += 1
         abnormal, deviations = self.abnormal_for > 0, self.deviations
         self.onset = np.where(abnormal & np.isinf(self.onset), self.rows - self.abnormal_for, self.onset)
         self.contributions += abnormal * deviations**2 / self.rows  # the start of an event says most about its source
+        self.departed |= unexplained > SETTINGS.onset
         nodes = np.argsort(-self.contributions, kind="stable")[: SETTINGS.candidates]
         nodes = nodes[self.contributions[nodes] > 0]
         if self.controls[nodes].all():
             return [self.names[(deviations * ~self.controls).argmax()]]
         own, onset, lags = self.contributions[nodes], self.onset[nodes], self.lags[np.ix_(nodes, nodes)]
         explains = (onset[:, None] + lags / 2 <= onset + SETTINGS.slack) * own[:, None]
+        explains[np.ix_(self.controls[nodes], self.departed[nodes])] = 0
         passed = SETTINGS.propagated * explains / (explains.sum(axis=0) + SETTINGS.weak_cause * own)
-        received = np.linalg.solve(np.eye(len(nodes)) - passed, own)
+        received = np.linalg.solve(np.eye(len(nodes)) - passed, own * ~self.controls[nodes])
         blame: Counter[int] = Counter()
         for node, kept in zip(nodes.tolist(), received * (1 - passed.sum(axis=0)), strict=True):
             blame[self.follows.get(node, node)] += kept
-        return [self.names[node] for node, _ in blame.most_common(SETTINGS.reported)]
+        return [self.names[node] for node, _ in (+blame).most_common(SETTINGS.reported)]

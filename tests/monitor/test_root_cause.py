@@ -13,7 +13,7 @@ from tests.plants import plant_from, tank, tank_history
 PLANT = bind(tank(edges=[{"from": "valve", "to": "outlet_temp", "lag": "1min"}]), tank_history())
 
 
-def suspects(onsets, responses=(), feedback=()):
+def suspects(onsets, responses=(), feedback=(), unexplained=0):
     """Each sensor is abnormal from its onset on, the later ones more so."""
     process = ProcessModel(PLANT, list(responses), [], list(feedback), {})
     ranking = RootCauseRanking(PlantGraph(PLANT, PLANT.links, None), process)
@@ -22,7 +22,7 @@ def suspects(onsets, responses=(), feedback=()):
             [(6 + onsets[name] / 5) * (row >= onsets[name]) if name in onsets else 0 for name in PLANT.sensors]
         )
         ranking.update(sizes * [0, 1, 1, 1], sizes)
-    return ranking.rank()
+    return ranking.rank(unexplained * sizes)
 
 
 @pytest.mark.parametrize("source", ["valve", "inlet_temp"])
@@ -37,6 +37,10 @@ def test_a_declared_edge_with_no_effect_is_no_route():
     onsets = {"valve": 0, "outlet_temp": 5}
     assert suspects(onsets)[0] == "valve"
     assert suspects(onsets, [Response("valve", "outlet_temp", "no effect")])[0] == "outlet_temp"
+
+
+def test_a_control_does_not_explain_a_departure_from_estimates_that_allow_for_it():
+    assert suspects({"valve": 0, "outlet_temp": 5}, unexplained=1)[0] == "outlet_temp"
 
 
 def test_a_control_that_follows_a_reading_is_not_blamed():
