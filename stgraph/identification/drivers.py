@@ -55,8 +55,8 @@ class DriverSearch:
 
     def drivers(self, seeds: int = 0) -> list[Driver]:
         """Of every sensor that is open to any, strongest first."""
-        signals, is_open = self.signals, (self.earliest <= self.max_lag).any(axis=0)
-        if not (targets := [target for target in signals.targets.values() if is_open[target.sensor]]):
+        signals, earliest = self.signals, self.earliest.min(axis=0)
+        if not (targets := [each for each in signals.targets.values() if earliest[each.sensor] <= self.max_lag]):
             return []
         drivers: list[Driver] = []
         with progress("links and lags", len(targets)) as update:

@@ -30,6 +30,7 @@ from stgraph.interpret.new_edges import NewEdges
 from stgraph.interpret.step_response import per_second
 from stgraph.plant.plant import Plant
 
+BY_GAIN = "its gain is identified"
 COLUMNS = {
     "source": str,
     "target": str,
@@ -104,15 +105,17 @@ def _with_gain(evidence: Evidence, finding: Finding, response: Response) -> Find
     sign, link = "positive" if response.gain > 0 else "negative", evidence.links.get((response.source, response.target))
 
     def during(lag: float) -> bool:
-        return response.dead_time - slack(response.dead_time) <= lag <= response.settling + slack(response.settling)
+        start, end = response.dead_time, response.settling
+        return response.untimed or start - slack(start) <= lag <= end + slack(end)
 
-    if not (is_stable(finding.stability) and finding.sign in (sign, "mixed") and during(finding.lag)):
-        on_time = link and (link.lag is None or during(link.lag / evidence.step))
-        verdict = CONFIRMED if on_time else DIFFERENT_LAG if link else SUPPORTED
-        return Finding(verdict, "its gain is identified", lag=round(response.dead_time), sign=sign, stability=nan)
-    if finding.verdict == PREDICTIVE:
-        return replace(finding, verdict=SUPPORTED, reason=f"its gain is identified, but {finding.reason}", sign=sign)
-    return replace(finding, sign=sign)
+    if is_stable(finding.stability) and finding.sign in (sign, "mixed") and during(finding.lag):
+        caused = replace(finding, verdict=SUPPORTED, reason=BY_GAIN) if finding.verdict == PREDICTIVE else finding
+        return replace(caused, sign=sign)
+    if response.untimed:
+        return Finding(SUPPORTED, f"{BY_GAIN}, but not its timing", sign=sign, stability=nan)
+    on_time = link and (link.lag is None or during(link.lag / evidence.step))
+    verdict = CONFIRMED if on_time else DIFFERENT_LAG if link else SUPPORTED
+    return Finding(verdict, BY_GAIN, lag=round(response.dead_time), sign=sign, stability=nan)
 
 
 def to_networkx(plant: Plant, edges: pd.DataFrame) -> nx.DiGraph:

@@ -18,11 +18,11 @@ def step_responses(process: ProcessModel, scaler: Scaler) -> pd.DataFrame:
     """The change that a lasting step of `size`, one training deviation, makes, with its 90% interval.
 
     The control moves in step 1. A curve covers the horizon and the settling time.
-    A pair that is not identified has none.
+    A pair whose gain or timing is not identified has none.
     """
     plant, curves = process.plant, []
     for each in process.responses:
-        if each.status != NOT_IDENTIFIED:
+        if each.status != NOT_IDENTIFIED and not each.untimed:
             settled = min(ceil(PAST_SETTLING * each.settling) + 2, MOST_STEPS) if each.status == IDENTIFIED else 0
             size, steps = scaler.spread[plant.position[each.source]], np.arange(max(plant.horizon, settled)) + 1
             curve = size * np.array(process.curve(each.source, each.target, len(steps)))

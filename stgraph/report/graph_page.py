@@ -82,7 +82,7 @@ def _declared_links(graph: PlantGraph, measured: pd.DataFrame) -> list[Link]:
 
 def _largest_responses(findings: Findings) -> list[tuple[str, str]]:
     """Each target's largest comes before any target's second."""
-    identified = [each for each in findings.process.responses if each.status == IDENTIFIED]
+    identified = [each for each in findings.process.responses if each.status == IDENTIFIED and not each.untimed]
     identified.sort(key=lambda each: -relative_size(each, findings.process, findings.scaler))
     pairs = pd.DataFrame([(each.source, each.target) for each in identified], columns=["control", "target"])
     chosen = pairs.loc[pairs.groupby("target").cumcount().sort_values(kind="stable").index[:MOST_RESPONSES]]

@@ -74,7 +74,7 @@ class Findings:
             "Declared backwards": [f"{edge.source} → {edge.target}: {edge.reason}" for edge in backwards.itertuples()],
             "Declared with the other sign": [
                 f"{edge.source} → {edge.target} is declared {edge.declared_sign} but looks {edge.sign}"
-                for edge in self.edges[self.edges.verdict.isin(MEASURED)].itertuples()
+                for edge in self.edges[self.edges.verdict.isin([*MEASURED, SUPPORTED])].itertuples()
                 if {edge.sign, edge.declared_sign} == {"positive", "negative"}
             ],
         }
@@ -89,9 +89,11 @@ class Findings:
         step = self.process.plant.step.total_seconds()
         each, unit = per_second(response, step), self.process.unit(response).removeprefix("unit ")
         sign, delay = "positive" if each.gain > 0 else "negative", each.dead_time * step * (each.dead_time >= 0.5)
-        start = f"{SIGNS[sign]} {each.source} {_when(delay)}"
+        start = f"{SIGNS[sign]} {each.source}" + f" {_when(delay)}" * (not each.untimed)
         words = [f"{start}: {_figure(each.gain, '+')} {unit} ({_figure(each.low)} to {_figure(each.high)})"]
-        if each.integrating:
+        if each.untimed:
+            words.append("timing not identified")
+        elif each.integrating:
             words.append("and does not settle")
         elif each.settling > each.dead_time + 1:
             words.append(f"settled after {duration(each.settling * step, 2)}")

@@ -11,6 +11,8 @@ import pytest
 import stgraph
 from stgraph.cli import main
 from stgraph.files.layouts import GRAPH, foreign_files
+from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.response import Response
 from stgraph.plant.binding import bind
 from tests.held_level import HELD, held_level
 from tests.plants import LEVEL_GAIN, plant_from, tank, tank_history
@@ -144,3 +146,21 @@ def test_a_model_saved_without_gains_takes_them_from_enough_rows(folder, rows, v
     graph = model.graph(pd.read_csv(folder.parent / "data.csv")[:rows])
     assert graph.edges["valve", "level"]["verdict"] == verdict
     assert graph.edges["inlet_temp", "outlet_temp"]["lag_seconds"] == 300
+
+
+def test_a_gain_without_timing_shows_no_lag_and_no_curve(tmp_path):
+    model = stgraph.train(tank(edges=[]), history := tank_history(400), "last")
+    untimed = Response("valve", "outlet_temp", "identified", 1, 0.5, 1.5, dead_time=3, settling=9, untimed=True)
+    model.forecaster = replace(model.forecaster, process_model=ProcessModel(model.plant, [untimed], [], [], {}))
+    graph = model.graph(history, tmp_path / "out")
+    assert np.isnan(graph.edges["valve", "outlet_temp"]["lag_seconds"])
+    assert "rises with valve: +1 per unit (0.5 to 1.5), timing not identified" in graph.graph["summary"]
+    assert pd.read_csv(tmp_path / "out/step_responses.csv").empty
+
+
+def test_an_unknown_lag_that_is_not_seen_stays_unknown(tmp_path):
+    plant = tank(edges=[{"from": "level", "to": "inlet_temp", "lag": "unknown"}], controls=[])
+    graph = stgraph.train(plant, history := tank_history(300), "last").graph(history, tmp_path / "out")
+    assert np.isnan(graph.edges["level", "inlet_temp"]["lag_seconds"])
+    assert "lag unknown" in (tmp_path / "out/pictures/plant.svg").read_text()
+    assert "to: inlet_temp, lag: unknown" in (tmp_path / "out/plant.revised.yaml").read_text()
