@@ -1,6 +1,7 @@
 """Model predictive control for one process model and one set of goals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,8 @@ class Controller:
         self.target_gains = GainMatrix.of(model, self.controls, plant.targets, plant.horizon)
         self.error = np.pad(error, ((0, self.reach - len(error)), (0, 0)), "edge")
         self.zones = Zones.of(goals, self._error_until_corrected() if costs else self.error)
+        if costs:  # any control may use up the margin, so any must restore it
+            self.zones = replace(self.zones, bands=np.stack([self.zones.low[-1], self.zones.high[-1]]))
 
     def _error_until_corrected(self) -> Table:
         """The margin for a saving. Advice is asked for again, so only the error until a new move has acted counts."""
@@ -149,7 +152,7 @@ class Controller:
         self, present: Table, settings: Table, settles: NDArray[np.bool_], upset: NDArray[np.bool_]
     ) -> list[str]:
         moved, helps = (settings != present).any(axis=0), self.gains.gain[:, ~settles].any(axis=1)
-        each = zip(self.mvs, present, settings.T, helps, strict=True)
+        each = zip(self.mvs, present, settings.T, np.asarray(helps), strict=True)
         caveats = [mv.caveat(now, column, not wanted) for mv, now, column, wanted in each]
         for sensor, gains, missed, leaves in zip(self.sensors, self.gains.gain.T, ~settles, upset, strict=True):
             if missed and not gains.any():

@@ -42,9 +42,9 @@ def _for_holding(goals: list[Goal], planner: Planner, saving: float | None, reac
 
 
 def _for_moving(plant: Plant, goals: list[Goal], planner: Planner, moves: Table, saving: float | None) -> str:
-    for mv, now in zip(planner.mvs, planner.present, strict=True):
-        if not mv.allowed[0] <= now <= mv.allowed[1]:
-            return f"{mv.name} stands outside its range of {number(mv.allowed[0])} to {number(mv.allowed[1])}"
+    for each, now in zip(planner.mvs, planner.present, strict=True):
+        if not each.allowed[0] <= now <= each.allowed[1]:
+            return f"{each.name} stands outside its range of {' to '.join(map(number, each.allowed))}"
     gain = planner.gains.gain * planner.factors(moves)
     violation = planner.zones.violation(planner.held) / planner.error
     helped = (-violation * np.sign(moves @ gain)).max(axis=0)
@@ -58,7 +58,7 @@ def _for_moving(plant: Plant, goals: list[Goal], planner: Planner, moves: Table,
     # Where it settles, unless the move is for what happens before that.
     way = np.sign(moves[mv] * local)
     lasting = violation[-1, place] * way < 0
-    otherwise = number(ahead[-1 if lasting else (way * ahead).argmin()], unit)
+    otherwise = number(float(ahead[-1 if lasting else (way * ahead).argmin()]), unit)
     cause = f"{goal.sensor} would otherwise be at {otherwise}, against a goal of {goal}"
     if not local:
         return cause

@@ -15,6 +15,7 @@ from stgraph.control.goals import Goal
 @dataclass(frozen=True)
 class MpcSettings:
     back_off: float = 0.1  # the least share of a band's half-width that is kept clear, so that no plan aims at its edge
+    inside: float = 0.25  # forecast errors by which even a weak control takes a goal into its band
     at_rest: float = 0.25  # the share of the horizon, at its end, in which a plan moves nothing
     overshoot: float = 0.5  # by which a setting may pass what the goal needs, to bring it in sooner
     prompt: float = 2.0  # steps. Above this time constant the move suppression grows with its square,
@@ -31,6 +32,7 @@ class Zones:
     low: Table
     high: Table
     weight: Table  # by goal
+    bands: Table  # (2, goal): as they were before that
 
     @classmethod
     def of(cls, goals: list[Goal], error: Table) -> Self:
@@ -38,7 +40,7 @@ class Zones:
         half = (high - low) / 2
         margin = np.clip(error, np.where(np.isfinite(half), SETTINGS.back_off * half, 0), half)
         scale = np.where(np.isfinite(half), np.maximum(half, error[-1]), error[-1])
-        return cls(low + margin, high - margin, 1 / scale**2)
+        return cls(low + margin, high - margin, 1 / scale**2, np.stack([low, high]))
 
     def widened_to(self, held: Table, met: NDArray[np.bool_]) -> Self:
         """The zones of goals that are `met` take in their forecast without moves, so they call for no move."""

@@ -1,5 +1,6 @@
 """One step of MPC: from the free response to steady settings, and a path to them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,6 +12,7 @@ from stgraph.arrays import Table
 from stgraph.control.gains import GainMatrix
 from stgraph.control.manipulated import ManipulatedVariable
 from stgraph.control.mpc import SETTINGS, MpcProblem, Zones, control_horizon
+from stgraph.control.steady_state import SETTINGS as TARGETS
 from stgraph.control.steady_state import TargetProblem, caution_factor
 
 ITERATIONS = 6  # of a gain that varies, and the move that it calls for
@@ -43,33 +45,36 @@ class Planner:
 
     @cached_property
     def integrating(self) -> NDArray[np.bool_]:
-        return self.gains.integrating.any(axis=0)
+        return np.asarray(self.gains.integrating.any(axis=0))
 
     @cached_property
     def met(self) -> NDArray[np.bool_]:
-        return np.isfinite(self.kept).any(axis=0)
+        return np.asarray(np.isfinite(self.kept).any(axis=0))
 
     def towards_goals(self) -> Table:
         """The net moves that the goals call for."""
-        moves, factors = np.zeros(len(self.mvs)), np.nan
-        for _ in range(ITERATIONS):
-            factors, before = self.factors(moves), factors
-            if np.allclose(factors, before, rtol=1e-3):
-                break
-            kept = np.where(self.met, self._settling_within(self.kept, widened=True), self.kept)
-            moves = self._targets(factors).towards_goals(self._steady_zones, kept) * self.spans
-        return moves
+        (low, high), settled, inside = self.zones.bands, self.held[-1], SETTINGS.inside * self.error
+        # A goal that settles in its band needs nothing but a margin.
+        low = np.where(settled < low, np.minimum(low + inside, self.zones.low[-1]), low)
+        high = np.where(settled > high, np.maximum(high - inside, self.zones.high[-1]), high)
+        bands = self._settling_within(np.stack([low, high]), self.met)
+        kept = np.where(self.met, self._settling_within(self.kept, self.met), self.kept)
+        return self._iterated(lambda problem: problem.towards_goals(bands, self._steady_zones, kept))
 
     def cheapest(self, start: Table, cost: Table, cost_radius: Table) -> Table:
         """The further moves that save most, given the cost of a unit of each MV."""
-        further, factors = np.zeros(len(self.mvs)), np.nan
+        given = start / self.spans, self._steady_zones, cost * self.spans, cost_radius * self.spans
+        return self._iterated(lambda problem: problem.cheapest(*given), start)
+
+    def _iterated(self, solve: Callable[[TargetProblem], Table], start: Table | float = 0) -> Table:
+        """Solved again with the mean gains over the moves that were found, until those agree."""
+        factors = self.factors(start + 0 * self.spans)
         for _ in range(ITERATIONS):
-            factors, before = self.factors(start + further), factors
+            moves = solve(self._targets(factors)) * self.spans
+            factors, before = self.factors(start + moves), factors
             if np.allclose(factors, before, rtol=1e-3):
                 break
-            costs = cost * self.spans, cost_radius * self.spans
-            further = self._targets(factors).cheapest(start / self.spans, self._steady_zones, *costs) * self.spans
-        return further
+        return moves
 
     def factors(self, moves: Table) -> Table:
         return self.gains.local_factors(self.present, self.present + moves, self.readings)
@@ -82,12 +87,12 @@ class Planner:
 
     @cached_property
     def _steady_zones(self) -> Table:
-        return self._settling_within(np.stack([self.zones.low[-1], self.zones.high[-1]]), widened=self.met)
+        return self._settling_within(np.stack([self.zones.low[-1], self.zones.high[-1]]), self.met)
 
-    def _settling_within(self, ends: Table, widened: NDArray[np.bool_] | bool) -> Table:
+    def _settling_within(self, ends: Table, met: NDArray[np.bool_]) -> Table:
         """The changes (2, goal) that do it, in forecast errors. An integrating goal that is met may keep its drift."""
         drift = 2 * self.horizon * (self.held[-1] - self.held[-2])
-        changes = np.where(self.integrating, np.sort([-drift, -drift * ~np.array(widened)], 0), ends - self.held[-1])
+        changes = np.where(self.integrating, np.sort([-drift, -drift * ~met], 0), ends - self.held[-1])
         return changes / self.error
 
     def aiming_at(self, steady: Table) -> Self:
@@ -103,15 +108,17 @@ class Planner:
     def corridor(self, steady: Table) -> Table:
         """The least and the most offset (2, mv) on the way to `steady`.
 
-        One MV for each goal may also answer what the goal does before it settles, unless its first effect is the wrong
-        way. An integrating goal is shifted by a pulse.
+        A strong MV may overshoot, and one for each goal may also answer what the goal does before it settles, unless
+        its first effect is the wrong way. An integrating goal is shifted by a pulse.
         """
         needs, gain = np.stack([0 * steady, steady]), self.gains.gain * self.factors(steady)
         violation, steps = self.zones.violation(self.held), control_horizon(self.horizon)
-        for goal in np.flatnonzero(violation.any(axis=0)):
+        sure = (abs(self.gains.gain) - self.gains.radius) * self.spans[:, None] / self.error
+        strong = (sure >= TARGETS.strong) | self.gains.integrating
+        for goal in np.flatnonzero(violation.any(axis=0)).tolist():
             mv = self.leading(goal, steady)
             response = self.gains.responses[mv][goal]
-            if not gain[mv, goal] or (response.inverse and not response.integrating):
+            if not strong[mv, goal] or (response.inverse and not response.integrating):
                 continue
             first = int(response.dead_time)
             if response.integrating:
@@ -120,7 +127,8 @@ class Planner:
                 wanted = -violation[first:, goal] / gain[mv, goal]
             needs[:, mv] = min(needs[0, mv], steady[mv], wanted.min()), max(needs[1, mv], 0, wanted.max())
         needs = np.stack([needs.min(axis=0).clip(max=0), needs.max(axis=0).clip(min=0)])
-        return ((1 + SETTINGS.overshoot) * needs).clip(self.room[0].clip(max=0), self.room[1].clip(min=0))
+        needs *= 1 + SETTINGS.overshoot * strong.any(axis=1)
+        return needs.clip(self.room[0].clip(max=0), self.room[1].clip(min=0))
 
     def leading(self, goal: int, moves: Table) -> int:
         """The MV that does most for a goal or, if none is moved for it, the one that surely could."""

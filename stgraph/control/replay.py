@@ -21,6 +21,8 @@ from stgraph.monitor.rows import rows_of
 from stgraph.progress import progress
 
 MOST_ORIGINS = 500  # by default; each costs a forecast
+CLEAR = 0.95, 1.05  # the ratios of two errors between which neither is called the smaller
+VERDICTS = "bears the gains out", "is too close to tell", "speaks against the gains"
 OF_CONTROLS = "setting", "advised_move", "actual_move", "advised_net_move", "actual_net_move"
 OF_GOALS = "held", "advised_effect", "predicted_effect", "realised_effect"
 
@@ -98,7 +100,7 @@ def replayed_rows(recording: Recording, start: int, stop: int, every: int | None
 
 def _outcome(controller: Controller, advice: Advice, recording: Validated, end: int) -> dict[str, float]:
     """For the advice that was given before the row `end`."""
-    plant, outcome = recording.plant, {}
+    plant, outcome = recording.plant, dict[str, float]()
     stop = min(end + plant.horizon, recording.run_end[end - 1] + 1)
     start = max(recording.run_start[end - 1], end - plant.window)
     values = pd.DataFrame(recording.values[start:stop], columns=plant.sensors).ffill()[end - 1 - start :]
@@ -139,7 +141,7 @@ def _of_goal(table: pd.DataFrame, goal: Goal) -> str:
     if not predicted.round(12).any():
         check = "No control moved, so nothing tests the gains"
     else:
-        verdict = "bears the gains out" if allowed < 0.95 * without else "does not bear the gains out"
+        verdict = VERDICTS[np.searchsorted(CLEAR, allowed / without)]
         errors = f"{number(allowed, digits=3)} with the actual moves' predicted effect and {number(without, digits=3)}"
         check = f"The forecast's RMS error is {errors} without it, which {verdict}"
     return (

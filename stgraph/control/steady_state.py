@@ -12,6 +12,7 @@ from stgraph.identification.response import Z
 @dataclass(frozen=True)
 class TargetSettings:
     worthwhile: float = 0.5  # forecast errors that a move across a control's whole span must gain, or it is not made
+    strong: float = 2.0  # and those that it must gain to be moved for a mere margin, or for a passing excursion
     priority: float = 1e3  # of keeping a goal that is met, over reaching one that is not
     allowance: float = 0.25  # forecast errors by which a move's effect may be off; in quadrature that adds only 3%
     least_saving: float = 1e-3  # as a share of the largest on offer, so that a free control stays where it is
@@ -42,15 +43,16 @@ class TargetProblem:
     radius: Table
     room: Table  # (2, mv): the least and the most Δu, in spans
 
-    def towards_goals(self, zones: Table, kept: Table) -> Table:
-        """The least moves that bring the goals into their `zones`, and whatever the gains leave them within `kept`.
+    def towards_goals(self, bands: Table, zones: Table, kept: Table) -> Table:
+        """The least moves into the `bands`, and on into the `zones`. No likely gain takes a goal out of `kept`.
 
         A move is charged for the doubt in its effect, and is sized by cautious control (Åström and Wittenmark, 1995).
         """
         unmet = (zones[0] > 0) | (zones[1] < 0)
         effort = SETTINGS.worthwhile + self.radius[:, unmet].sum(axis=1)
-        limits = [Limit(zones, self.gain * caution_factor(self.gain, self.radius)), self._whatever_the_gains(kept)]
-        return _solve(np.stack([effort, effort]), limits, self.room)
+        gain, margin = self.gain * caution_factor(self.gain, self.radius), SETTINGS.worthwhile / SETTINGS.strong
+        limits = [Limit(bands, gain, weight=1 - margin), Limit(zones, gain, weight=margin)]
+        return _solve(np.stack([effort, effort]), [*limits, self._whatever_the_gains(kept)], self.room)
 
     def cheapest(self, start: Table, zones: Table, cost: Table, cost_radius: Table) -> Table:
         """The further moves from `start` that surely save most, and take no goal out of its zone or further from it.

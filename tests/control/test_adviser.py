@@ -255,6 +255,15 @@ def test_a_weak_control_is_not_moved():
         trained(history).advise(STEADY, "level=105..")
 
 
+def test_a_control_of_modest_strength_is_moved_for_the_goal_but_not_for_a_margin():
+    errors = {"planned": 0 * plain().forecaster.quantiles["planned"] + 30}
+    model = stgraph.TrainedModel(replace(plain().forecaster, quantiles=plain().forecaster.quantiles | errors))
+    plan = model.advise(STEADY, "level=102..").plan["valve"]
+    assert plan.max() == plan.iloc[-1] == pytest.approx(50 + (2 + 30 / 4) / 2, abs=0.3)
+    rising = STEADY.assign(valve=np.where(STEADY.index < 79, 50, 53.0))
+    assert model.advise(rising, "level=104..").reason == "Hold, because level should settle on goal without a move."
+
+
 def test_every_targets_change_is_shown_in_its_unit():
     history = HISTORY.assign(outlet_temp=HISTORY["outlet_temp"] - 0.1 * (HISTORY["level"] - 100))
     advice = trained(history, sensors={"outlet_temp": {"unit": "°C"}}).advise(STEADY, "level=109..111")
