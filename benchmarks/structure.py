@@ -1,6 +1,6 @@
 """Score the findings of `graph` against the simulators' true structure. docs/validation.md gives the method.
 
-python -m benchmarks.structure [--seeds 100,101] [--only sinter] [--removed 0,0.5]
+python -m benchmarks.structure [--seeds 102,103] [--only sinter] [--removed 0,0.5]
 """
 
 import argparse
@@ -115,7 +115,7 @@ def main(names, seeds, shares):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", default="100,101", help="seeds 0 and 1 were used in development")
+    parser.add_argument("--seeds", default="102,103", help="seeds 0, 1, 100 and 101 were used in development")
     parser.add_argument("--only", default=",".join(SETTLED))
     parser.add_argument("--removed", default="0,0.5", help="shares of the true edges to take out of the plant file")
     given = parser.parse_args()

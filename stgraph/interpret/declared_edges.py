@@ -75,7 +75,8 @@ def _may_be_backwards(evidence: Evidence, pair: Pair) -> bool:
 
 
 def _is_confounded(evidence: Evidence, pair: Pair) -> bool:
-    """Whether the plant file has another way for the target to foretell the source."""
+    """Whether the target has another way to foretell the source: through a control, a recycle or a common cause."""
     (source, target), routes = pair, evidence.routes
-    feedback = any(routes.leads(each, source) for each in (target, *evidence.plant.controls))
-    return feedback or routes.common_cause(source, target) is not None
+    controls = evidence.plant.controls
+    steered = any(routes.leads(each, source) or is_firm(evidence.found.get((each, source))) for each in controls)
+    return steered or routes.leads(target, source) or routes.common_cause(source, target) is not None

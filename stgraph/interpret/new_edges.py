@@ -82,6 +82,9 @@ class NewEdges:
         if remaining is None or remaining.strength < EDGES.least_weight:
             return "other readings of the same row say as much"
         if source in self.controls:
+            # A setpoint has no noise, so it outweighs the reading that passes its effect on.
+            if through := next((each for each in self.possible[source] if (each, target) in self.evidence.found), None):
+                return f"it may act through {through}"
             if twin := self._moves_with(source):
                 return f"{source} moves together with {twin}"
             if not self._hunts(source):
@@ -92,8 +95,14 @@ class NewEdges:
             return f"{cause} leads to both"
         if remaining.lag == 0:  # then the less noisy reading foretells the other, whichever is the cause
             return "they move within one step, which shows no direction"
+        if self._weight(pair[::-1]) >= self._weight(pair):
+            return "the reverse is as strong"
         forward, reverse = (self.evidence.projection(*ends) for ends in (pair, pair[::-1]))
         return "the reverse is far stronger" if is_far_stronger(reverse, forward) else ""
+
+    def _weight(self, pair: Pair) -> float:
+        searches = self.evidence.found, self.evidence.given_the_present
+        return max((drivers[pair].strength for drivers in searches if pair in drivers), default=0.0)
 
     def _passed_on_by(self, pair: Pair, lag: int) -> str | None:
         """The last sensor on another route that is quick enough. Of routes as quick, the shortest is taken."""
