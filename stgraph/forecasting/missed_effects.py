@@ -40,8 +40,8 @@ def not_identified(process_model: ProcessModel, moved: NDArray[np.bool_]) -> lis
     return warnings[: SETTINGS.most_named] + more * (len(warnings) > SETTINGS.most_named)
 
 
-def not_estimated(what_if: StepResponseModel, moved: NDArray[np.bool_]) -> str | None:
-    """Names the `moved` controls that have no step response for some target: it is far off, or they never moved."""
+def _not_estimated(what_if: StepResponseModel, moved: NDArray[np.bool_]) -> str | None:
+    """For saved formats 1 to 3: names the `moved` controls that have no step response for some target."""
     plant = what_if.graph.plant
     free, ahead = ~np.isin(plant.controls, list(plant.derived)), np.array(list(plant.horizons.values())) > 0
     unknown = (what_if.doubt == 0).all(dim=0).cpu().numpy() & (moved & free)[:, None] & ahead
@@ -60,9 +60,9 @@ def missed_effects(forecaster: Forecaster, windows: Windows, plans: Table) -> Ta
             log.warning("%s takes no notice of controls, so the plan for %s counts as zero", forecaster.name, names)
         return missed
     if process_model := forecaster.process_model:
-        for warning in not_identified(process_model, moved):
-            log.warning("%s", warning)
-    elif warning := not_estimated(what_if, moved):
+        for sentence in not_identified(process_model, moved):
+            log.warning("%s", sentence)
+    elif warning := _not_estimated(what_if, moved):
         log.warning("%s", warning)
     if forecaster.linear_plans or not moved.any():
         return missed

@@ -5,11 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from stgraph.arrays import Table
 from stgraph.identification.box_jenkins import BoxJenkins
-from stgraph.identification.estimate import Estimate, duration
-from stgraph.identification.response import IDENTIFIED, NO_EFFECT, NOT_IDENTIFIED, Response, Z
-from stgraph.identification.structure import paths_of, sources_of
+from stgraph.identification.estimate import Estimate
+from stgraph.identification.response import IDENTIFIED, NO_EFFECT, NOT_IDENTIFIED, Response, Z, moves_together
+from stgraph.identification.structure import sources_of
 from stgraph.identification.term import Term
 from stgraph.identification.transfer_function import TransferFunction
 
@@ -18,13 +17,11 @@ LOST, UNSTEADY = "its effect is lost in the noise", "its effect differs from one
 
 @dataclass(frozen=True)
 class AssessmentSettings:
-    clear: float = 4.8  # the z-score that a response must reach at some time, having been the best of many
+    # The z-score that a response, or a ramp, must reach at some time, having been the best of many.
+    clear: tuple[float, float] = (4.8, 7)
+    pairs: int = 10  # of a control and a target, up to which that is enough
     bounded: float = 3.3  # and that of its gain
     steady: float = 2.5  # and both, over blocks of time
-    tails: tuple[float, ...] = (3, 10)  # slower lags, as multiples of its own, that might yet reverse it
-    seen: float = 0.05  # of a run: the slowest of them of which the data can say anything
-    reversed: float = 0.25  # if one would leave less of the gain
-    hint: float = 2.5  # and has this χ²
     faint: float = 0.1  # a smaller local gain, or one that is reversed within its error, is taken as this share
     negligible: float = 0.12  # of the target's usual range, for a move across the source's
 
@@ -68,18 +65,18 @@ class Assessment:
             errors=[(step, units * error) for step, error in estimate.knots],
         )
         gain, error, size = estimate.gain, estimate.error, abs(estimate.curve).max()
-        clear = estimate.reaches(SETTINGS.clear, SETTINGS.steady).any()
+        clear = estimate.reaches(self._clear(estimate), SETTINGS.steady).any()
         if not (clear and estimate.reaches(SETTINGS.bounded, SETTINGS.steady)[-1]):
             if size + Z * error < self._negligible and not estimate.integrating:
                 return self._no_effect(source, gain, error, max(size, error))
             if companions := self._companions[source]:
-                return response.withdrawn(f"it moves together with {self.model.data.plant.sensors[companions[0]]}")
+                return response.withdrawn(moves_together(self.model.data.plant.sensors[companions[0]]))
             if clear:
                 return replace(response, reason="where its effect ends is unclear")
-            return response.withdrawn(UNSTEADY if estimate.reaches(SETTINGS.clear, 0).any() else LOST)
+            return response.withdrawn(UNSTEADY if estimate.reaches(self._clear(estimate), 0).any() else LOST)
         if abs(gain) < error:
             return response.withdrawn(UNSTEADY)
-        if not estimate.integrating and self._may_reverse(source, gain, estimate.gradients[-1]):
+        if estimate.may_reverse:
             return replace(response, reason="a slower effect may reverse it")
 
         # The error of a gain is mostly that of a time constant, which is a factor.
@@ -97,19 +94,11 @@ class Assessment:
         )
         return self._scheduled(response, estimate.paths[0])
 
-    def _may_reverse(self, source: int, gain: float, gradient: Table) -> bool:
-        """The quick part of an inverse response can be clear where the slow part is not."""
-        model, last = self.model, max((path.dynamics for path in paths_of(self.model, source)), key=duration)
-        lags = [times * (last.time_constant + 1) for times in SETTINGS.tails]
-        lags = [lag for lag in lags if lag < SETTINGS.seen * model.data.run_length]
-        if not lags:
-            return False
-        tails = model.predictions([Term(model.data, source, TransferFunction(1, last.dead_time, lag)) for lag in lags])
-        weights, scores = model.scores(tails)
-        change = weights * (1 - model.displaced(tails)[:, : len(gradient)] @ gradient) / gain
-        hinted = (1 + change < SETTINGS.reversed) & (scores > SETTINGS.hint)
-        unknown = change**2 > scores  # its standard error exceeds the gain
-        return bool((hinted | unknown).any())
+    def _clear(self, estimate: Estimate) -> float:
+        """The more pairs there are, the more will seem clear by chance. So will a ramp, beside any drift."""
+        plant = self.model.data.plant
+        by_chance = 2 * np.log(max(1, len(plant.controls) * len(plant.targets) / SETTINGS.pairs))
+        return float(np.sqrt(SETTINGS.clear[estimate.integrating] ** 2 + by_chance))
 
     def _scheduled(self, response: Response, path: Term) -> Response:
         if not (schedule := path.schedule):
@@ -147,7 +136,7 @@ class Assessment:
                 found[source] = self._no_effect(source, gain, error, error)
                 continue
             others = [each for each, companions in self._companions.items() if source in companions]
-            reason = f"it moves together with {data.plant.sensors[others[0]]}" if others else ""
+            reason = moves_together(data.plant.sensors[others[0]]) if others else ""
             found[source] = self._not_identified(source, reason or LOST, min(np.hypot(gain, error), 1))
         return found
 

@@ -34,7 +34,7 @@ def between_runs(recording: Recording, controls: list[str]) -> list[Response]:
     if not controls or not any(link.sign for link in plant.links):
         return []
     names = inputs + plant.targets
-    settled = pd.DataFrame(recording.values[np.ix_(late, plant.indices(names))], columns=names)
+    settled = pd.DataFrame(recording.values[:, plant.indices(names)][late], columns=names)
     settled = settled.groupby(recording.run[late]).median().dropna(subset=controls)
     # Runs that follow each other with the same settings are one trial.
     settled = settled.groupby(settled[controls].diff().ne(0).any(axis=1).cumsum()).mean()
@@ -50,9 +50,8 @@ def between_runs(recording: Recording, controls: list[str]) -> list[Response]:
             if control in controls and gain * declared_sign(graph, control, target) > SETTINGS.clear * error:
                 lag = max(1.0, declared_lags(graph, control)[target])
                 paths, errors = [TransferFunction(gain, lag / 2, lag)], [(0, abs(gain)), (5 * lag, error)]
-                ends = gain - Z * error, gain + Z * error
-                timing = {"dead_time": lag / 2, "settling": 3.5 * lag, "untimed": True}
-                found.append(Response(control, target, IDENTIFIED, gain, *ends, **timing, paths=paths, errors=errors))
+                numbers = gain, gain - Z * error, gain + Z * error, lag / 2, 3.5 * lag
+                found.append(Response(control, target, IDENTIFIED, *numbers, untimed=True, paths=paths, errors=errors))
     return found
 
 

@@ -159,7 +159,7 @@ class BoxJenkins:
 
     @cached_property
     def _score(self) -> Table:
-        return self.jacobian @ (self.weights * self.errors) / self.variance
+        return self.jacobian @ (self.weights * self.errors / self.variance)
 
     def fitted(self, closely: bool = False) -> Self:
         """By Levenberg-Marquardt steps within the parameters' bounds."""
@@ -207,9 +207,10 @@ class BoxJenkins:
 
     def estimate(self, new: Table) -> tuple[float, float]:
         """The weight of one further regressor that is `unexplained`, and its robust error at any one time."""
-        influence = new * self.weights / (new**2 @ self.weights + 1e-12 * self.variance)
-        weight, classical = influence @ self.errors, self.variance / (new**2 @ self.weights + 1e-12 * self.variance)
-        return float(weight), float(_errors(classical, influence, self.errors - weight * new)[-1])
+        energy = float(new**2 @ self.weights) + 1e-12 * self.variance
+        influence = new * self.weights / energy
+        weight = float(influence @ self.errors)
+        return weight, float(_errors(self.variance / energy, influence, self.errors - weight * new)[-1])
 
     def standard_errors(self, gradients: Table) -> "StandardErrors":
         """Of functions with these gradients (function, parameter)."""
@@ -222,7 +223,7 @@ class BoxJenkins:
 
 def solve_normal_equations(gram: Table, products: Table) -> Table:
     """With just enough of a ridge for regressors that are empty or alike."""
-    return np.linalg.solve(gram + np.diag(1e-9 * gram.diagonal() + 1e-12), products)
+    return np.linalg.solve(gram + np.diag(1e-9 * gram.diagonal() + 1e-12), products).astype(float)
 
 
 def _gram(regressors: Table, weights: Table) -> Table:
@@ -249,4 +250,4 @@ def robust_variances(influence: Table, errors: Table) -> tuple[float, float]:
     terms, leverage = influence * errors, influence**2 / (influence @ influence + 1e-300)
     block = ((leverage.cumsum() - leverage / 2) * SETTINGS.blocks).astype(int).clip(max=SETTINGS.blocks - 1)
     sums, shares = np.bincount(block, terms - leverage * terms.sum()), np.bincount(block, leverage)
-    return terms @ terms, (sums**2 / (1 - shares).clip(0.2)).sum()
+    return float(terms @ terms), (sums**2 / (1 - shares).clip(0.2)).sum()

@@ -19,6 +19,11 @@ LONGEST = 10_000  # steps of a response; twice the longest horizon
 class EstimateSettings:
     points: int = 24  # of a response, at which its error is worked out
     model_error: float = 0.005  # of a response, however clear the data: no plant has just these dynamics
+    lags: tuple[float, ...] = (0.25, 3, 10)  # of further paths that were not selected, as multiples of its own
+    seen: float = 0.05  # of a run: the slowest of them of which the data can say anything
+    evidence: float = 7.0  # the χ² at which one is as likely to be there as not
+    reversed: float = 0.25  # a slower one casts doubt on the sign if it would leave less of the gain
+    hint: float = 2.5  # and has this χ²
     settled: float = 0.05  # of the gain
     begun: float = 0.02  # of the gain: the end of the dead time
 
@@ -37,6 +42,7 @@ class Estimate:
     values: Table
     gradients: Table
     errors: StandardErrors
+    model: BoxJenkins
 
     @classmethod
     def of(cls, model: BoxJenkins, source: int) -> Self:
@@ -54,7 +60,9 @@ class Estimate:
             gradients[:, model.places(path)] = (np.array([*map(summary, path.nudged)]) - summary(path)).T / NUDGE
         curve = np.sum([path.dynamics.step_response(length) for path in paths], axis=0)
         values = np.sum([*map(summary, paths)], axis=0)
-        return cls(paths, integrating, curve, steps.tolist(), values, gradients, model.standard_errors(gradients))
+        return cls(
+            paths, integrating, curve, steps.tolist(), values, gradients, model.standard_errors(gradients), model
+        )
 
     def reaches(self, z_score: float, over_blocks: float) -> Flags:
         return (abs(self.values) > z_score * self.errors.noise) & (abs(self.values) > over_blocks * self.errors.mean)
@@ -69,8 +77,38 @@ class Estimate:
 
     @cached_property
     def _whole_errors(self) -> list[float]:
-        """A move is made at one time, so they cover the response's changes with time as well."""
-        return np.hypot(self.errors.any_time, SETTINGS.model_error * self.values).tolist()
+        """A move is made at one time, so they cover the response's changes with time as well.
+
+        They also cover the choice of the model, by averaging over its neighbours (Buckland et al., 1997).
+        """
+        changes, scores = (each[:2] for each in self._further_paths)
+        likelihood = 1 / (1 + np.exp((SETTINGS.evidence - scores) / 2))
+        choice = likelihood @ (changes**2 * (1 + 1 / scores))
+        return np.hypot(self.errors.any_time, np.sqrt(SETTINGS.model_error**2 + choice) * self.values).tolist()
+
+    @cached_property
+    def _further_paths(self) -> tuple[Table, Table]:
+        """By what share each would change the gain, and its χ²."""
+        model, last = self.model, max(self.paths, key=lambda path: duration(path.dynamics))
+        lags = [times * (last.dynamics.time_constant + 1) for times in SETTINGS.lags]
+        further = [
+            TransferFunction(1, last.dynamics.dead_time, lag)
+            for lag in lags
+            if lag < SETTINGS.seen * model.data.run_length
+        ]
+        if self.integrating or not further:
+            return np.empty(0), np.empty(0)
+        predictions = model.predictions([Term(model.data, last.source, each) for each in further])
+        weights, scores = model.scores(predictions)
+        made_up = model.displaced(predictions)[:, : len(model.parameters)] @ self.gradients[-1]
+        return weights * (1 - made_up) / (self.gain or 1e-9), scores + 1e-30
+
+    @property
+    def may_reverse(self) -> bool:
+        """The quick part of an inverse response can be clear where the slow part is not."""
+        changes, scores = (each[1:] for each in self._further_paths)
+        hinted = (1 + changes < SETTINGS.reversed) & (scores > SETTINGS.hint)
+        return bool((hinted | (changes**2 > scores)).any())  # or its standard error exceeds the gain
 
     @property
     def knots(self) -> list[tuple[int, float]]:

@@ -25,6 +25,8 @@ class EstimationSettings:
     together: float = 0.4  # the correlation of such moves from which either may be the true cause
     collinear: float = 0.05  # with a smaller share of its own, any fault of the model decides a control's gain
     separate: float = 0.3  # the least share of the rows that is worth keeping without those moves
+    long_run: float = 0.2  # of the measurements
+    start_ups: tuple[int, ...] = (2, 10, 40, 150)  # time constants
     harmonics: int = 2
     repeats: float = 0.3  # the share of unchanged readings from which a sensor is held, rounded or compressed
     automatic: float = 0.5  # a control that moves in more of the rows is not set by hand
@@ -54,6 +56,18 @@ class Output:
         """A large change of a reading that mostly stands still; otherwise 0."""
         sizes = abs(self.changes[self.changes != 0])
         return float(np.quantile(sizes, 0.95)) if 0 < len(sizes) < (1 - SETTINGS.repeats) * len(self.changes) else 0.0
+
+    def start_ups(self, position: Rows) -> Table:
+        """Decays (regressor, measurement) from the start of each long run.
+
+        A noise model with a long memory carries the first reading's error far, and any slow term would soak that up.
+        """
+        starts = np.flatnonzero(np.diff(self.rows - position[self.rows], prepend=-1))
+        long = starts[np.diff(starts, append=len(self.rows)) >= SETTINGS.long_run * len(self.rows)]
+        memories = [memory for memory in SETTINGS.start_ups if memory < SETTINGS.long_run * len(self.rows)]
+        since = np.arange(len(self.rows)) - long[:, None]
+        decays = [np.exp(-(since / memory).clip(0, 50)) * (since >= 0) for memory in memories]
+        return np.reshape(decays, (-1, len(self.rows)))
 
     @cached_property
     def every_row(self) -> bool:
@@ -177,7 +191,7 @@ def _most_informative(recording: Recording) -> Rows:
         return rows
     parts = np.array_split(rows, -(-len(rows) * SETTINGS.stretches // most))
     controls = plant.indices(plant.controls)
-    moved = np.array([np.nansum(abs(np.diff(recording.values[np.ix_(part, controls)], axis=0)), 0) for part in parts])
+    moved = np.array([np.nansum(abs(np.diff(recording.values[part[:, None], controls], axis=0)), 0) for part in parts])
     shares, taken = moved / moved.sum(axis=0).clip(1e-300), np.zeros(len(parts), bool)
     for _ in range(SETTINGS.stretches):
         # The root favours a control of which little has been taken so far.

@@ -12,7 +12,7 @@ from stgraph.identification.box_jenkins import BoxJenkins, solve_normal_equation
 from stgraph.identification.estimation_data import EstimationData
 from stgraph.identification.noise_model import autoregressive_basis
 from stgraph.identification.pid_law import SETTINGS as PID
-from stgraph.identification.pid_law import PidLaw, deviation, pid_law
+from stgraph.identification.pid_law import PidLaw, deviation, might_follow, pid_law
 from stgraph.identification.transfer_function import TransferFunction, shift
 
 
@@ -102,7 +102,7 @@ class ControlLaw:
         answers = {sensor: each < -SETTINGS.same_row for sensor, each in scores.items()}
         small, large = np.any(list(answers.values()), axis=0).tolist()
         acts = any(each[0] > SETTINGS.same_row for each in scores.values())
-        answering = small or (self.data.is_automatic(self.control) and not acts), large
+        answering = small or (bool(self.pid.action) and not acts), large
         return replace(self, answering=answering, within_step=small or large)
 
     def _same_row(self, model: BoxJenkins) -> Table:
@@ -137,15 +137,16 @@ def control_laws(data: EstimationData, controls: list[int]) -> dict[int, Control
             *declared,
             *(n for each in quick for n in sensors[np.argsort(-each)[: SETTINGS.shortlist]].tolist()),
         }
-        pids = {sensor: pid_law(data, control, sensor) for sensor in sorted(shortlist)}
+        pids = {sensor: pid_law(data, control, sensor) for sensor in shortlist if might_follow(data, control, sensor)}
         by_law = sorted((each for each in pids if pids[each].action), key=lambda each: -pids[each].explained)
-        scores = _granger(data, control, past, list(pids), declared or by_law[:1], SETTINGS.suspected + chance)
+        scores = _granger(data, control, past, sorted(shortlist), declared or by_law[:1], SETTINGS.suspected + chance)
         if not scores:
             continue
         named = [plant.position[loop.setpoint] for loop in loops if loop.setpoint]
         setpoints = named or [each for sensor in scores for each in _setpoints_of(data, sensor, control)]
         scores = {sensor: score for sensor, score in scores.items() if sensor not in setpoints}
         first, score = next(iter(scores.items()))
+        pids |= {sensor: pid_law(data, control, sensor) for sensor in scores if sensor not in pids}
         laws[control] = ControlLaw(
             data,
             control,

@@ -13,6 +13,7 @@ from stgraph.linear.robust import cauchy_regression
 @dataclass(frozen=True)
 class PidSettings:
     explained: float = 0.6  # the least share of the usual moves
+    alike: float = 0.2  # the correlation of signs below which it cannot be that much
     exact: float = 0.995  # two instruments never agree so well; one signal is computed from the other
     integral: float = (
         0.8  # the least share of the settings, beyond the proportional part, that integral action explains
@@ -58,6 +59,12 @@ def pid_law(data: EstimationData, control: int, sensor: int) -> PidLaw:
         explained > SETTINGS.exact and np.corrcoef(moves, data.moves[sensor])[0, 1] ** 2 > SETTINGS.exact,
     )
     return PidLaw(int(np.sign(leading[0])) * (explained > SETTINGS.explained and any(signs)), explained, excited)
+
+
+def might_follow(data: EstimationData, control: int, sensor: int) -> bool:
+    """A quick test, on signs alone, of whether a law is worth fitting."""
+    readings = data.moves[sensor], np.roll(data.moves[sensor], 1), data.levels[sensor] - np.median(data.levels[sensor])
+    return bool((abs(np.sign(readings) @ np.sign(data.moves[control])) > SETTINGS.alike * len(data)).any())
 
 
 def _positional_form(data: EstimationData, control: int, sensor: int) -> tuple[int, float, float]:

@@ -88,5 +88,6 @@ def _filled(response: Response) -> dict[str, Any]:
 
 
 def _response(**fields: Any) -> Response:
-    pairs = {name: list(map(tuple, fields.get(name, []))) for name in ("local_gains", "errors")}
-    return Response(**fields | pairs | {"paths": [TransferFunction(**path) for path in fields.get("paths", [])]})
+    fields |= {name: list(map(tuple, fields.get(name, []))) for name in ("local_gains", "errors")}
+    fields["paths"] = [TransferFunction(**path) for path in fields.get("paths", [])]
+    return Response(**fields)

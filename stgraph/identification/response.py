@@ -54,8 +54,12 @@ class Response:
         """The mean gain while `varies_with` goes from one reading to the other, by Simpson's rule."""
         readings, gains = np.transpose(self.local_gains or [(0, self.gain)])
         start, middle, end = (np.interp(each, readings, gains) for each in (before, np.add(before, after) / 2, after))
-        return (start + 4 * middle + end) / 6
+        return np.asarray(start + 4 * middle + end) / 6
 
     def standard_error(self, steps: int) -> Table:
         """Of `curve`. If nothing is identified, it is the size that an effect might have."""
         return np.interp(np.arange(steps), *np.transpose(self.errors)) if self.errors else np.zeros(steps)
+
+
+def moves_together(other: str) -> str:
+    return f"it moves together with {other}"

@@ -74,8 +74,8 @@ class StepResponseModel(nn.Module):
         spreads = scaler.spread[self.graph.targets]
         tables *= scaler.spread[self.graph.controls, None] / np.where(spreads > 0, spreads, np.inf)
         self.steps[:], self.doubt[:] = torch.tensor(tables)
-        self.scheduled = torch.tensor(scheduled, dtype=torch.long).view(-1, 3)
-        self.schedules = torch.tensor(np.array(schedules), dtype=torch.float).view(-1, 2, 3)
+        self.scheduled = nn.Buffer(torch.tensor(scheduled, dtype=torch.long).view(-1, 3))
+        self.schedules = nn.Buffer(torch.tensor(np.array(schedules), dtype=torch.float).view(-1, 2, 3))
         for loop in process_model.feedback:
             if loop.setpoint in plant.controls:
                 self.loops[plant.controls.index(loop.setpoint), plant.controls.index(loop.control)] = 1

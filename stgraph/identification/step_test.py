@@ -42,7 +42,7 @@ class StepTest:
 
 
 def design_step_test(
-    data: EstimationData, control: str, responses: list[Response], models: dict[str, BoxJenkins | None], in_manual: bool
+    data: EstimationData, control: str, responses: list[Response], models: dict[str, BoxJenkins], in_manual: bool
 ) -> StepTest:
     """Each step is held until the targets have settled.
 
@@ -51,7 +51,7 @@ def design_step_test(
     """
     plant, place = data.plant, data.plant.position[control]
     targets = [each.target for each in responses if each.source == control and each.status == NOT_IDENTIFIED]
-    fitted = [model for target in targets if (model := models[target])]
+    fitted = [models[target] for target in targets if target in models]
     known = [each.settling for each in responses if each.target in targets and each.settling > 0]
     own = [path for each in responses if each.source == control for path in each.paths if not path.integrating]
     known += [each.dead_time + 3 * each.time_constant for each in own if each.time_constant < data.run_length / 10]

@@ -70,14 +70,15 @@ class StructureSearch:
         for score, peak in sorted(matches, key=lambda match: (match[1].source not in self.regulators, -match[0])):
             if peak.source in self.regulators and peak.source in suspects:
                 model = self._with_regulator(model, peak)
-            elif (score > SETTINGS.shortlist or peak.source in suspects) and self.admits(peak.source):
-                if found := self._best_path(model, peak, SETTINGS.source):
-                    model = model.with_terms([*model.terms, found])
-                    model = model.fitted() if len(model.terms) <= SETTINGS.few else model
+                continue
+            shortlisted = (score > SETTINGS.shortlist or peak.source in suspects) and self.admits(peak.source)
+            if shortlisted and (found := self._best_path(model, peak, SETTINGS.source)):
+                model = model.with_terms([*model.terms, found])
+                model = model.fitted() if len(model.terms) <= SETTINGS.few else model
         return model.fitted() if len(model.terms) > max(before, SETTINGS.few) else model
 
     def _with_regulator(self, model: BoxJenkins, peak: Term) -> BoxJenkins:
-        """A noise model alone can imitate the closed loop, and then blinds the score test. So several starts are fitted."""
+        """A noise model alone can imitate the closed loop, which blinds the score test. So several are fitted."""
         terms, _, gains, scores = self._candidates(model, peak, SETTINGS.dead_times)
         starts = {terms[n].dynamics.dead_time: terms[n].changed(gain=gains[n]) for n in scores.argsort()}
         ranked = dict.fromkeys(terms[n].dynamics.dead_time for n in np.argsort(-scores))
@@ -190,7 +191,7 @@ def _robust_score(model: BoxJenkins, prediction: Table, weight: float) -> float:
     new = model.unexplained(prediction)
     influence = new * model.weights
     white, blocks = robust_variances(influence, model.errors - weight * new)
-    return (influence @ model.errors) ** 2 / (max(white, blocks / SETTINGS.unsteady) + 1e-300)
+    return float(influence @ model.errors) ** 2 / (max(white, blocks / SETTINGS.unsteady) + 1e-300)
 
 
 def _swapped(model: BoxJenkins, old: Term, new: Term) -> list[Term]:

@@ -64,6 +64,10 @@ class Term:
     def changed(self, **dynamics: float) -> Self:
         return replace(self, dynamics=replace(self.dynamics, **dynamics))  # type: ignore[arg-type]
 
+    def at_once(self) -> Self:
+        """A start for a fit in which the response begins in the row of the move."""
+        return self.changed(dead_time=0.3)
+
     @cached_property
     def nudged(self) -> list[Self]:
         """With each parameter in turn a little larger."""

@@ -28,10 +28,3 @@ class HoldoutRidge:
         rows = len(labels) if with_holdout else self.training
         flat, penalties = without_few_gaps(labels[:rows].flatten(1)), penalties.expand(labels.shape[1:]).flatten()
         return torch.vstack(self.problems[rows].solve(flat, penalties)).view(-1, *labels.shape[1:])
-
-    def residuals(self, labels: Tensor, penalties: Tensor | None = None) -> Tensor:
-        """By default the penalty is as slight as the rows allow, since any leaves some of the features in them."""
-        if penalties is None:
-            penalties = labels.new_tensor(1e-5 + 0.02 * (self.features.shape[1] / len(labels)) ** 2)
-        weights = self.fit(labels, penalties).flatten(1)
-        return labels - (self.features @ weights[:-1] + weights[-1]).view_as(labels)

@@ -89,12 +89,6 @@ class LeastSquares:
         return solution
 
 
-def pseudo_inverse(features: Float[Tensor, "row feature"]) -> Float[Tensor, "row feature"]:
-    """X (XᵀX)⁻¹ with a slight ridge: summing labels with these weights is least squares through the origin."""
-    gram = features.T @ features
-    return features @ torch.linalg.inv(gram + (1e-4 * gram.diagonal() + 1e-9).diag())
-
-
 def without_few_gaps(changes: Labels) -> Labels:
     """Gaps make a solution many times slower, so where an output has only a few, they count as no change."""
     missing = changes.isnan()

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.signal import lfilter
 
 import stgraph
 from stgraph.identification.declared import declared_sign
-from stgraph.identification.step_response_model import superpose
+from stgraph.identification.step_response_model import moves_of, superpose
 from tests.plants import QUICK, tank, tank_history
 from tests.steered import STEP_RESPONSE, steered_history, true_level
 
@@ -89,23 +90,43 @@ def test_a_target_that_is_seldom_measured_still_gets_its_gain():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_an_open_loop_is_left_to_the_model(seed):
+def test_a_plan_does_what_the_gains_say_in_an_open_loop_too(seed):
     history = tank_history(seed=seed)
     model = stgraph.train(tank(), history, "ridge")
-    assert not model.forecaster.what_if.linear_plans
+    assert not model.process_model.feedback
     assert step_response(model, history) == pytest.approx(STEP_RESPONSE[:6], abs=0.1)
+    assert step_response(model, history) == pytest.approx(model.process_model.curve("valve", "level", 6)[0], abs=1e-3)
 
 
-def test_a_real_open_loop_rig_is_left_to_the_model(shared):
-    folder = shared / "plants/winding"
-    assert not stgraph.train(folder / "plant.yaml", folder / "data.csv", "ridge").forecaster.what_if.linear_plans
+def test_a_plan_follows_a_gain_that_changes_with_the_setting(tmp_path):
+    history = tank_history(1500)
+    opening = 10 * np.exp((history["valve"] - 50) / 10)
+    history["level"] = 100 + lfilter([0, 0, 0.5], [1, -0.5], opening) + np.random.default_rng(0).normal(0, 0.2, 1500)
+    stgraph.train(tank(), history, "ridge", out=tmp_path / "model")
+    model = stgraph.load(tmp_path / "model")
+    for setting in (44, 55):
+        rows = history[: (history["valve"][100:] - setting).abs().idxmin() + 1]
+        truth = np.exp((rows["valve"].iloc[-1] + 0.5 - 50) / 10) * STEP_RESPONSE[5] / 2
+        assert step_response(model, rows)[-1] == pytest.approx(truth, rel=0.2)
+
+
+def test_a_move_whose_effect_is_unknown_shows_none_but_widens_the_interval_and_says_so(caplog):
+    history = tank_history().assign(bypass=lambda frame: 2 * frame["valve"])
+    plant = tank(stages={"feed": ["valve", "bypass", "inlet_temp"]}, controls=["valve", "bypass"])
+    model = stgraph.train(plant, history, "ridge")
+    plan = pd.DataFrame({"valve": [history["valve"].iloc[-1] + 5]})
+    held, moved = (model.forecast(history, each).query("sensor == 'level'").iloc[-1] for each in (None, plan))
+    assert moved["forecast"] == pytest.approx(held["forecast"])
+    assert moved["upper"] - held["upper"] > 5 * STEP_RESPONSE[5] / 2  # the two may share the effect
+    assert "is not identified (it moves together with bypass)" in caplog.text
+    assert "step valve up and down by" in caplog.text
 
 
 def test_the_furnace_answers_coal_as_its_equations_do():
     furnace = stgraph.simulator("blast-furnace")
     history = furnace.history()
     model = stgraph.train("blast-furnace", history, "ridge")
-    assert model.forecaster.what_if.reacts.tolist() == [True] + [False] * 5
+    assert [(each.control, each.sensor) for each in model.process_model.feedback] == [("coal_rate", "hot_metal_temp")]
     held, moved = furnace.rollout({"coal_rate": furnace.controls["coal_rate"] + np.repeat([[0], [10]], 60, axis=1)})
     recording = model.read(history)
     ours = step_response(model, history[: 6 * len(recording) - 5], "coal_rate", 10)
@@ -117,7 +138,9 @@ def test_moves_add_up_as_in_a_plain_convolution():
     offsets, steps = rng.normal(size=(4, 2)), rng.normal(size=(9, 2, 1))
     moves = np.diff(offsets, axis=0, prepend=0)
     expected = sum(np.convolve(moves[:, n], steps[:, n, 0])[:9] for n in range(2))
-    assert superpose(torch.tensor(offsets[None]), torch.tensor(steps))[0, :, 0].numpy() == pytest.approx(expected)
+    assert superpose(moves_of(torch.tensor(offsets[None])), torch.tensor(steps))[0, :, 0].numpy() == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize(

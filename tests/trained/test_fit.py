@@ -38,7 +38,7 @@ def test_fits_in_one_workspace_share_estimates_and_members(recording, monkeypatc
 
 def test_recorded_controls_given_as_a_plan_give_the_planned_forecast(recording):
     model = stgraph.train(tank(), recording, "ridge")
-    assert model.what_if is model.forecaster.what_if is not None
+    assert model.process_model is model.forecaster.process_model is not None
     origin, plant = 200, recording.plant
     plan = recording.values[origin + 1 : origin + 1 + plant.horizon, plant.indices(plant.controls)]
     replayed = model.forecaster.predict(recording, "planned", np.array([origin]))
