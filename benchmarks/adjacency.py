@@ -48,7 +48,7 @@ def measure(model: stgraph.TrainedModel, history: pd.DataFrame, truth: Truth, re
     figures: dict[str, object] = {"relative_mae": round(forecaster.relative_mae, 3)}
     for name in (name for name in ("prior", "influence", "static") if truth and name in learned.matrices):
         figures[name] = round(auroc(learned.matrices[name], forecaster.plant.targets, truth), 3)
-    true = learned.links[[pair in truth for pair in zip(learned.links.source, learned.links.target, strict=True)]]
+    true = learned.links[learned.links.set_index(["source", "target"]).index.isin(list(truth))]
     steps = true.lag_seconds / forecaster.plant.step.total_seconds()
     misses = abs(steps - [truth[pair] for pair in zip(true.source, true.target, strict=True)]).dropna()
     figures["lags"] = f"{len(misses)} of {len(true)} given, {(misses <= 1).sum()} within a step"

@@ -49,8 +49,8 @@ class Half(NamedTuple):
 
 @own_generators()
 def refit_halves(forecaster: Forecaster, recording: Recording) -> tuple[Half, Half]:
-    recording, origins = forecaster.validated(recording), recording.scored_origins()
-    middle = origins[len(origins) // 2]
+    """The earlier rows and the later; in a fleet, the first machines and the last."""
+    recording, middle = forecaster.validated(recording), int(np.median(recording.scored_origins()))
     early, late = recording[:middle], recording[middle:]
     return _refit(forecaster, early, late, seed=1), _refit(forecaster, late, early, seed=2)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stgraph.data.recording import Recording
+from stgraph.data.windows import steps_ahead
 from stgraph.evaluation.results import one_line
 from stgraph.files.layouts import file_name
 from stgraph.forecasting.forecaster import Forecaster
@@ -78,7 +79,8 @@ def learned_adjacency(
 def strongest_links(influence: Influence, lags: pd.DataFrame, halves: tuple[Half, Half] | None) -> pd.DataFrame:
     graph, plant, measured = influence.graph, influence.graph.plant, influence.importance
     declared = plant.graph()
-    peaks = {ends: _peak(profile) for ends, profile in lags.groupby(["source", "target"])}
+    newest = dict(zip(plant.targets, steps_ahead(plant)[0] * plant.step.total_seconds(), strict=True))
+    peaks = {ends: _peak(profile, newest[str(ends[1])]) for ends, profile in lags.groupby(["source", "target"])}
     rows = []
     for source, column in np.argwhere(influence.strong):
         cell, ends = (source, graph.targets[column]), (plant.sensors[source], plant.targets[column])
@@ -89,11 +91,15 @@ def strongest_links(influence: Influence, lags: pd.DataFrame, halves: tuple[Half
     return links.sort_values("influence", ascending=False, kind="stable", ignore_index=True)
 
 
-def _peak(profile: pd.DataFrame) -> float | None:
-    """The middle of the span that matters most, if it stands out."""
+def _peak(profile: pd.DataFrame, newest: float) -> float | None:
+    """The middle of the span that matters most, if it stands out.
+
+    The lag of the `newest` reading is never given: most models measure a window from it, so it matters at any lag.
+    """
     moved = profile.influence.to_numpy()
     best = int(moved.argmax())
-    if moved[best] <= ADJACENCY.clear_peak * moved[abs(np.arange(len(moved)) - best) > 1].max(initial=0):
+    elsewhere = moved[abs(np.arange(len(moved)) - best) > 1].max(initial=0)
+    if moved[best] <= ADJACENCY.clear_peak * elsewhere or profile.lag_seconds.iloc[best] == newest:
         return None
     return (profile.lag_seconds.iloc[best] + profile.up_to_seconds.iloc[best]) / 2
 
@@ -103,4 +109,6 @@ def _relation(declared: nx.DiGraph, source: str, target: str) -> str:
         return "declared"
     if nx.has_path(declared, source, target):
         return "upstream"
-    return "downstream" if nx.has_path(declared, target, source) else "not linked"
+    if nx.has_path(declared, target, source):
+        return "downstream"
+    return "same stage" if declared.nodes[source]["stage"] == declared.nodes[target]["stage"] else "not linked"

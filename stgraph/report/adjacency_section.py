@@ -65,11 +65,13 @@ def _profiles(links: pd.DataFrame, lags: pd.DataFrame) -> pd.DataFrame:
     table = lags.pivot(index=["source", "target"], columns="lag_seconds", values="influence")
     table = table.reindex(pd.MultiIndex.from_frame(links[["source", "target"]]))
     table = table.div(table.max(axis=1), axis=0).dropna(how="all").head(MOST_PROFILES)
-    table.index = pd.Index([f"{shorten(source, 9)} → {shorten(target, 9)}" for source, target in table.index])
+    table.index = pd.Index([f"{shorten(source, 20)} → {shorten(target, 20)}" for source, target in table.index])
     return table.set_axis(pd.Index([duration(lag) for lag in table.columns], name="lag"), axis=1)
 
 
 def _lag_picture(profiles: pd.DataFrame) -> Picture:
-    figure = heatmap(profiles, "share of the peak", size=(PAGE_WIDTH, 1.8 + 0.2 * len(profiles)), numbers=False)
-    caption = "How long before the forecast's first step the readings that matter were taken."
+    figure = heatmap(
+        profiles, "share of the peak", size=(PAGE_WIDTH, 1.8 + 0.2 * len(profiles)), numbers=False, letters=43
+    )
+    caption = "How old the readings are that matter to the forecast's first step. The newest often does, at any lag."
     return Picture("Influence by lag", caption, to_svg(figure))

@@ -27,12 +27,13 @@ def heatmap(
     groups: Mapping[str, list[str]] | None = None,
     size: tuple[float, float] = (HALF_WIDTH, 4.6),
     numbers: bool = True,
+    letters: int = 22,
 ) -> Figure:
     """The axes take their titles from `table.index.name` and `table.columns.name`; `label` names the colour.
 
     Colour runs from 0 to `reach`, by default the largest value; with a `centre`, from blue below it to red above.
     Where there are too many names to print, their `groups` (such as `plant.stages`) stand in for them.
-    Where there is room, cells show their `numbers`.
+    Where there is room, cells show their `numbers`. A name is cut to so many `letters`.
     """
     values = table.to_numpy(float)
     reach = reach or float(np.nan_to_num(abs(values - (centre or 0))).max()) or 1.0
@@ -49,9 +50,9 @@ def heatmap(
     axes.spines[:].set(visible=True, linewidth=0.5)
     axes.tick_params(length=0, labelsize=7.5)
     width, height = size[0] - 1.8, size[1] - 1.0
-    for edge in _name(axes.yaxis, table.index, groups or {}, int(height * LABELS_PER_INCH)):
+    for edge in _name(axes.yaxis, table.index, groups or {}, int(height * LABELS_PER_INCH), letters):
         axes.axhline(edge, color=FAINT, linewidth=0.4)
-    for edge in _name(axes.xaxis, table.columns, groups or {}, int(width * LABELS_PER_INCH)):
+    for edge in _name(axes.xaxis, table.columns, groups or {}, int(width * LABELS_PER_INCH), letters):
         axes.axvline(edge, color=FAINT, linewidth=0.4)
     if max(len(text.get_text()) for text in axes.get_xticklabels()) * len(axes.get_xticks()) > 13 * width:
         axes.tick_params(axis="x", labelrotation=90)
@@ -75,7 +76,7 @@ def _pooled(values: np.ndarray, centre: float) -> np.ndarray:
     return values
 
 
-def _name(axis: Axis, names: pd.Index, groups: Mapping[str, list[str]], most: int) -> list[float]:
+def _name(axis: Axis, names: pd.Index, groups: Mapping[str, list[str]], most: int, letters: int) -> list[float]:
     """Label one axis, and return where its groups meet."""
     group_of = {member: group for group, members in groups.items() for member in members}
     blocks = [(group, len(list(members))) for group, members in groupby(names, group_of.get)]
@@ -87,6 +88,6 @@ def _name(axis: Axis, names: pd.Index, groups: Mapping[str, list[str]], most: in
         for (group, size), end in zip(blocks, ends, strict=True):
             if (middle := end - (size + 1) / 2) - previous >= 0.7 * len(names) / most:
                 ticks[middle], previous = f"{shorten(group, 16)} ({size})", middle
-    axis.set_ticks(list(ticks), [shorten(name, 22) for name in ticks.values()])
+    axis.set_ticks(list(ticks), [shorten(name, letters) for name in ticks.values()])
     axis.set_label_text(str(names.name or ""))
     return [end - 0.5 for end in ends[:-1]] if grouped else []

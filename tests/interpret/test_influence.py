@@ -47,8 +47,10 @@ def test_a_small_budget_gives_the_true_sizes_lags_and_zeros(written):
     np.testing.assert_allclose(square.influence[TARGETS + column, column], GAINS[:-1], rtol=0.2)
     assert np.count_nonzero(square.influence[:-1]) == TARGETS - 1
     assert np.isnan(square.loss[:, TARGETS:]).all()
-    links = strongest_links(influence, influence.by_lag(), None).set_index("target")
-    assert links.lag_seconds[[f"s{k}" for k in column]].tolist() == (60 * (1 + column % 7)).tolist()
+    links = strongest_links(influence, by_lag := influence.by_lag(), None).set_index("target")
+    lags = 60 * (1 + column % 7)
+    np.testing.assert_equal(links.lag_seconds[[f"s{k}" for k in column]].to_numpy(), np.where(lags > 60, lags, np.nan))
+    assert by_lag.query("target == 's0' and influence > 0").lag_seconds.tolist() == [60]
 
 
 def test_the_loss_is_that_of_shuffling_the_source_in_the_data(written):
