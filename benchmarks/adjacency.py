@@ -76,7 +76,7 @@ def time_large_plant(name: str, overrides: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--models", default="promix,lagnet,lightgbm,ridge")
+    parser.add_argument("--models", default="promix,mpnn,lagnet,ridge")
     parser.add_argument("--plant", default="random", help="random, noise, large (for timing) or a simulator")
     parser.add_argument("--edges", default="none", choices=["none", "wrong", "declared"])
     parser.add_argument("--seeds", default="200,201")
