@@ -82,8 +82,8 @@ class Permutations:
         moved = (shifts.abs() * self.step_weights).sum(dim=1)
         usual_error = self.errors.abs().nansum(dim=1).mean(dim=0)
         grown = ((errors + shifts).abs() - errors.abs()).nansum(dim=1) / usual_error.where(usual_error > 0, torch.nan)
-        moved, grown = (self.by_source(each, draw) for each in (moved, grown))
-        return Importance(moved.mean(axis=1), grown.mean(axis=1), grown.std(axis=1, ddof=1) / repeats**0.5)
+        influence, loss = self._by_source(moved, draw), self._by_source(grown, draw)
+        return Importance(influence.mean(axis=1), loss.mean(axis=1), loss.std(axis=1, ddof=1) / repeats**0.5)
 
     def influence_by_rows(self, groups: list[list[int]], repeats: int, spans: Bool[Tensor, "span time"]) -> Table:
         """(source, target, span): how far the forecast's first step moves if only one span of rows is swapped.
@@ -92,7 +92,7 @@ class Permutations:
         """
         draw, weights = self.draw(groups, repeats), self.step_weights[0] * (self.step_weights > 0).sum(dim=0)
         moved = (self.shifts(draw, span)[:, 0].abs() * weights for span in spans.to(weights.device))
-        return np.stack([self.by_source(each, draw).mean(axis=1) for each in moved], axis=-1)
+        return np.stack([self._by_source(each, draw).mean(axis=1) for each in moved], axis=-1)
 
     def draw(self, groups: list[list[int]], repeats: int) -> Draw:
         """Systematic samples: windows spread evenly, and donors by their chances, paired at random."""
@@ -127,7 +127,7 @@ class Permutations:
         return shifts.masked_fill_(shifts.abs() < PERMUTATION.rounding, 0)
 
     @staticmethod
-    def by_source(values: Float[Tensor, "trial target"], draw: Draw) -> Table:
+    def _by_source(values: Float[Tensor, "trial target"], draw: Draw) -> Table:
         """(source, repeat, target), weighted."""
         return (values[draw.trials] * draw.weights[..., None]).cpu().double().numpy()
 

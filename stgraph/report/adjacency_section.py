@@ -35,13 +35,13 @@ def adjacency_section(learned: LearnedAdjacency, plant: Plant) -> AdjacencySecti
     between = influence.mask(np.eye(len(influence), dtype=bool))[plant.targets]
     reads_others = bool((between > 0).any(axis=None))
     shown, links = _pictures(learned, ["prior"], plant), learned.links[:0]
-    if verdicts.pop(INFLUENCE) in (REPEATS, UNCHECKED) and reads_others:
+    if verdicts.pop(INFLUENCE) in (REPEATS, UNCHECKED) and len(learned.links):
         shown[INFLUENCE], links = _influence_picture(between, plant), learned.links.head(MOST_LISTED)
         if len(profiles := _profiles(links, learned.lags)):
             shown["influence_by_lag"] = _lag_picture(profiles)
     repeated, unchecked = ([name for name in verdicts if verdicts[name] == kind] for kind in (REPEATS, UNCHECKED))
     shown |= _pictures(learned, repeated, plant)
-    agreement = learned.agreement[reads_others | (learned.agreement.matrix != INFLUENCE)]
+    agreement = learned.agreement[(len(learned.links) > 0) | (learned.agreement.matrix != INFLUENCE)]
     folded = _pictures(learned, unchecked, plant)
     return AdjacencySection(agreement, links, len(learned.links), reads_others, shown, folded)
 
