@@ -66,12 +66,10 @@ class NewEdges:
     def _verdict(self, pair: Pair, driver: Driver) -> tuple[str, str]:
         if not is_stable(driver.stability):
             return UNSTABLE, UNSTABLE_REASON
-        if pair in self.turned and is_firm(driver):
-            return NEW, "it is declared the other way round"
         if pair not in self.turned and self.declared.leads(*pair):
             return INDIRECT, f"declared edges lead there, through {nx.shortest_path(self.declared.graph, *pair)[1]}"
         doubt = self._doubt(pair, driver) if is_firm(driver) else "it is weak"
-        return (PREDICTIVE, doubt) if doubt else (NEW, "")
+        return (PREDICTIVE, doubt) if doubt else (NEW, "it is declared the other way round" * (pair in self.turned))
 
     def _doubt(self, pair: Pair, driver: Driver) -> str:
         """What else would explain a firm edge; nothing if it is new."""

@@ -23,7 +23,7 @@ from stgraph.report import figures
 from stgraph.report.adjacency_section import adjacency_section
 from stgraph.report.figures import duration, panels, shorten, styled, to_svg
 from stgraph.report.graph_text import Findings
-from stgraph.report.page import write_page
+from stgraph.report.page import number, write_page
 from stgraph.report.plant_drawing import CHIP_COLOURS, draw_plant
 
 MOST_DRAWN, MOST_LISTED, MOST_RESPONSES, MOST_LINES = 24, 60, 12, 12
@@ -149,6 +149,6 @@ def draw_responses(plant: Plant, responses: pd.DataFrame, pairs: list[tuple[str,
         axes.fill_between(time / seconds, low, high, color=figures.BLUE, alpha=0.15, linewidth=0)
         axes.plot(time / seconds, response)
         axes.axhline(0, color=figures.FAINT, linewidth=0.8)
-        step = f"{shorten(control, 22)} +{rows['size'].iloc[0]:.3g} {plant.details[control].unit}"
+        step = f"{shorten(control, 22)} +{number(rows['size'].iloc[0])} {plant.details[control].unit}"
         axes.set(title=shorten(target), xlabel=f"{unit} after {step}", ylabel=plant.details[target].unit)
     return figure
