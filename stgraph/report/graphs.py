@@ -16,8 +16,8 @@ MEANINGS = {
     "prior": "From the plant file: the shorter the lag along the flow, the larger the weight. Sensors of one "
     "stage are neighbours, unless edges order them.",
     "static": "Learned once, and the same in every window.",
-    "static change": "What training added (red) or took away (blue). The static graph starts nearly even, so this "
-    "says more than its values do.",
+    "static change": "What training added (red) or took away (blue).",
+    "messages": "Each edge's share in what reaches a sensor from the others.",
     "dynamic": "Formed anew in each window from sensors that look alike; this is its average.",
     "routes": "The upstream sensors and controls that LagNet lines up for each target, by the size of their weights.",
     "mixed": "The learned blend of the static and dynamic graphs, which the model uses.",
