@@ -44,7 +44,7 @@ class ClosedLoop:
         """None if it has too few measurements. `by_setpoints`, those stand in for their loops' outputs."""
         if not (model := self._blank_model(target)):
             return None
-        model = replace(model, delayed={control for control, law in self.laws.items() if law.hides_same_row})
+        model = replace(model, delayed={control for control in model.reactions if self.laws[control].hides_same_row})
         controls = self.inputs
         if by_setpoints:
             outputs = [control for control, law in self.laws.items() if law.setpoint in self.setpoints]
@@ -58,7 +58,8 @@ class ClosedLoop:
         output = self.data.output(sensor)
         if len(output.rows) < SETTINGS.least_measurements or not output.changes.any():
             return None
-        reactions = {control: law.reactions for control, law in self.laws.items()}
+        # A mere suspicion of feedback is not held against the control's other targets.
+        reactions = {each: law.reactions for each, law in self.laws.items() if law.found or sensor in law.sensors}
         covariates = self.data.daily_cycle[:, output.rows], output.start_ups(self.data.position)
         return BoxJenkins(self.data, output, reactions=reactions, covariates=covariates)
 
@@ -87,7 +88,7 @@ class ClosedLoop:
         """Lets a quick response begin in the row of the move, where setpoint changes or free moves can show that."""
         for place, term in enumerate(model.terms):
             law = self.laws.get(term.source)
-            if law and not law.hides_same_row and term.dynamics.dead_time < SETTINGS.quick:
+            if law and term.source in {*model.reactions} - {*model.delayed} and term.dynamics.dead_time < SETTINGS.quick:
                 if any(law.answering):
                     # A quick controller's own moves tell more of the disturbance than its reading does.
                     news = np.vstack([law.expected, autoregressive_basis(len(self.data)).past(law.reactions)])

@@ -62,17 +62,20 @@ class StepResponseModel(nn.Module):
     def take_responses(self, process_model: ProcessModel) -> None:
         plant, scaler = self.graph.plant, self.graph.scaler
         tables, scheduled, schedules = np.zeros((2, *self.steps.shape)), [], []
+        unknown = np.zeros(self.steps.shape[1:], bool)
         for control, target in np.ndindex(*self.steps.shape[1:]):
             response = process_model.response(plant.controls[control], plant.targets[target])
             if not plant.horizons[response.target]:
                 continue
             tables[:, :, control, target] = response.curve(self.reach), response.standard_error(self.reach)
+            unknown[control, target] = not response.errors and response.source not in plant.derived
             if response.varies_with and scaler.spread[sensor := plant.position[response.varies_with]]:
                 readings, gains = np.transpose(response.local_gains)
                 scheduled.append((control, target, sensor))
                 schedules.append(((readings - scaler.centre[sensor]) / scaler.spread[sensor], gains / response.gain))
         spreads = scaler.spread[self.graph.targets]
         tables *= scaler.spread[self.graph.controls, None] / np.where(spreads > 0, spreads, np.inf)
+        tables[1][:, unknown] = 1  # a deviation for a deviation
         self.steps[:], self.doubt[:] = torch.tensor(tables)
         self.scheduled = nn.Buffer(torch.tensor(scheduled, dtype=torch.long).view(-1, 3))
         self.schedules = nn.Buffer(torch.tensor(np.array(schedules), dtype=torch.float).view(-1, 2, 3))

@@ -1,5 +1,7 @@
 """No control that a plan moves counts as zero in silence."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,40 +33,37 @@ def header():
         return history, stgraph.train(plant_from(HEADER), history, "ridge")
 
 
-def test_a_plan_adds_up_over_more_controls_than_any_member_reads(header, caplog):
+def test_a_plan_adds_up_over_more_controls_than_any_member_reads(header):
     history, model = header
     plan = history.filter(like="sp")[-1:] + 1
     end = model.forecast(history, plan).iloc[-1]
     assert end["forecast"] - model.forecast(history).iloc[-1]["forecast"] == pytest.approx(BURNERS, abs=1)
     assert end["lower"] < plan.sum(axis=None) < end["upper"] < end["lower"] + 10
-    assert "sp0, sp1" in caplog.text
-    assert "on zone counts as zero" in caplog.text
+    assert model.gains().query("target == 'total'")["gain"].to_numpy() == pytest.approx(1, abs=0.05)
 
 
-def test_advice_names_the_targets_for_which_a_move_has_no_estimate(header):
-    history, model = header
-    goal = history.filter(like="sp").iloc[-1].sum() + np.sign(50 - history["sp0"].iloc[-1]) * 5
-    advice = model.advise(history, {"total": (goal - 1, goal + 1)}, "sp0")
-    assert "The effect of sp0 on zone counts as zero" in str(advice)
-
-
-def test_an_effect_that_the_model_misses_is_named_and_widens_the_interval(caplog):
+def test_a_plan_does_not_rest_on_members_that_miss_its_effect(caplog):
     history = tank_history().assign(valve=lambda rows: rows["valve"].where(rows.index < 780, 50))
-    history.loc[780:, "level"] = 100
+    history.loc[780:, "level"] = 100 + np.random.default_rng(0).normal(0, 0.2, 20)
     plan = pd.DataFrame({"valve": [55.0]})
-    stgraph.train(tank(), history, "ridge").forecast(history, plan)
-    assert "effect" not in caplog.text
     model = stgraph.train(tank(), history, "ridge", overrides={"model.penalties": [1e4]})
-    end = model.forecast(history, plan).query("sensor == 'level'").iloc[-1]
+    assert model.forecast(history, plan).query("sensor == 'level'").iloc[-1]["forecast"] == pytest.approx(109.7, abs=1)
+
+    # As in an older saved model, which left plans to its members.
+    model.forecaster.what_if.left_to_members.fill_(True)
+    end = stgraph.TrainedModel(replace(model.forecaster, process_model=None)).forecast(history, plan)
+    end = end.query("sensor == 'level'").iloc[-1]
     assert end["forecast"] < 102 < 109.4 < end["upper"]
     assert "The effect of valve on level is clear in the training rows, but ridge hardly shows it" in caplog.text
 
 
-@pytest.mark.parametrize(("name", "changes"), [("last", {}), ("ridge", {"valve": 50.0})])
-def test_a_control_that_the_model_cannot_see_is_named(name, changes, caplog):
+@pytest.mark.parametrize(
+    ("name", "changes", "said"), [("last", {}, "counts as zero"), ("ridge", {"valve": 50.0}, "(it never moved)")]
+)
+def test_a_control_that_the_model_cannot_see_is_named(name, changes, said, caplog):
     history = tank_history(300).assign(**changes)
     model = stgraph.train(tank(), history, name)
     model.forecast(history)
-    assert "counts as zero" not in caplog.text
+    assert said not in caplog.text
     model.forecast(history, pd.DataFrame({"valve": [55.0]}))
-    assert any("valve" in line and "counts as zero" in line for line in caplog.messages)
+    assert any("valve" in line and said in line for line in caplog.messages)

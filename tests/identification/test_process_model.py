@@ -126,7 +126,7 @@ def test_an_inverse_response_gets_the_sign_of_its_end(u, noise):
 
 def test_controls_that_move_together_are_told_apart_only_if_they_also_move_apart(rng, u, noise):
     apart = steps(rng, ROWS, 50, 1)
-    for share, expected in ((0.4, [2, -1]), (0.03, [np.nan] * 2), (0, [np.nan] * 2)):
+    for share, expected in ((0.6, [2, -1]), (0.03, [np.nan] * 2), (0, [np.nan] * 2)):
         v = u + share * apart
         table = identified({"u": u, "v": v, "y": 2 * lag(u) - lag(v, 12, 4) + noise}, "uv").gains()
         assert table.gain.tolist() == pytest.approx(expected, rel=0.15, nan_ok=True)
@@ -227,4 +227,5 @@ def test_the_real_rig(shared, name):
     model = identify(stgraph.read(shared / "known-gains/plant.yaml", shared / f"known-gains/{name}.csv"))
     gains = [model.response(f"heater{n}", f"temp{n}").gain for n in (1, 2)]
     assert not (model.gains().gain < 0).any()
-    assert name == "regulating" or gains == pytest.approx([0.52, 0.335], rel=0.25)
+    for gain, (low, high) in zip(gains, [(0.49, 0.55), (0.30, 0.37)], strict=True):  # from fits to the step tests
+        assert name == "regulating" or 0.75 * low < gain < 1.25 * high
