@@ -88,7 +88,11 @@ class ClosedLoop:
         """Lets a quick response begin in the row of the move, where setpoint changes or free moves can show that."""
         for place, term in enumerate(model.terms):
             law = self.laws.get(term.source)
-            if law and term.source in {*model.reactions} - {*model.delayed} and term.dynamics.dead_time < SETTINGS.quick:
+            if (
+                law
+                and term.source in {*model.reactions} - {*model.delayed}
+                and term.dynamics.dead_time < SETTINGS.quick
+            ):
                 if any(law.answering):
                     # A quick controller's own moves tell more of the disturbance than its reading does.
                     news = np.vstack([law.expected, autoregressive_basis(len(self.data)).past(law.reactions)])
