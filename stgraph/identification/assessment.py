@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from stgraph.identification.box_jenkins import BoxJenkins
+from stgraph.identification.declared import declared_sign
 from stgraph.identification.estimate import Estimate
 from stgraph.identification.response import IDENTIFIED, NO_EFFECT, NOT_IDENTIFIED, Response, Z, moves_together
 from stgraph.identification.structure import sources_of
@@ -19,6 +20,7 @@ LOST, UNSTEADY = "its effect is lost in the noise", "its effect differs from one
 class AssessmentSettings:
     # The z-score that a response, or a ramp, must reach at some time, having been the best of many.
     clear: tuple[float, float] = (4.8, 7)
+    declared: float = 3.3  # where the plant file declares the same sign
     pairs: int = 10  # of a control and a target, up to which that is enough
     bounded: float = 3.3  # and that of its gain
     steady: float = 2.5  # and both, over blocks of time
@@ -96,7 +98,9 @@ class Assessment:
 
     def _clear(self, estimate: Estimate) -> float:
         """The more pairs there are, the more will seem clear by chance. So will a ramp, beside any drift."""
-        plant = self.model.data.plant
+        plant, names = self.model.data.plant, self._names(estimate.paths[0].source)
+        if names[0] in plant.controls and estimate.gain * declared_sign(self.model.data.graph, *names) > 0:
+            return SETTINGS.declared
         by_chance = 2 * np.log(max(1, len(plant.controls) * len(plant.targets) / SETTINGS.pairs))
         return float(np.sqrt(SETTINGS.clear[estimate.integrating] ** 2 + by_chance))
 

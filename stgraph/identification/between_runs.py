@@ -8,7 +8,6 @@ import pandas as pd
 from stgraph.arrays import Table
 from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Recording
-from stgraph.data.scaler import Scaler
 from stgraph.identification.declared import declared_lags, declared_sign
 from stgraph.identification.response import IDENTIFIED, Response, Z
 from stgraph.identification.transfer_function import TransferFunction
@@ -23,7 +22,7 @@ class BetweenRunSettings:
 SETTINGS = BetweenRunSettings()
 
 
-def between_runs(recording: Recording, controls: list[str]) -> list[Response]:
+def between_runs(recording: Recording, graph: PlantGraph, controls: list[str]) -> list[Response]:
     """Regresses where each target settled in each run on where all controls stood.
 
     Whoever chose a run's setting may have known something that was not logged, and no order in time can show that. So
@@ -39,7 +38,7 @@ def between_runs(recording: Recording, controls: list[str]) -> list[Response]:
     # Runs that follow each other with the same settings are one trial.
     settled = settled.groupby(settled[controls].diff().ne(0).any(axis=1).cumsum()).mean()
     inputs = [name for name in inputs if settled[name].std() > 0]
-    graph, found = PlantGraph(plant, plant.links, Scaler(np.empty(0), np.empty(0), daily=False)), []
+    found = []
     for target in plant.targets:
         trials = settled[[*inputs, target]].dropna()
         if len(trials) < len(inputs) + SETTINGS.spare_runs:

@@ -24,8 +24,9 @@ from stgraph.linear.robust import huber_weights
 class FitSettings:
     huber: float = 2.5  # deviations, beyond which an error counts by its size and not by its square
     floor: float = 1e-5  # of the changes' variance; no model is held to be more exact
-    iterations: int = 20
-    tolerances: tuple[float, float] = (1.0, 0.1)  # in χ²: while terms are being chosen, and at the end
+    iterations: int = 25
+    tolerance: float = 0.1  # in χ²
+    damping: tuple[float, float] = (2e-4, 2)  # at first, and the most that is tried
     blocks: int = 8  # in time, whose disagreement shows a gain that does not stay the same
     by_chance: float = 2.0  # times the variance that the noise explains; so many blocks exceed it once in twenty
 
@@ -163,26 +164,29 @@ class BoxJenkins:
 
     def fitted(self, closely: bool = False) -> Self:
         """By Levenberg-Marquardt steps within the parameters' bounds."""
-        model, damping, tolerance = self, 1e-4, SETTINGS.tolerances[closely]
+        model, damping = self, SETTINGS.damping[0]
         for _ in range(SETTINGS.iterations if self.terms else 0):
-            while (trial := model._stepped(damping)).cost > model.cost + tolerance and damping < 10:
-                damping *= 10
-            gained, damping = model.cost - trial.cost, damping / 5
-            model = trial if gained > 0 else model
-            if not gained > tolerance:
+            # What is left to gain counts for little beside what has been gained, until the terms are chosen.
+            tolerance = SETTINGS.tolerance if closely else 1 + SETTINGS.tolerance**2 * (self.cost - model.cost)
+            parameters, promised = model._step(damping)
+            if promised < tolerance or damping > SETTINGS.damping[1]:
                 break
+            trial = model.with_terms([term.at(parameters[model.places(term)]) for term in model.terms])
+            if 0 <= (gained := model.cost - trial.cost) < tolerance:
+                return trial
+            model, damping = (trial, damping / 5) if gained > 0 else (model, max(damping, SETTINGS.damping[0]) * 20)
         return model
 
-    def _stepped(self, damping: float) -> Self:
+    def _step(self, damping: float) -> tuple[Table, float]:
+        """The next parameters, and the fall in the cost that they promise."""
         now, low, high = self.parameters, LOW[self._free], HIGH[self._free]
         low[[self.places(term).start + DEAD_TIME for term in self.terms if term.source in self.delayed]] = 1
-        gradient = self._score.copy()
+        gradient, system = self._score.copy(), self.information.copy()
         gradient[: len(now)] -= self._from_prior / DEVIATION[self._free]
-        system = self.information.copy()
         blocked = np.where(gradient[: len(now)] < 0, now <= low + 1e-9, now >= high - 1e-9)
         system[np.diag_indices(len(now))] *= 1 + damping + 1e9 * blocked
-        after = (now + np.linalg.solve(system, gradient)[: len(now)]).clip(low, high)
-        return self.with_terms([term.at(after[self.places(term)]) for term in self.terms])
+        step = np.linalg.solve(system, gradient)
+        return (now + step[: len(now)]).clip(low, high), float(step @ gradient)
 
     def displaced(self, predictions: Table) -> Table:
         """The change (regressor, parameter) in the present parameters that comes closest to each further regressor."""

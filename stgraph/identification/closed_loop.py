@@ -68,12 +68,13 @@ class ClosedLoop:
         if not (model := self._blank_model(sensor)):
             return None
         search, plant = self._search(sensor, self.inputs), self.data.plant
-        if plant.sensors[sensor] not in plant.targets:
+        if not (is_target := plant.sensors[sensor] in plant.targets):
             search = replace(search, sources=self.inputs)
         delayed = {control for control, law in self.laws.items() if sensor in law.sensors}
         model = search.first_order(replace(model, delayed=delayed))
         # A first-order term may have caught only the quick part of an inverse response.
-        return search.refined(model) if any(law.sensors[0] == sensor for law in self.laws.values()) else model
+        laws = [law for law in self.laws.values() if law.sensors[0] == sensor]
+        return search.refined(model) if any(is_target or law.holds(sensor) for law in laws) else model
 
     def _search(self, sensor: int, controls: list[int]) -> StructureSearch:
         return StructureSearch(

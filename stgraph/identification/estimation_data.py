@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
 from stgraph.arrays import Rows, Table, last_known_rows
+from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
 from stgraph.plant.plant import Plant
@@ -16,7 +17,7 @@ from stgraph.plant.plant import Plant
 @dataclass(frozen=True)
 class EstimationSettings:
     # The work grows with the rows times the targets, so the more targets, the fewer rows.
-    cells: int = 120_000
+    cells: int = 75_000
     rows: tuple[int, int] = (6000, 30_000)
     stretches: int = 6  # into which those rows are divided, where the record is longer
     spike: float = 6.0  # in large changes; a reading so far from its neighbours' median is dropped
@@ -118,6 +119,11 @@ class EstimationData:
 
     def __len__(self) -> int:
         return len(self.position)
+
+    @cached_property
+    def graph(self) -> PlantGraph:
+        """With the declared links alone."""
+        return PlantGraph(self.plant, self.plant.links, self.scaler)
 
     @cached_property
     def run_length(self) -> int:

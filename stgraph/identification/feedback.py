@@ -96,21 +96,20 @@ class ControlLaw:
 
         Within a row, a plant takes the reading the way of its gain, and negative feedback does the opposite.
         """
-        scores = {sensor: self._same_row(models[sensor]) for sensor in self.sensors if sensor in models}
+        actions, scores = dict(self.actions), []
+        for sensor in filter(models.__contains__, self.sensors):
+            model, by_law = models[sensor], self.pid.action and sensor == self.sensors[0]
+            gain = sum(term.dynamics.gain for term in model.terms if term.source == self.control)
+            way = int(np.sign(gain)) if gain and not by_law else -actions[sensor]
+            scores.append(way * _z_scores(self.innovations[:, model.output.rows], model.weights * model.errors))
+            if scores[-1].min() < -SETTINGS.same_row:
+                actions[sensor] = -way  # the rows after may show only how it takes back its answer to noise
         if not scores:
             return self
-        answers = {sensor: each < -SETTINGS.same_row for sensor, each in scores.items()}
-        small, large = np.any(list(answers.values()), axis=0).tolist()
-        acts = any(each[0] > SETTINGS.same_row for each in scores.values())
-        answering = small or (bool(self.pid.action) and not acts), large
-        return replace(self, answering=answering, within_step=small or large)
-
-    def _same_row(self, model: BoxJenkins) -> Table:
-        """The z-score of each kind of innovation with the sensor's, positive if it goes the way of the gain."""
-        gain = sum(term.dynamics.gain for term in model.terms if term.source == self.control)
-        by_law = self.pid.action and model.output.sensor == self.sensors[0]
-        way = np.sign(gain) if gain and not by_law else -self.actions[model.output.sensor]
-        return way * _z_scores(self.innovations[:, model.output.rows], model.weights * model.errors)
+        small, large = (np.min(scores, axis=0) < -SETTINGS.same_row).tolist()
+        acts = np.max(scores, axis=0)[0] > SETTINGS.same_row
+        answering = small or bool(self.pid.action and not acts), large
+        return replace(self, actions=actions, answering=answering, within_step=small or large)
 
 
 def control_laws(data: EstimationData, controls: list[int]) -> dict[int, ControlLaw]:

@@ -32,7 +32,9 @@ def identify(recording: Recording) -> ProcessModel:
     feedback = _feedback(loop)
 
     # 3. Model each target, and judge what that shows of each source.
-    found = between_runs(recording, [control for control, reason in unusable.items() if reason == BETWEEN_RUNS])
+    found = between_runs(
+        recording, data.graph, [control for control, reason in unusable.items() if reason == BETWEEN_RUNS]
+    )
     models = {}
     with progress("gains", len(plant.targets)) as update:
         for done, target in enumerate(plant.targets):

@@ -27,7 +27,7 @@ def _under_feedback(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Re
             found[control] = f"it only answered {name}, and nothing else moved it"
         elif follows and response.status == NO_EFFECT:
             found[control] = f"it answers {name}, which hides its effect"
-        elif follows and response.gain * law.actions[target] > 0 and (law.pid.action or not law.within_step):
+        elif follows and response.gain * law.actions[target] > 0:
             found[control] = f"its effect cannot be told from its answer to {name}"  # the feedback would be positive
         elif response.status == NOT_IDENTIFIED:
             found[control] = response.reason  # not even the first part of its response can be trusted
