@@ -111,8 +111,8 @@ def blended_change(members: list[Member], weights: Table, batch: GraphBatch) -> 
     first, sharing = members[0].model, _sharing(members)
     last = first.last(batch)
     change, shares = last.new_zeros(len(batch), first.graph.horizon, last.shape[-1]), last.new_tensor(weights)
-    for member, share, used in zip(members, shares, weights.any(axis=1), strict=True):
-        if used or (sharing and member is members[-1]):
+    for member, share, row in zip(members, shares, weights, strict=True):
+        if row.any() or (sharing and member is members[-1]):
             own = member.model(batch.recent(member.model.lookback)) - last
             change = change + share * own
     if sharing is None:

@@ -39,7 +39,7 @@ class LaggedConv(MessagePassing):
         total = self.propagate(edge_index, sent=sent, received=received, **by_edge)
         return total[..., : self.width], total[..., self.width :]
 
-    def message(  # type: ignore[override]
+    def message(
         self, sent_j: Tensor, received_i: Tensor, own: Tensor, share: Tensor, arriving: Tensor, moves: Tensor
     ) -> Tensor:
         bias, scale, gain = own.split([self.width, self.width, self.gains], dim=-1)
