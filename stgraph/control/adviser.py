@@ -12,7 +12,7 @@ from stgraph.control.costs import Prices, parse_prices, unit_costs
 from stgraph.control.goals import Goals, parse_goals
 from stgraph.control.input_checks import check_inputs
 from stgraph.control.policy import LinearPolicy
-from stgraph.control.prediction import HISTORY
+from stgraph.control.prediction import HISTORY, MISSES
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.forecasting.forecaster import Forecaster
@@ -64,12 +64,14 @@ class Adviser:
 
     @property
     def memory(self) -> int:
-        """The rows in which a move may have been made that is still acting."""
-        return self.controller.reach if self.controller else 0
+        """The rows that hold the moves which are still acting, and the forecasts which may show a new load."""
+        judged = self.forecaster.lookback + MISSES * self.forecaster.plant.horizon
+        return max(judged, self.controller.reach if self.controller else 0)
 
     def recent(self, history: Recording) -> slice:
         """The rows that advice depends on."""
-        return slice(-max(self.forecaster.lookback + HISTORY, self.prepared(history).reach), None)
+        self.prepared(history)
+        return slice(-max(self.forecaster.lookback + HISTORY, self.memory), None)
 
     def prepared(self, history: Recording) -> Controller:
         if not self.controller:

@@ -39,7 +39,7 @@ class Prediction:
         if silent := [name for name in (*controls, *goals) if np.isnan(self.latest[name])]:
             raise Refusal(f"{silent[0]} has had no reading from {history.times[start]} on")
         self.present, self.readings = (np.array([self.latest[name] for name in each]) for each in (controls, goals))
-        self.windows = forecaster.windows(history[-(forecaster.lookback + HISTORY) :])
+        self.windows = forecaster.windows(history[-(forecaster.lookback + max(HISTORY, MISSES * plant.horizon)) :])
         self.forecast = forecaster.predict(self.windows, with_derived_controls(self.given[None], history))[0]
         self.forecaster = forecaster
 

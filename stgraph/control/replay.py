@@ -90,6 +90,7 @@ def replay(adviser: Adviser, recording: Recording, origins: Rows) -> AdviceRepla
 def replayed_rows(recording: Recording, start: int, stop: int, every: int | None) -> Rows:
     """The origins with a window before them and a horizon after them."""
     origins = recording.origins(start)
+    origins = origins[origins < recording.run_end[origins]]
     origins = origins[(origins < stop) & (origins - recording.run_start[origins] >= recording.plant.window - 1)]
     if not len(origins):
         raise StgraphError("no row to replay has a window of data before it and a horizon after it; give more rows")
