@@ -160,7 +160,7 @@ class BoxJenkins:
 
     @cached_property
     def _score(self) -> Table:
-        return self.jacobian @ (self.weights * self.errors / self.variance)
+        return np.asarray(self.jacobian @ (self.weights * self.errors) / self.variance, float)
 
     def fitted(self, closely: bool = False) -> Self:
         """By Levenberg-Marquardt steps within the parameters' bounds."""
