@@ -25,6 +25,8 @@ models:
   lagnet:
     routes: 4, 8, 12
     half_life: tag(log, interval(0.25, 4))
+  gnar:
+    hops: 2, 4, 8, 12
   dlinear:
     trend_span: 5, 13, 25
   narx:

@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -122,7 +123,7 @@ def controls(tested: ModelUnderTest) -> None:
     plans = np.full((1 + len(CONTROLS), HORIZON, len(CONTROLS)), np.nan)
     for place, control in enumerate(CONTROLS):
         plans[1 + place, :, place] = tested.frame[control].iloc[-1] + 2 * tested.frame[control].std()
-    held, *moved = tested.forecaster.predict(tested.recording, plans)
+    held, *moved = replace(tested.forecaster, what_if=None).predict(tested.recording, plans)  # the members' own
     declared = any(member.model.uses_controls for member in tested.forecaster.members)
     for control, forecast in zip(CONTROLS, moved, strict=True):
         responds = bool(abs(forecast - held).max() > TOLERANCE / 10)

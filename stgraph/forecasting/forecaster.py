@@ -79,6 +79,11 @@ class Forecaster:
         """Whether a plan's effect comes from the process model, and not from the members."""
         return self.what_if is not None and not self.what_if.left_to_members
 
+    @cached_property
+    def steered(self) -> bool:
+        """Whether holding the controls is a plan like any other, since an operator would have moved them."""
+        return self.what_if is not None and bool(self.what_if.steered)
+
     def seen(self, recording: Recording) -> slice:
         """The rows that it learned from. Files without a clock all start alike, so the readings must agree too."""
         first, last = self.trained_on

@@ -142,13 +142,13 @@ def forecast(
             f"no target has a reading since {history.times[history.run_start[-1]]}; nothing to start from"
         )
     what_if, origin = forecaster.what_if, len(history) - 1
-    steered = forecaster.linear_plans
-    replay = _Replay(forecaster, history, origin, "held" if plans is None and not steered else "planned", level)
+    held = plans is None and not forecaster.steered
+    replay = _Replay(forecaster, history, origin, "held" if held else "planned", level)
     latest, windows = replay.on_to(np.array([origin])), replay.windows
     if plans is None:
         plans = np.full((1, history.plant.horizon, len(windows.controls)), np.nan)
     radius = widened_where_silent(latest.radius, level, windows).repeat(len(plans), axis=0)
-    if what_if and steered:
+    if what_if and forecaster.linear_plans:
         radius = widened(radius, level, what_if, windows, plans)
     radius = radius + missed_effects(forecaster, windows, plans)
     predicted = zip(within_valid(forecaster.predict(windows, plans), history.plant), radius, strict=True)

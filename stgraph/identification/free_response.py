@@ -49,6 +49,7 @@ class WhatIfFit:
         towards = np.where(np.isnan(errors), 0, free.cpu().numpy() - held)
         towards *= [steps > 0 for steps in graph.plant.horizons.values()]
         share = (-np.nansum(errors * towards, axis=(0, 1)) / (np.square(towards).sum(axis=(0, 1)) + 1e-12)).clip(0, 1)
+        share *= bool(model.steered)
         model.linear_share.copy_(torch.tensor(share))
         return model, errors + share * towards
 

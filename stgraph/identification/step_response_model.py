@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from stgraph.arrays import Table
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.bins import GeometricBins
+from stgraph.identification import screening
 from stgraph.identification.process_model import ProcessModel
 from stgraph.linear.standardise import Standardise
 
@@ -57,6 +58,8 @@ class StepResponseModel(nn.Module):
         self.scheduled = nn.Buffer(torch.zeros(0, 3, dtype=torch.long))
         self.schedules = nn.Buffer(torch.zeros(0, 2, 3))
         self.loops = nn.Buffer(torch.zeros(controls, controls))  # (setpoint, output), where both are controls
+        # If not, holding the controls is no news to the members, and their forecast is the free response.
+        self.steered = nn.Buffer(torch.tensor(True))
         self.left_to_members = nn.Buffer(torch.tensor(False))  # the effect of a plan, in some older saved models
 
     def take_responses(self, process_model: ProcessModel) -> None:
@@ -79,6 +82,8 @@ class StepResponseModel(nn.Module):
         self.steps[:], self.doubt[:] = torch.tensor(tables)
         self.scheduled = nn.Buffer(torch.tensor(scheduled, dtype=torch.long).view(-1, 3))
         self.schedules = nn.Buffer(torch.tensor(np.array(schedules), dtype=torch.float).view(-1, 2, 3))
+        # Of many controls, the members read only some or shrink them all.
+        self.steered.fill_(bool(process_model.feedback) or len(plant.controls) > screening.SETTINGS.fewest_controls)
         for loop in process_model.feedback:
             if loop.setpoint in plant.controls:
                 self.loops[plant.controls.index(loop.setpoint), plant.controls.index(loop.control)] = 1
@@ -161,7 +166,9 @@ class StepResponseModel(nn.Module):
         One window may come with many plans.
         """
         horizon, present = self.graph.horizon, batch.past[:, -1:, self.graph.controls]
-        usual = self._linear(batch, self.control_section, self.move_weights) * (self.loops.sum(dim=1) == 0)
+        usual = (
+            self._linear(batch, self.control_section, self.move_weights) * (self.loops.sum(dim=1) == 0) * self.steered
+        )
         held = members(replace(batch, controls=present + usual)) - self.forced_response(usual, batch.past)[:, :horizon]
         held = held + self.linear_share * (self.free_response(batch)[:, :horizon] - held)
         return held + self.forced_response(batch.controls - present, batch.past)[:, :horizon]

@@ -13,7 +13,7 @@ from stgraph.forecasting.intervals import IntervalTracker, within_valid
 class ForecastStream:
     def __init__(self, forecaster: Forecaster, level: float) -> None:
         self.forecaster, self.graph, response = forecaster, forecaster.graph, forecaster.what_if
-        self.responses = response.steps.cpu().numpy() if response and forecaster.linear_plans else None
+        self.responses = response.steps.cpu().numpy() if response and forecaster.steered else None
         quantiles = forecaster.quantiles["held" if self.responses is None else "planned"]
         self.tracker = IntervalTracker(forecaster.plant, quantiles, level)
         self.controls = np.zeros(len(self.graph.controls))  # where they stand, in standard units

@@ -159,5 +159,6 @@ def _upgrade_3(plant: Plant, description: dict, groups: dict) -> None:
     if response := groups.get("response"):
         reacts = response.pop("reacts")
         response["left_to_members"] = ~reacts.any() & (len(reacts) <= 12)
+        response["steered"] = ~response["left_to_members"]
         response["loops"] = torch.zeros(len(reacts), len(reacts))
         response["scheduled"], response["schedules"] = torch.zeros(0, 3, dtype=torch.long), torch.zeros(0, 2, 3)

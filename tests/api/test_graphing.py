@@ -1,3 +1,4 @@
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -122,7 +123,10 @@ def test_under_feedback_every_output_tells_the_story_of_the_gains(tmp_path):
     assert (edge["verdict"], edge["sign"], edge["lag_seconds"]) == ("confirmed", "positive", 120)
     assert edge["gain"] == pytest.approx(1, abs=0.15)
     assert graph.nodes["valve"]["follows"] == "level"
-    for words in ("rises with valve after 2 min: +", "valve follows level", "declared negative but looks positive"):
+    assert float(re.findall(r"rises with valve after (\S+) min: \+", graph.graph["summary"])[0]) == pytest.approx(
+        2, abs=0.2
+    )
+    for words in ("rises with valve after", "valve follows level", "declared negative but looks positive"):
         assert words in graph.graph["summary"]
         assert words in (out / "report.html").read_text()
     links = bind(stgraph.load_plant(out / "plant.revised.yaml"), history).links

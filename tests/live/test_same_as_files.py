@@ -202,7 +202,7 @@ def test_a_replay_gives_the_forecasts_and_statuses_of_the_file_though_it_is_rest
 
 def test_a_simulated_furnace_with_a_reacting_operator_gives_those_of_its_history(tmp_path):
     model = stgraph.train("blast-furnace", model="ridge", overrides=["simulator.rows=3000"])
-    assert model.forecaster.linear_plans
+    assert model.forecaster.steered
     data = stgraph.simulate("blast-furnace", overrides=["simulator.rows=3400"])[3000:]
     replay(model, data, tmp_path / "file.sqlite")
     assert_same_forecasts(model, data, tmp_path / "file.sqlite", [30, 60])
