@@ -200,13 +200,14 @@ def candidates(trial: Trial, model: stgraph.TrainedModel) -> dict[str, Controlle
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("plants", nargs="*", default=list(TRIALS), help=", ".join(TRIALS))
-    parser.add_argument("--model", help="a saved model; by default `auto` is trained")
+    parser.add_argument("--model", help="a saved model; by default one is trained")
     parser.add_argument("--only", default="", help="the controllers whose names hold these words")
     parser.add_argument("--tune", action="store_true", help="try other settings, on the tuning seeds")
     arguments = parser.parse_args()
     choose, seeds = (candidates, TUNING_SEEDS) if arguments.tune else (controllers, TEST_SEEDS)
     for trial in (TRIALS[plant] for plant in arguments.plants):
-        model = stgraph.load(arguments.model) if arguments.model else stgraph.train(trial.plant, trial.history())
+        saved = arguments.model
+        model = stgraph.load(saved) if saved else stgraph.train(trial.plant, trial.history(), trial.model)
         chosen = choose(trial, model)
         scores = {name: simulate(trial, each, seeds) for name, each in chosen.items() if arguments.only in name}
         print(f"{trial.plant}: {trial.sensor} by {trial.control}")

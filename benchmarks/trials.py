@@ -19,6 +19,7 @@ class Trial:
     sensor: ClassVar[str]
     control: ClassVar[str]
     band: ClassVar[float]
+    model: ClassVar[str] = "ridge"  # a trial asks for thousands of forecasts
     period: ClassVar[int]  # from one move to the next
     lead_in: ClassVar[int]  # under the operator, which is also what a model is shown
     length: ClassVar[int]
@@ -51,6 +52,7 @@ class Furnace(Trial):
     """The coal is moved once an hour. The rest follows the production plan, whose changes are known when made."""
 
     plant, sensor, control, band = "blast-furnace", "hot_metal_temp", "coal_rate", 7.6
+    model = "auto"
     period, lead_in, length = 6, 72 * 6, 14 * 24 * 6
     gains, integral_times = (0.45, 0.55, 0.65), (6.0, 7.5, 10.0)
 
