@@ -11,7 +11,9 @@ from stgraph.data.ranges import Ranges
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
 from stgraph.data.split import Split
+from stgraph.errors import some
 from stgraph.io.times import from_index, to_index
+from stgraph.progress import log
 from stgraph.training.metrics import mean, ratio, relative_mae
 
 OPENING_ROWS = 32
@@ -58,12 +60,18 @@ class Machine:
 
 
 def learn_machines(given: Recording, rows: Recording, split: Split, errors: Table) -> dict[str, Machine]:
-    """From the rows as `given`, those without outages, and the validation errors; none unless this is a fleet."""
+    """From the rows as `given`, those without outages, and the validation errors; none unless this is a fleet.
+
+    A machine with very few rows is left out. As a new one, its level will follow its history as that grows.
+    """
     if rows.machine is None:
         return {}
     (actual, last), origins = split.truth(), split.scored.origins.cpu().numpy()
     fleet, offsets, machines = Ranges.fit(rows), split.recording.offsets, {}
-    for name, own in rows.machines.items():
+    settled = {name: own for name, own in rows.machines.items() if own.stop - own.start >= SETTINGS.settling}
+    if settled and (young := [name for name in rows.machines if name not in settled]):
+        log.warning("under %d rows cannot fix a level, so these count as new: %s", SETTINGS.settling, some(young))
+    for name, own in (settled or rows.machines).items():
         offset = np.zeros(len(rows.plant.sensors)) if offsets is None else offsets[rows.machine.codes[own.start]]
         scored = (own.start <= origins) & (origins < own.stop)
         trust = scored.sum() / (scored.sum() + SETTINGS.horizons * rows.plant.horizon)

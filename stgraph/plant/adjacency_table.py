@@ -11,7 +11,7 @@ from typing import Any
 
 from stgraph.errors import StgraphError, nearest
 from stgraph.files.encoding import encoding_of
-from stgraph.plant.graph_content import EDGE_KEYS, Network, check_size
+from stgraph.plant.graph_content import EDGE_KEYS, Network, check_size, misspelled
 from stgraph.plant.names import fold
 
 MAX_BYTES = 20_000_000
@@ -117,8 +117,8 @@ def _edge_list(header: list[str], rows: Rows, ends: tuple[str, str], where: str,
     for key in keys:
         if key in (*ends, *EDGE_KEYS) and keys.count(key) > 1:
             raise StgraphError(f"{where} has two columns called {key!r}")
-        if key not in EDGE_KEYS and key.startswith(("lag", "weig", "delay")):  # or it would be passed over in silence
-            raise StgraphError(f"{where} has the column {key!r}; {nearest(key, EDGE_KEYS)}")
+    if odd := misspelled(keys, ("lag", "weig", "delay")):
+        raise StgraphError(f"{where} has the column {odd!r}; {nearest(odd, EDGE_KEYS)}")
     for row in rows:
         own = dict(zip(keys, row, strict=True))
         source, target = (str(own[end]) for end in ends)

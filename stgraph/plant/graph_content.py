@@ -1,7 +1,7 @@
 """A graph from networkx or from a table, as the content of a plant file."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ MAX_EDGES = 100_000
 ROLES = ("target", "control", "context")
 LAGS = ("lag", "lag_seconds", "lag_steps")
 EDGE_KEYS = (*LAGS, "weight", "sign", "distance", "speed")
+BLANKS = ("", "None", "nan", "NaT", "<NA>")
 
 Attributes = dict[str, Any]
 
@@ -66,7 +67,9 @@ class Network:
 
     def _edge(self, source: str, target: str, attributes: Attributes) -> Attributes | None:
         own = {key: plain(attributes[key]) for key in EDGE_KEYS if key in attributes}
-        own = {key: value for key, value in own.items() if value not in (None, "") and value == value}
+        own = {key: value for key, value in own.items() if str(value) not in BLANKS}
+        if not own.keys() & set(LAGS) and (odd := misspelled(attributes, ("lag", "delay"))):
+            raise StgraphError(f"{self.where}, edge {source} -> {target} has {odd!r}; {nearest(odd, LAGS)}")
         if "speed" not in own:  # as between the detectors on a road
             own.pop("distance", None)
         if len(lags := [key for key in LAGS if key in own]) > 1:
@@ -81,6 +84,11 @@ class Network:
         return None if own.get("weight") == 0 else {"from": source, "to": target} | own
 
 
+def misspelled(keys: Iterable[Any], starts: tuple[str, ...]) -> str | None:
+    """A key that seems meant for us, and would be passed over in silence."""
+    return next((key for key in map(str, keys) if key not in EDGE_KEYS and key.lower().startswith(starts)), None)
+
+
 def check_size(edges: int, where: str) -> None:
     if edges > MAX_EDGES:
         raise StgraphError(f"{where} has {edges:,} edges, and may have {MAX_EDGES:,}; set the weakest to 0")
@@ -92,6 +100,8 @@ def plain(value: Any) -> Any:
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(plain, value), key=str)  # or the order of the sensors would change from run to run
+    if str(getattr(value, "dtype", "")) == "timedelta64[ns]":  # which `tolist` would make a count
+        value = value.astype("timedelta64[us]")
     if hasattr(value, "tolist"):
         return plain(value.tolist())
     return [plain(item) for item in value] if isinstance(value, Collection) and not isinstance(value, str) else value

@@ -9,6 +9,7 @@ import pytest
 import stgraph
 from stgraph.cli import main
 from stgraph.errors import StgraphError
+from stgraph.io.sources.machines import MachineNames
 from tests.fleets import interleaved, one_tank, tanks
 from tests.plants import LEVEL_GAIN
 from tests.services import query, tank_model
@@ -80,6 +81,13 @@ def test_a_new_machine_finds_its_level_without_looking_ahead(caplog):
     assert model.monitor(NEW).alarms["alarm"].mean() < 0.1
 
 
+def test_one_row_in_training_does_not_fix_a_machines_level_for_good():
+    model = stgraph.train(tanks(), interleaved(HISTORY["007"], NEW[:1]), "ridge")
+    faulty = NEW.assign(outlet_temp=NEW["outlet_temp"] + 3 * (NEW.index >= 80))
+    assert model.monitor(faulty).alarms["alarm"][80:].mean() > 0.5
+    assert relative_mae(model.backtest(NEW, since=NEW["time"][32]), NEW) < 0.3
+
+
 def test_on_a_machine_that_is_not_alike_the_forecasts_fall_back_towards_the_last_value():
     unlike = one_tank("odd", 200, seed=6).assign(level=100 + np.random.default_rng(0).normal(0, 0.2, 200).cumsum())
     assert relative_mae(fleet_model().backtest(unlike, since=unlike["time"][127]), unlike) < 1.1
@@ -129,6 +137,12 @@ def test_data_that_names_no_machine_or_spells_it_otherwise(caplog):
     for data in (ALL, model.read(ALL)):
         with pytest.raises(StgraphError, match="fleet"):
             tank_model().forecast(data)
+
+
+@pytest.mark.parametrize(("known", "written"), [("007", "7"), ("7", "007"), ("000", "0"), ("0", "00")])
+def test_a_number_names_a_known_machine_with_or_without_its_zeros(known, written):
+    assert MachineNames([known, "70"])(written) == known
+    assert MachineNames([known, written])(written) == written
 
 
 def test_a_silent_machine_does_not_stop_the_forecasts_of_the_others(caplog):

@@ -85,6 +85,7 @@ def test_every_form_of_a_table_holds_the_edges_that_networkx_wrote(tmp_path_fact
         (nx.DiGraph(), "no nodes"),
         (nx.DiGraph([("a", "b", {"lag": "soon"})]), "edge a -> b: lag: 'soon' is not a duration"),
         (nx.DiGraph([("a", "b", {"lag": 1, "lag_seconds": 9})]), "not both"),
+        (nx.DiGraph([("a", "b", {"lag": pd.NA, "Lag_min": 9})]), "edge a -> b has 'Lag_min'"),
         (nx.MultiDiGraph([("a", "b", {"lag": 1}), ("a", "b", {"lag": 2})]), "two different edges"),
         (pd.DataFrame([[0, -1], [0, 0]], ["a", "b"], ["a", "b"]), "-1 from 'a' to 'b'"),
         (pd.DataFrame(0, ["a", "c"], ["a", "b"]), "a row but no column for 'c'"),

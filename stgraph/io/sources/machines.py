@@ -28,14 +28,16 @@ NAMINGS: dict[str, list[Callable[[Path], str]]] = {
 
 
 class MachineNames:
-    """One spelling for each machine. Letter case does not matter, and `7` is the `007` that a model knows."""
+    """One spelling for each machine. Letter case does not matter, nor do zeros before a known number."""
 
     def __init__(self, known: list[str]) -> None:
         self.known = known
-        self._spellings = {fold(name).lstrip("0"): name for name in known if name.isdecimal()}
-        self._spellings |= {fold(name): name for name in known}
+        self._numbered = {name.lstrip("0"): name for name in known if name.isdecimal()}
+        self._spellings = {fold(name): name for name in known}
 
     def __call__(self, written: str) -> str:
+        if written.isdecimal():  # pandas and spreadsheets read 007 as 7, in the training data or in this
+            self._spellings.setdefault(fold(written), self._numbered.get(written.lstrip("0"), written))
         # A table that we wrote has an apostrophe before a name that a spreadsheet would run.
         return self._spellings.setdefault(fold(written), written.removeprefix("'"))
 

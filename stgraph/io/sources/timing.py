@@ -151,7 +151,11 @@ def _check_half_days(table: SourceTable, wall: Times) -> None:
     moves = np.diff(wall)[np.diff(wall) != 0]
     moves *= -1 if np.count_nonzero(moves < 0) > len(moves) / 2 else 1
     back = moves[(moves < 0) & (moves > -DAY // 2)] + DAY // 2
-    if len(back) and (back <= 1.5 * np.median(moves % (DAY // 2))).any():
+    if not len(back):
+        return
+    usual = np.median(moves % (DAY // 2))
+    shuffled = usual > 10 * np.median(np.diff(np.unique(wall)))
+    if not shuffled and (back <= 1.5 * usual).any():
         raise twelve_hour_clock(table)
 
 

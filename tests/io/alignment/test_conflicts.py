@@ -102,6 +102,12 @@ def test_mornings_alone_are_no_twelve_hour_clock():
     assert table_of(frame, TAGS, "5min")["a"].tolist() == frame.a.tolist()
 
 
+def test_nor_is_one_morning_in_any_order():
+    frame = history(count=140, step="5min")
+    frame["time"] -= frame.time[0] - frame.time[0].normalize()
+    assert table_of(frame.sample(frac=1, random_state=0), TAGS, "5min")["a"].tolist() == frame.a.tolist()
+
+
 def test_repeats_and_overlapping_exports_in_one_file_are_harmless(caplog):
     frame = history()
     for repeated in (pd.concat([frame[:150], frame[50:]]), frame.loc[frame.index.repeat(2)]):
