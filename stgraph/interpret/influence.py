@@ -1,4 +1,4 @@
-"""What a model's forecasts depend on, at a cost that does not grow with the plant.
+"""What a model's forecasts depend on, within a budget of forecasts and of arithmetic.
 
 A first round swaps one source at a time, in as many windows as the budget allows. Sources whose strong links lead to
 different targets are then swapped together, as the columns of a sparse Jacobian are (Curtis, Powell and Reid, 1974).
@@ -23,7 +23,8 @@ from stgraph.interpret.permutation_importance import PERMUTATION, Importance, Pe
 @dataclass(frozen=True)
 class InfluenceSettings:
     forecasts: int = 3000  # in each round; training a network takes the work of about 100,000
-    fewest_repeats: int = 4  # windows for each source, which exceeds the budget beyond 750 sensors
+    operations: float = 2.5e11  # in each round too: about 20 seconds, or 500 of ProMix's forecasts of 500 sensors
+    fewest_repeats: int = 2  # windows for each source, whatever the budget
     least: float = 0.05  # a weaker link is neither measured again nor listed
     sources: int = 5  # nor one that is not among so many strongest into its target
     crosstalk: float = 0.05  # what the rest of a group may add to the square of a link's influence
@@ -40,8 +41,8 @@ class Influence:
     """Of every sensor (row) on the forecasts of every target (column)."""
 
     def __init__(self, forecaster: Forecaster, recording: Recording, forecasts: int = INFLUENCE.forecasts) -> None:
-        self.graph, self.forecasts = forecaster.graph, forecasts
-        self.permutations = Permutations(forecaster, recording)
+        self.graph, self.permutations = forecaster.graph, Permutations(forecaster, recording)
+        self.forecasts = min(forecasts, int(INFLUENCE.operations / self.permutations.operations))
         first = self._repeats(self.graph.nodes)
         self.importance = self.permutations.importance([[source] for source in range(self.graph.nodes)], first)
         if (groups := self.groups()) and (repeats := self._repeats(len(groups))) >= 2 * first:

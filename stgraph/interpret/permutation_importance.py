@@ -1,6 +1,8 @@
 """Permutation importance (Breiman, 2001): what happens to a forecast if a sensor's readings are from another time.
 
 It asks nothing of a model but its forecasts, so it serves networks, trees, blends and users' own models alike.
+A sensor that moves with another is swapped given that one's level (conditional importance: Strobl et al., 2008).
+Otherwise the pair would stand where no plant has been, and two weights that cancel would look like two strong links.
 """
 
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
 from stgraph.allocator import reusing_memory
 from stgraph.arrays import Table
@@ -27,6 +30,9 @@ class PermutationSettings:
     least_unseen: int = 48  # with fewer windows after the training rows, the error is too noisy, and all rows are used
     donors: int = 256  # windows that lend their readings
     scale_windows: int = 2000  # that tell each target's usual change
+    collinear: float = 0.9  # of the variance of a sensor's level that another explains: a variance inflation of 10
+    large: int = 100  # sensors; on fewer, no model is so slow that counting its operations would pay
+    batch_operations: float = 4e9  # a network with dense graphs runs half as fast again in batches this small
     rounding: float = 1e-5  # in deviations; sums in single precision differ by less from one batch to another
 
 
@@ -68,8 +74,12 @@ class Permutations:
         examples = (unseen if len(unseen) >= PERMUTATION.least_unseen else every).thinned(PERMUTATION.windows)
         self.batch = examples.batch(forecaster.lookback)
         self.donors = every.thinned(PERMUTATION.donors).batch(forecaster.lookback)
-        self.batch_size = min(MOST, max(FEWEST, CELLS_PER_BATCH // self.batch.past[0].numel()))
-        (self.intact,) = examples.collect(lambda batch: [forecaster(batch)], forecaster.lookback)
+        self.operations = _operations(forecaster, self.batch[:1])
+        size = min(MOST, max(FEWEST, CELLS_PER_BATCH // self.batch.past[0].numel()))
+        self.batch_size = size = int(np.clip(PERMUTATION.batch_operations / self.operations, 1, size))
+        with reusing_memory():
+            self.intact = torch.cat([forecaster(self.batch[at : at + size]) for at in range(0, len(examples), size)])
+        self.implied, self.donors_implied = _implied_levels(self.batch, self.donors, forecaster.graph.window)
         self.errors = self.intact - examples.changes
         self.step_weights = _step_weights(every.thinned(PERMUTATION.scale_windows))
         self.chances = _donor_chances(self.donors, forecaster.graph.controls)
@@ -120,7 +130,8 @@ class Permutations:
                 part = slice(first, first + self.batch_size)
                 trials, sources, donors = swaps[:, (swaps[0] >= part.start) & (swaps[0] < part.stop)]
                 batch = self.batch[draw.windows[part]]
-                self._swap(batch, trials - first, sources, donors, rows)
+                offsets = self.implied[draw.windows[trials], sources] - self.donors_implied[donors, sources]
+                self._swap(batch, trials - first, sources, donors, offsets[:, None], rows)
                 shifts[part] = self.forecaster(batch) - shifts[part]
                 update(first + len(batch))
         self.forecaster.in_plant_units(shifts)  # which refuses a forecast that is not finite
@@ -131,19 +142,41 @@ class Permutations:
         """(source, repeat, target), weighted."""
         return (values[draw.trials] * draw.weights[..., None]).cpu().double().numpy()
 
-    def _swap(self, batch: GraphBatch, trials: Tensor, sources: Tensor, donors: Tensor, rows: Tensor | None) -> None:
-        """In place: each source's readings, with their mask and age, and its plan if it is a control."""
+    def _swap(
+        self, batch: GraphBatch, trials: Tensor, sources: Tensor, donors: Tensor, offsets: Tensor, rows: Tensor | None
+    ) -> None:
+        """In place: each source's readings plus `offsets`, their mask and age, and its plan if it is a control."""
         graph, lent = self.forecaster.graph, self.donors
         lookback = batch.past.shape[1]
         if rows is None:
             rows = batch.mask.new_ones(lookback + graph.horizon)
-        for ours, theirs in ((batch.past, lent.past), (batch.mask, lent.mask)):
-            ours[trials, :, sources] = theirs[donors, :, sources].where(rows[:lookback], ours[trials, :, sources])
+        past, mask = lent.past[donors, :, sources] + offsets, lent.mask[donors, :, sources]
+        for ours, theirs in ((batch.past, past), (batch.mask, mask)):
+            ours[trials, :, sources] = theirs.where(rows[:lookback], ours[trials, :, sources])
         if rows[lookback - 1]:
             batch.age[trials, sources] = lent.age[donors, sources]
         planned, controls = (sources[:, None] == sources.new_tensor(graph.controls)).nonzero().T
         cells, plans = (trials[planned], slice(None), controls), lent.controls[donors[planned], :, controls]
-        batch.controls[cells] = plans.where(rows[lookback:], batch.controls[cells])
+        batch.controls[cells] = (plans + offsets[planned]).where(rows[lookback:], batch.controls[cells])
+
+
+def _operations(forecaster: Forecaster, window: GraphBatch) -> int:
+    """Those of the matrix products in one forecast. Unlike a time, the count repeats."""
+    if forecaster.graph.nodes <= PERMUTATION.large:
+        return 1
+    with FlopCounterMode(display=False) as counter:
+        forecaster(window)
+    return max(1, counter.get_total_flops())
+
+
+def _implied_levels(batch: GraphBatch, donors: GraphBatch, window: int) -> list[Float[Tensor, "_window node"]]:
+    """In both: each sensor's mean, as regressed on that of the sensor most like it. 0 unless the two are collinear."""
+    levels = [each.past[:, -window:].mean(dim=1) for each in (batch, donors)]
+    covariance = torch.atleast_2d(levels[1].T.cov())
+    slopes = covariance / covariance.diag().clamp(min=1e-6)  # of the row's sensor on the column's
+    explained, partners = (slopes * slopes.T).fill_diagonal_(0).max(dim=1)
+    slope = slopes.gather(1, partners[:, None])[:, 0] * (explained > PERMUTATION.collinear)
+    return [slope * each[:, partners] for each in levels]
 
 
 def _step_weights(examples: Examples) -> Float[Tensor, "horizon target"]:

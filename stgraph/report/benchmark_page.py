@@ -9,14 +9,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from stgraph.evaluation.graph_check import LEAST_CHANGE, GraphCheck
-from stgraph.evaluation.results import LAST, Results, one_line
+from stgraph.evaluation.results import LAST, Results
 from stgraph.evaluation.summary import Summary
 from stgraph.forecasting.fleet import at_one_level
 from stgraph.forecasting.forecasts import LEVEL
-from stgraph.interpret.adjacency import adjacency
-from stgraph.progress import log
+from stgraph.interpret.adjacency import labelled
 from stgraph.report import charts
-from stgraph.report.graphs import Picture, graph_figures
+from stgraph.report.graphs import graph_figures
 from stgraph.report.page import write_page
 from stgraph.report.plant_drawing import draw_plant
 
@@ -28,7 +27,7 @@ def write_benchmark_page(results: Results, verdict: Summary, path: Path, check: 
     shown = next((model for model in results.ranking() if model != LAST), LAST)
     card, sensors = results.cards[shown][0], results.by_sensor[results.by_sensor["model"] == shown]
     tests = results.significance.query("against == @LAST and controls == 'recorded'").set_index("model")
-    prior, graphs = _graphs(results)
+    graph = card.forecasters[-1].graph
     write_page(
         "benchmark.html",
         path,
@@ -49,9 +48,8 @@ def write_benchmark_page(results: Results, verdict: Summary, path: Path, check: 
         forecasts=charts.forecast_plots(card.excerpt, _best_to_worst(sensors)),
         stress=None if results.stress is None else charts.stress_curves(results.stress),
         regimes=_regimes(results),
-        drawing=draw_plant(plant, card.forecasters[-1].graph.links),
-        prior=prior,
-        graphs=graphs,
+        drawing=draw_plant(plant, graph.links),
+        prior=graph_figures({"prior": labelled(graph.prior, plant)}, plant),
         periods=_periods(results),
     )
 
@@ -71,26 +69,6 @@ def _best_to_worst(sensors: pd.DataFrame) -> list[str]:
     measured = sensors.dropna(subset="mae").sort_values("relative_mae")["sensor"]
     places = np.linspace(0, len(measured) - 1, min(len(measured), PLOTTED_TARGETS)).round().astype(int)
     return list(measured.iloc[places])
-
-
-def _graphs(results: Results) -> tuple[list[Picture], dict[str, list[Picture]]]:
-    """The prior, and the graphs of each model that has any: those with most to show first."""
-    plant, prior, graphs = results.recording.plant, {}, {}
-    drawn: set[str] = set()
-    for model in sorted(results.ranking(), key=lambda model: len(results.cards[model][0].forecasters[-1].members)):
-        forecaster = results.cards[model][0].forecasters[-1]
-        if drawn.issuperset(names := [repr(member.recipe) for member in forecaster.members]):
-            continue
-        drawn.update(names)
-        try:
-            tables = adjacency(forecaster, at_one_level(forecaster, results.recording), results.folds[-1].start)
-        except Exception as error:  # a user's own model can raise anything
-            log.warning("the report leaves out the graphs of %s: %s", model, one_line(error))
-            continue
-        prior = {"prior": tables.pop("prior")}
-        if tables:
-            graphs[model] = graph_figures(tables, plant)
-    return graph_figures(prior, plant), dict(sorted(graphs.items(), key=lambda item: -len(item[1])))
 
 
 def _periods(results: Results) -> pd.DataFrame:

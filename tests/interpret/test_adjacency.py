@@ -17,7 +17,7 @@ def test_graphs_are_labelled_and_averaged_over_windows(monkeypatch):
     monkeypatch.setattr(Last, "adjacency", echo)
     recording = stgraph.read(tank(), tank_history(300))
     forecaster = stgraph.train(tank(), recording, "last").forecaster
-    graphs = adjacency(forecaster, recording, start=200)
+    graphs = adjacency(forecaster, recording[200:])
     assert list(graphs) == ["prior", "echo"]
     assert graphs["prior"].loc["valve", "level"] > 0 == graphs["prior"].loc["level", "valve"]
     expected = forecaster.graph.scaler.standardise(recording.values[200:294]).mean(axis=0)

@@ -8,8 +8,9 @@ import pytest
 import torch
 
 import stgraph
-from stgraph.interpret.influence import Influence, separable_groups
+from stgraph.interpret.influence import INFLUENCE, Influence, separable_groups
 from stgraph.interpret.learned_adjacency import strongest_links
+from stgraph.interpret.permutation_importance import PERMUTATION
 from stgraph.models.naive import Last
 from stgraph.plant.description import PlantFile
 
@@ -75,6 +76,41 @@ def test_a_setpoint_that_seldom_moves_is_not_missed(written):
     assert np.mean(np.array(found) > 0) > 0.9  # even draws would find it in seven of ten
     # Either window moves it by two deviations, one time in forty; a target usually changes by 2/√π.
     assert np.mean(found) == pytest.approx(2 * 2 / 40 / 1.13, rel=0.35)
+
+
+class Cancelling(Last):
+    """It reads the feed, and the difference of two gauges of one slow pressure, with large weights."""
+
+    def forward(self, batch):
+        _, feed, gauge, spare = batch.past[:, -1].T
+        return self.last(batch) + (feed + 10 * (gauge - spare))[:, None, None]
+
+
+def test_weights_that_cancel_are_no_strong_links():
+    target, feed, *errors = np.random.default_rng(0).normal(size=(4, 600))
+    gauges = np.sin(np.arange(600) / 70) + 0.005 * np.array(errors)
+    history = pd.DataFrame({"target": target, "feed": feed, "gauge": gauges[0], "spare": gauges[1]})
+    content = {"step": "1min", "window": 4, "horizon": 1, "stages": {"all": list(history)}, "targets": ["target"]}
+    model = stgraph.train(content, history, "last")
+    member = replace(model.forecaster.members[0], model=Cancelling(None, model.forecaster.graph))
+    forecaster = replace(model.forecaster, members=[member], weights=np.ones((1, 1)))
+    _, of_feed, *of_gauges = Influence(forecaster, model.read(history)).importance.influence[:, 0]
+    assert of_feed == pytest.approx(1, abs=0.15)
+    assert 0 < min(of_gauges) <= max(of_gauges) < 0.3  # swapped without regard to the other, each would have 10
+
+
+def test_a_costly_model_is_asked_for_fewer_forecasts(written, monkeypatch):
+    monkeypatch.setattr("stgraph.interpret.influence.INFLUENCE", replace(INFLUENCE, operations=2 * 8 * 60 * 60 * 300))
+    monkeypatch.setattr("stgraph.interpret.permutation_importance.PERMUTATION", replace(PERMUTATION, large=10))
+    forward, asked = Written.forward, []
+
+    def costly(self, batch):
+        asked.append(len(batch.past @ torch.eye(SENSORS)))
+        return forward(self, batch)
+
+    monkeypatch.setattr(Written, "forward", costly)
+    assert Influence(*written).strong[TARGETS : 2 * TARGETS - 1].diagonal().all()
+    assert sum(asked) <= 200 + 2 * 300  # the intact windows, and two rounds
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -55,7 +55,7 @@ def test_the_page_needs_no_other_file(page):
 def test_names_stay_text(page, folder):
     assert not page.tags & {"script", "img", "u", "memory"}
     for name in NAMES.values():
-        assert page.texts.count(name) >= 10  # on both axes of five graphs
+        assert page.texts.count(name) >= 2  # on both axes of the prior
     assert "<u>tank</u>" in page.texts
 
 
@@ -63,11 +63,15 @@ def test_the_verdict_comes_first_and_all_parts_follow(page):
     parts = [
         *("ridge wins", "With the controls as recorded", "With the controls held", "Crashes failed", "Ranked by"),
         *("promix budget", "By sensor", "By step", "Forecasts of ridge", "When sensors misbehave", "The plant"),
-        *("from row to column", "are not causes", "Prior", "Static", "Static change", "Dynamic", "Mixed"),
+        *("from row to column", "Prior"),
     ]
     places = [page.text.index(part) for part in parts]
     assert places == sorted(places)
     assert " nan " not in page.text.lower()
+
+
+def test_weights_that_may_be_noise_are_not_drawn(page):
+    assert not {"Static", "Dynamic", "Mixed"} & set(page.texts)
 
 
 @pytest.mark.parametrize(
