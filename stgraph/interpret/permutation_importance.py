@@ -164,7 +164,8 @@ def _operations(forecaster: Forecaster, window: GraphBatch) -> int:
     """Those of the matrix products in one forecast. Unlike a time, the count repeats."""
     if forecaster.graph.nodes <= PERMUTATION.large:
         return 1
-    with FlopCounterMode(display=False) as counter:
+    # Without gradients, the counter fails on a layer that is given a view of a parameter.
+    with torch.enable_grad(), FlopCounterMode(display=False) as counter:
         forecaster(window)
     return max(1, counter.get_total_flops())
 

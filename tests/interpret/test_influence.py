@@ -102,10 +102,10 @@ def test_weights_that_cancel_are_no_strong_links():
 def test_a_costly_model_is_asked_for_fewer_forecasts(written, monkeypatch):
     monkeypatch.setattr("stgraph.interpret.influence.INFLUENCE", replace(INFLUENCE, operations=2 * 8 * 60 * 60 * 300))
     monkeypatch.setattr("stgraph.interpret.permutation_importance.PERMUTATION", replace(PERMUTATION, large=10))
-    forward, asked = Written.forward, []
+    forward, asked, weights = Written.forward, [], torch.nn.Parameter(torch.eye(SENSORS))
 
     def costly(self, batch):
-        asked.append(len(batch.past @ torch.eye(SENSORS)))
+        asked.append(len(batch.past @ torch.nn.Identity()(weights[:])))
         return forward(self, batch)
 
     monkeypatch.setattr(Written, "forward", costly)
