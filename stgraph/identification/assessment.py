@@ -8,6 +8,7 @@ import numpy as np
 from stgraph.identification.box_jenkins import BoxJenkins
 from stgraph.identification.declared import declared_sign
 from stgraph.identification.estimate import Estimate
+from stgraph.identification.matched_filter import dead_time_penalty
 from stgraph.identification.response import IDENTIFIED, NO_EFFECT, NOT_IDENTIFIED, Response, Z, moves_together
 from stgraph.identification.structure import sources_of
 from stgraph.identification.term import Term
@@ -19,7 +20,7 @@ LOST, UNSTEADY = "its effect is lost in the noise", "its effect differs from one
 @dataclass(frozen=True)
 class AssessmentSettings:
     # The z-score that a response, or a ramp, must reach at some time, having been the best of many.
-    clear: tuple[float, float] = (4.8, 7)
+    clear: tuple[float, float] = (4.7, 7)
     declared: float = 3.3  # where the plant file declares the same sign
     pairs: int = 10  # of a control and a target, up to which that is enough
     bounded: float = 3.3  # and that of its gain
@@ -97,11 +98,12 @@ class Assessment:
         return self._scheduled(response, estimate.paths[0])
 
     def _clear(self, estimate: Estimate) -> float:
-        """The more pairs there are, the more will seem clear by chance. So will a ramp, beside any drift."""
+        """The more pairs and dead times, the more will seem clear by chance. So will a ramp, beside any drift."""
         plant, names = self.model.data.plant, self._names(estimate.paths[0].source)
         if names[0] in plant.controls and estimate.gain * declared_sign(self.model.data.graph, *names) > 0:
             return SETTINGS.declared
         by_chance = 2 * np.log(max(1, len(plant.controls) * len(plant.targets) / SETTINGS.pairs))
+        by_chance += dead_time_penalty(np.min([path.dynamics.dead_time for path in estimate.paths]))
         return float(np.sqrt(SETTINGS.clear[estimate.integrating] ** 2 + by_chance))
 
     def _scheduled(self, response: Response, path: Term) -> Response:

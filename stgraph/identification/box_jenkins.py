@@ -26,7 +26,7 @@ class FitSettings:
     floor: float = 1e-5  # of the changes' variance; no model is held to be more exact
     iterations: int = 25
     tolerance: float = 0.1  # in χ²
-    damping: tuple[float, float] = (2e-4, 2)  # at first, and the most that is tried
+    damping: tuple[float, float] = (2e-4, 40)  # at first, and the most that is tried
     blocks: int = 8  # in time, whose disagreement shows a gain that does not stay the same
     by_chance: float = 2.0  # times the variance that the noise explains; so many blocks exceed it once in twenty
 
@@ -164,23 +164,30 @@ class BoxJenkins:
 
     def fitted(self, closely: bool = False) -> Self:
         """By Levenberg-Marquardt steps within the parameters' bounds."""
-        model, damping = self, SETTINGS.damping[0]
+        model, damping, low, high = self, SETTINGS.damping[0], LOW[self._free], HIGH[self._free]
+        low[[self.places(term).start + DEAD_TIME for term in self.terms if term.source in self.delayed]] = 1
         for _ in range(SETTINGS.iterations if self.terms else 0):
             # What is left to gain counts for little beside what has been gained, until the terms are chosen.
             tolerance = SETTINGS.tolerance if closely else 1 + SETTINGS.tolerance**2 * (self.cost - model.cost)
-            parameters, promised = model._step(damping)
+            parameters, promised = model._step(damping, low, high)
             if promised < tolerance or damping > SETTINGS.damping[1]:
                 break
             trial = model.with_terms([term.at(parameters[model.places(term)]) for term in model.terms])
-            if 0 <= (gained := model.cost - trial.cost) < tolerance:
-                return trial
-            model, damping = (trial, damping / 5) if gained > 0 else (model, max(damping, SETTINGS.damping[0]) * 20)
+            gained, whole = model.cost - trial.cost, np.floor(model.parameters)
+            crossed = np.equal(self._free, DEAD_TIME) & ((parameters < whole) | (parameters > whole + 1))
+            if gained > 0:
+                model, damping = trial, damping / 5
+                if gained < tolerance:
+                    break
+            elif crossed.any():  # the cost has a kink at each whole step of dead time
+                low, high = np.where(crossed, whole, low), np.where(crossed, whole + 1 - 2 * NUDGE, high)
+            else:
+                damping = max(damping, SETTINGS.damping[0]) * 20
         return model
 
-    def _step(self, damping: float) -> tuple[Table, float]:
+    def _step(self, damping: float, low: Table, high: Table) -> tuple[Table, float]:
         """The next parameters, and the fall in the cost that they promise."""
-        now, low, high = self.parameters, LOW[self._free], HIGH[self._free]
-        low[[self.places(term).start + DEAD_TIME for term in self.terms if term.source in self.delayed]] = 1
+        now = self.parameters
         gradient, system = self._score.copy(), self.information.copy()
         gradient[: len(now)] -= self._from_prior / DEVIATION[self._free]
         blocked = np.where(gradient[: len(now)] < 0, now <= low + 1e-9, now >= high - 1e-9)

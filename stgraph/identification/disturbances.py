@@ -17,6 +17,8 @@ from stgraph.identification.matched_filter import MatchedFilter
 class ExogeneitySettings:
     moved: float = 22  # the matched filter's χ² from which one sensor is taken to move another
     answered: float = 8  # and the lower one that casts doubt on a gain
+    lead: int = 20  # rows, within which a move may answer a reading
+    one_way: float = 4  # times the χ² of the other direction
     largest: float = 0.01  # the share of a control's moves that show whether a sensor follows it, or it the sensor
 
 
@@ -30,6 +32,7 @@ class Exogeneity:
         self.declared = nx.relabel_nodes(self.plant.graph(), self.plant.position)
         self.own_past = cache(lambda sensor: BoxJenkins(self.data, self.data.output(sensor)))
         self.for_target = cache(self._for_target)
+        self.answered_by = cache(self._answered_by)
         self.movers, self.is_disturbance = cache(self._movers), cache(self._is_disturbance)
 
     @cached_property
@@ -68,6 +71,24 @@ class Exogeneity:
         """Those that the control seems to answer."""
         matches = self.matched_filter.best(self.own_past(control), sources)
         return [peak.source for score, peak in matches if score > SETTINGS.answered]
+
+    def _answered_by(self, control: int) -> dict[int, float]:
+        """The sensors that the control follows and does not move, as in feedforward, each with the rows between.
+
+        Granger's test misses them where the moves are few, since its z-score cannot exceed the root of their number.
+        """
+        plant, found = self.plant, {}
+        sensors = [n for n, name in enumerate(plant.sensors) if name not in plant.controls and n not in self.setpoints]
+        if len(self.own_past(control).output.rows) < 20:
+            return {}
+        sensors = [n for n in sensors if self.data.moves[n].any()]
+        for score, peak in self.matched_filter.best(self.own_past(control), sensors, SETTINGS.lead):
+            sensor, delay = peak.source, peak.dynamics.dead_time
+            if score > SETTINGS.moved and len(self.own_past(sensor).output.rows) >= 20:
+                ((back, _),) = self.matched_filter.best(self.own_past(sensor), [control], 3 * SETTINGS.lead)
+                if self.is_external(sensor) or (delay and score > SETTINGS.one_way * back):
+                    found[sensor] = delay
+        return found
 
     def _movers(self, sensor: int) -> dict[int, bool]:
         """The controls that seem to move it, and whether it might as well be the other way round."""

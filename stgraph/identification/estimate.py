@@ -19,9 +19,9 @@ LONGEST = 10_000  # steps of a response; twice the longest horizon
 class EstimateSettings:
     points: int = 24  # of a response, at which its error is worked out
     model_error: float = 0.005  # of a response, however clear the data: no plant has just these dynamics
-    lags: tuple[float, ...] = (0.25, 3, 10)  # of further paths that were not selected, as multiples of its own
+    lags: tuple[float, ...] = (0.25, 3, 10, 30)  # of further paths that were not selected, as multiples of its own
     seen: float = 0.05  # of a run: the slowest of them of which the data can say anything
-    evidence: float = 7.0  # the χ² at which one is as likely to be there as not
+    evidence: float = 6.0  # the χ² at which one is as likely to be there as not
     reversed: float = 0.25  # a slower one casts doubt on the sign if it would leave less of the gain
     hint: float = 2.5  # and has this χ²
     settled: float = 0.05  # of the gain
@@ -81,8 +81,9 @@ class Estimate:
 
         They also cover the choice of the model, by averaging over its neighbours (Buckland et al., 1997).
         """
-        changes, scores = (each[:2] for each in self._further_paths)
+        changes, scores = self._further_paths
         likelihood = 1 / (1 + np.exp((SETTINGS.evidence - scores) / 2))
+        likelihood[2:] *= scores[2:] > SETTINGS.evidence  # so slow a path is mostly a drift
         choice = likelihood @ (changes**2 * (1 + 1 / scores))
         return np.hypot(self.errors.any_time, np.sqrt(SETTINGS.model_error**2 + choice) * self.values).tolist()
 
@@ -108,7 +109,7 @@ class Estimate:
         """The quick part of an inverse response can be clear where the slow part is not."""
         changes, scores = (each[1:] for each in self._further_paths)
         hinted = (1 + changes < SETTINGS.reversed) & (scores > SETTINGS.hint)
-        return bool((hinted | (changes**2 > scores)).any())  # or its standard error exceeds the gain
+        return bool(hinted.any() or (changes**2 > scores)[:2].any())  # or its standard error exceeds the gain
 
     @property
     def knots(self) -> list[tuple[int, float]]:

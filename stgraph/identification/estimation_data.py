@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
-from stgraph.arrays import Rows, Table, last_known_rows
+from stgraph.arrays import Flags, Rows, Table, last_known_rows
 from stgraph.data.batch import PlantGraph
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
@@ -106,9 +106,7 @@ class EstimationData:
         moves, controls = np.zeros_like(levels), recording.plant.indices(recording.plant.controls)
         for sensor, level in enumerate(levels):
             known = _without_spikes(level, sensor in controls)
-            gaps = np.diff(known)
-            timed = (gaps <= position[known[1:]]) & (gaps <= SETTINGS.silence * np.median(gaps if len(gaps) else 1))
-            moves[sensor, known[1:]] = np.diff(level[known]) * timed
+            moves[sensor, known[1:]] = np.diff(level[known]) * _timed(known, position)
             latest = last_known_rows(np.bincount(known, minlength=len(level)) > 0)
             level[:] = level[latest.clip(min=known[0])] if len(known) else 0
         return cls(recording, scaler, levels, moves, position)
@@ -133,8 +131,8 @@ class EstimationData:
     def output(self, sensor: int) -> Output:
         measured = self.scaler.measurements(self.recording, [sensor])[:, 0].astype(float)
         known = _without_spikes(measured)
-        same_run = np.diff(known) <= self.position[known[1:]]
-        return Output(sensor, known[1:][same_run], known[:-1][same_run], np.diff(measured[known])[same_run])
+        timed = _timed(known, self.position)
+        return Output(sensor, known[1:][timed], known[:-1][timed], np.diff(measured[known])[timed])
 
     def is_automatic(self, sensor: int) -> bool:
         return bool(np.count_nonzero(self.moves[sensor]) > SETTINGS.automatic * len(self))
@@ -203,6 +201,12 @@ def _most_informative(recording: Recording) -> Rows:
         # The root favours a control of which little has been taken so far.
         taken[np.where(taken, -1, np.sqrt(shares + shares[taken].sum(axis=0)).sum(axis=1)).argmax()] = True
     return np.concatenate([parts[n] for n in np.flatnonzero(taken)])
+
+
+def _timed(known: Rows, position: Rows) -> Flags:
+    """Which intervals between these rows lie within a run, and are no silence."""
+    gaps = np.diff(known)
+    return (gaps <= position[known[1:]]) & (gaps <= SETTINGS.silence * np.median(gaps if len(gaps) else 1))
 
 
 def _without_spikes(readings: Table, control: bool = False) -> Rows:

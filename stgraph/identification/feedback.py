@@ -50,7 +50,20 @@ class ControlLaw:
 
     @property
     def excited(self) -> bool:
-        return self.pid.excited or (self.setpoint is not None and bool(self.data.moves[self.setpoint].any()))
+        return self.pid.excited or bool(self._ordered)
+
+    @property
+    def action_is_known(self) -> bool:
+        """From the controller's law or from its answer to the setpoint, and not from a fit of the plant."""
+        return bool(self.pid.action or self._ordered)
+
+    @cached_property
+    def _ordered(self) -> int:
+        """The way that it moves when its setpoint is raised; 0 if that is not logged, or never changed."""
+        if self.setpoint is None:
+            return 0
+        moves = self.data.moves[self.control]
+        return int(np.sign(self.data.moves[self.setpoint] @ (moves + np.roll(moves, -1))))
 
     def regulates(self, sensor: int) -> bool:
         """As a controller does, in nearly every row."""
@@ -89,16 +102,16 @@ class ControlLaw:
     @property
     def hides_same_row(self) -> bool:
         """Whether no move at all shows what the control does within a row."""
-        return self.setpoint is None and not self.innovations[~np.array(self.answering)].any()
+        return not self._ordered and not self.innovations[~np.array(self.answering)].any()
 
     def judged(self, models: dict[int, BoxJenkins]) -> Self:
         """Given models of the followed sensors that have taken no effect within a row.
 
         Within a row, a plant takes the reading the way of its gain, and negative feedback does the opposite.
         """
-        actions, scores = dict(self.actions), []
+        actions, scores = self.actions | ({self.sensors[0]: -self._ordered} if self._ordered else {}), []
         for sensor in filter(models.__contains__, self.sensors):
-            model, by_law = models[sensor], self.pid.action and sensor == self.sensors[0]
+            model, by_law = models[sensor], self.action_is_known and sensor == self.sensors[0]
             gain = sum(term.dynamics.gain for term in model.terms if term.source == self.control)
             way = int(np.sign(gain)) if gain and not by_law else -actions[sensor]
             scores.append(way * _z_scores(self.innovations[:, model.output.rows], model.weights * model.errors))

@@ -14,7 +14,7 @@ from stgraph.identification.transfer_function import TransferFunction
 @dataclass(frozen=True)
 class FilterSettings:
     time_constants: tuple[float, ...] = (0.3, 1.5, 5, 15, 50, 150)
-    longest_dead_time: int = 300
+    longest_dead_time: int = 1000
     short_dead_time: float = 10
     run_share: float = 0.25  # of a run, which no dead time exceeds; nor does a time constant exceed twice that
 

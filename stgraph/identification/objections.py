@@ -1,11 +1,15 @@
 """Reasons to withdraw a verdict that its own statistics support. Each function gives them by source."""
 
+from dataclasses import replace
+
 from stgraph.identification.assessment import Assessment
 from stgraph.identification.box_jenkins import BoxJenkins
 from stgraph.identification.closed_loop import ClosedLoop
 from stgraph.identification.estimation_data import SETTINGS as ESTIMATION
+from stgraph.identification.pid_law import may_be_controller
 from stgraph.identification.response import IDENTIFIED, NO_EFFECT, NOT_IDENTIFIED, Response, moves_together
-from stgraph.identification.structure import StructureSearch, sources_of
+from stgraph.identification.structure import StructureSearch, paths_of, sources_of
+from stgraph.identification.term import Term
 
 
 def objections(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Response]) -> dict[int, str]:
@@ -13,7 +17,8 @@ def objections(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Respons
     collinear = {
         control: moves_together(names[other]) for control, other in pairs if {control, other} <= {*loop.inputs}
     }
-    return _confounded(loop, model, responses) | _under_feedback(loop, model, responses) | collinear
+    found = _within_a_row(loop, model, responses) | _under_feedforward(loop, model, responses)
+    return found | _confounded(loop, model, responses) | _under_feedback(loop, model, responses) | collinear
 
 
 def _under_feedback(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Response]) -> dict[int, str]:
@@ -39,6 +44,43 @@ def _under_feedback(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Re
         at_once = any(path.dead_time < 1 for path in response.paths)
         if at_once and response.inverse and loop.data.is_automatic(source):
             found[source] = f"within a row it may be answering {names[target]}"
+    return found
+
+
+def _within_a_row(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Response]) -> dict[int, str]:
+    """A level's controller is nearly proportional, so turned round it passes for a plant that answers at once."""
+    found, data, target = {}, loop.data, model.output.sensor
+    for control in loop.inputs:
+        response, law = responses[control], loop.laws.get(control)
+        if law and law.action_is_known:
+            continue
+        if response.status != IDENTIFIED or abs(response.curve(1)[0]) < abs(response.gain) / 2:
+            continue
+        if (law and law.regulates(target)) or may_be_controller(data, control, target, response.gain):
+            found[control] = f"within a row it may be answering {data.plant.sensors[target]}"
+    return found
+
+
+def _under_feedforward(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Response]) -> dict[int, str]:
+    """A control that offsets a reading which is no source of the model would get that reading's effect too."""
+    found, data, target = dict[int, str](), loop.data, model.output.sensor
+    for control in (each for each in loop.inputs if responses[each].status != NOT_IDENTIFIED):
+        law, response = loop.laws.get(control), responses[control]
+        for sensor, delay in loop.exogeneity.answered_by(control).items():
+            if sensor in sources_of(model) or (law and law.found and sensor in law.sensors):
+                continue
+            if response.status == NO_EFFECT and not data.moving_with(control, [sensor]):
+                continue
+            if sensor != target and response.status == IDENTIFIED:
+                dynamics = [path.dynamics for path in paths_of(model, control)]
+                rivals = [Term(data, sensor, replace(each, dead_time=each.dead_time + delay)) for each in dynamics]
+                beside = Assessment(model.with_covariates(model.predictions(rivals)), []).responses([control])[control]
+                own = data.own_share(control, [sensor]) > ESTIMATION.collinear
+                if own and beside.status == IDENTIFIED and beside.overlaps(response):
+                    continue
+            others = [each for each in loop.inputs if each in loop.exogeneity.movers(sensor)]
+            found = dict.fromkeys(others, f"{response.source} makes up for it") | found
+            found[control] = f"its effect cannot be told from its answer to {data.plant.sensors[sensor]}"
     return found
 
 

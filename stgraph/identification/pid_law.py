@@ -21,6 +21,8 @@ class PidSettings:
     large: float = 4.5  # robust deviations; such a move is no answer to noise
     window: int = 200  # rows with one offset between the settings and the law
     smoothing: float = 5  # rows; what a quick controller does between the rows averages out over so many
+    busy: float = 0.2  # the share of the rows in which a controller moves, though it has limits or a dead band
+    resets: float = 3.0  # the z-score of integral action that casts doubt on a response within the row
     unexcited: float = 0.01  # if the law leaves less of the settings' variance, nothing else moved the control
 
 
@@ -65,6 +67,20 @@ def might_follow(data: EstimationData, control: int, sensor: int) -> bool:
     """A quick test, on signs alone, of whether a law is worth fitting."""
     readings = data.moves[sensor], np.roll(data.moves[sensor], 1), data.levels[sensor] - np.median(data.levels[sensor])
     return bool((abs(np.sign(readings) @ np.sign(data.moves[control])) > SETTINGS.alike * len(data)).any())
+
+
+def may_be_controller(data: EstimationData, control: int, sensor: int, slope: float) -> bool:
+    """Whether moves that go with the reading's changes by `slope` go with its level too, as integral action does."""
+    rows = (data.moves[control] != 0) & (data.position > 3)
+    if rows.mean() < SETTINGS.busy:
+        return False
+    action, share, _ = _positional_form(data, control, sensor)
+    if action * slope > 0 and share > SETTINGS.integral / 2:
+        return True
+    changes = [shift(data.moves[sensor], lag, data.position) for lag in range(3)]
+    table = np.array([shift(data.levels[sensor], 4, data.position), *changes, np.ones(len(data))]).T[rows]
+    weights, left = cauchy_regression(table, data.moves[control, rows], deviation, fits=6, ridge=1e-12)
+    return bool(weights[0] * np.sign(slope) * table[:, 0].std() * len(table) ** 0.5 > SETTINGS.resets * left)
 
 
 def _positional_form(data: EstimationData, control: int, sensor: int) -> tuple[int, float, float]:

@@ -101,7 +101,8 @@ class Term:
 
     def _delayed(self, lagged: Table) -> Table:
         delayed = self.dynamics.delayed(lagged, self.data.position)
-        return delayed + self._at_run_start - self._at_run_start[0] if self.dynamics.integrating else delayed
+        # About the mean setting, where a level is in balance: an offset would grow with each gap between readings.
+        return delayed + self._at_run_start if self.dynamics.integrating else delayed
 
     @property
     def _at_run_start(self) -> Table:

@@ -124,6 +124,43 @@ def test_an_inverse_response_gets_the_sign_of_its_end(u, noise):
     assert response.gain == pytest.approx(1, rel=0.15)
 
 
+@pytest.mark.parametrize("slow", [1.0, 1.5])
+def test_a_quick_effect_that_a_far_slower_one_undoes_is_not_taken_for_the_gain(u, noise, slow):
+    assert not identified({"u": u, "y": slow * lag(u, 90) - lag(u, 2) + noise / 2}).response("u", "y").gain < 0
+
+
+def test_a_level_controller_turned_round_is_not_taken_for_the_plant(rng, wander):
+    """It is nearly proportional, and its limits and a filter spoil an exact law."""
+    level, seen, total, rows = 0.0, 0.0, 0.0, []
+    for load, error in zip(wander().tolist(), rng.normal(0, 0.01, ROWS).tolist(), strict=True):
+        seen += 0.7 * (level + error - seen)
+        total += seen / 80
+        rows.append((valve := min(2, max(-2, -2 * (seen + total))), level + error))
+        level += 0.05 * (valve + load)
+    columns = dict(zip("uy", np.transpose(rows), strict=True))
+    for loops in ([], [{"measured": "y", "output": "u"}]):
+        assert not identified(columns, loops=loops).response("u", "y").gain < 0
+
+
+def test_offsetting_another_target_is_not_taken_for_an_effect(rng, u, noise):
+    feed = steps(rng, ROWS, 150, 1)
+    valve = 0.05 * u - 0.6 * np.roll(feed, 2)
+    columns = {"u": valve, "feed": feed + rng.normal(0, 0.05, ROWS), "y": lag(valve) + lag(feed, 8, 4) + noise / 2}
+    model = identified(columns, targets=["y", "feed"])
+    assert not model.response("u", "y").gain < 0
+    assert model.response("u", "feed").status != "identified"
+
+
+def test_a_dead_time_of_hundreds_of_steps(u, noise):
+    assert identified({"u": u, "y": lag(u, 5, 400) + noise}).response("u", "y").dead_time == pytest.approx(400, abs=1)
+
+
+def test_one_odd_event_does_not_stall_the_fit():
+    history = tank_history()
+    history.loc[780:, ["valve", "level"]] = 50, 100
+    assert identify(stgraph.read(tank(), history)).response("valve", "level").gain == pytest.approx(2, rel=0.02)
+
+
 def test_controls_that_move_together_are_told_apart_only_if_they_also_move_apart(rng, u, noise):
     apart = steps(rng, ROWS, 50, 1)
     for share, expected in ((0.6, [2, -1]), (0.03, [np.nan] * 2), (0, [np.nan] * 2)):
