@@ -47,14 +47,13 @@ class Advice:
             for goal in self.goals
         ]
         lines.append(self.reason)
-        if any((self.plan[control] != now).any() for control, now in self.present.items()):
-            lines.append("What the plan changes by its end (± one standard error):")
-            lines += [
-                f"  {sensor}: {'+' * (change > 0)}{number(change, unit, 3)} (± {number(error, digits=2)}), "
-                f"to {number(expected)} in place of {number(held)}"
-                for sensor, unit, held, expected, change, error in self.effects.dropna().itertuples()
-                if change
-            ]
+        changes = [
+            f"  {sensor}: {'+' * (change > 0)}{number(change, unit, 3)} (± {number(error, digits=2)}), "
+            f"to {number(expected)} in place of {number(held)}"
+            for sensor, unit, held, expected, change, error in self.effects.dropna().itertuples()
+            if change
+        ]
+        lines += ["What the plan changes by its end (± one standard error):"] * bool(changes) + changes
         if self.saving:
             lines.append(f"The cost {'falls' if self.saving > 0 else 'rises'} by {number(abs(self.saving), digits=3)}.")
         if not self.reached:

@@ -82,6 +82,12 @@ class ClosedLoop:
             controls + self.exogeneity.for_target(sensor),
             suspects={*self.laws, *self.followed, *controls * (len(controls) <= SETTINGS.few_controls)},
             regulators=[control for control, law in self.laws.items() if law.regulates(sensor)],
+            feedforward=[
+                (control, each)
+                for control, law in self.laws.items()
+                for each in law.sensors
+                if control in controls and self.exogeneity.is_disturbance(each, sensor)
+            ],
             admits=lambda source: source in controls or self.exogeneity.is_disturbance(source, sensor),
         )
 

@@ -217,6 +217,6 @@ def _without_spikes(readings: Table, control: bool = False) -> Rows:
         return known
     # A control may really be pulsed, though not far beyond all its other settings.
     large = (
-        np.ptp(np.quantile(values, [0.03, 0.97])) / 2 or np.inf if control else np.quantile(changes[changes > 0], 0.9)
+        np.ptp(np.quantile(values, [0.03, 0.97])) / 4 or np.inf if control else np.quantile(changes[changes > 0], 0.9)
     )
     return known[abs(values - median_filter(values, 5, mode="mirror")) <= SETTINGS.spike * large]

@@ -43,11 +43,15 @@ class StructureSearch:
     sources: list[int]
     suspects: Collection[int] = ()  # tested exactly, whatever the matched filter says
     regulators: Collection[int] = ()  # the controllers that hold this sensor
+    feedforward: Collection[tuple[int, int]] = ()  # a control, and a disturbance that it offsets
     admits: Callable[[int], bool] = lambda source: True  # asked only of a source on the shortlist
 
     def first_order(self, model: BoxJenkins) -> BoxJenkins:
         """With a first-order term for each source that shows."""
-        return _pruned(self._with_new_sources(model.fitted(), (), self.suspects))
+        model = self._with_new_sources(model.fitted(), (), self.suspects)
+        for pair in self.feedforward:
+            model = model if {*pair} & {*sources_of(model)} else self._with_pair(model, *pair)
+        return _pruned(model)
 
     def refined(self, model: BoxJenkins) -> BoxJenkins:
         """Each source is given the detail that it needs, which may bring weaker ones to light."""
@@ -86,6 +90,19 @@ class StructureSearch:
         best = min(trials, key=lambda trial: trial.cost)
         return best if best.cost < model.cost - SETTINGS.source else model
 
+    def _with_pair(self, model: BoxJenkins, control: int, disturbance: int) -> BoxJenkins:
+        """Each hides the other's effect, so the control is tested by the moves that the disturbance leaves."""
+        (terms, own, *_), (others, theirs, *_) = (
+            self._candidates(model, Term(model.data, each, TransferFunction(1, 1, 1)), SETTINGS.dead_times, least=1)
+            for each in (control, disturbance)
+        )
+        slopes = np.einsum("ij,ij->i", own, theirs) / (np.einsum("ij,ij->i", theirs, theirs) + 1e-30)
+        gains, scores = model.scores(own - slopes[:, None] * theirs)
+        if scores[best := int(scores.argmax())] < SETTINGS.source:
+            return model
+        both = terms[best].changed(gain=gains[best]), others[best].changed(gain=-slopes[best] * gains[best])
+        return _better(model, [*model.terms, *both], 2 * SETTINGS.source)
+
     def _best_path(self, model: BoxJenkins, peak: Term, needed: float) -> Term | None:
         """The best first-order term near the matched filter's `peak`, if it passes the score test."""
         known = [each for term in paths_of(model, peak.source) for each in (0, round(term.dynamics.dead_time))]
@@ -97,10 +114,14 @@ class StructureSearch:
             return None
         return terms[best].changed(gain=gains[best])
 
-    def _candidates(self, model: BoxJenkins, peak: Term, more: Iterable[int]) -> tuple[list[Term], Table, Table, Table]:
+    def _candidates(
+        self, model: BoxJenkins, peak: Term, more: Iterable[int], least: int = 0
+    ) -> tuple[list[Term], Table, Table, Table]:
         """Terms with the peak's dead time or one of `more`; their predictions, gains and χ²."""
         tried = {int(peak.dynamics.dead_time), int(peak.dynamics.dead_time) - 1, *more}
-        dead_times = sorted({max(min(each, len(model.data) // 4), peak.source in model.delayed) for each in tried})
+        dead_times = sorted(
+            {max(min(each, len(model.data) // 4), least, peak.source in model.delayed) for each in tried}
+        )
         lags = [replace(peak, dynamics=lag) for lag in self.matched_filter.bank]
         terms = [lag.changed(dead_time=float(each)) for lag, each in product(lags, dead_times)]
         changes = [shift(lag.unit_changes, each, model.data.position) for lag, each in product(lags, dead_times)]

@@ -223,7 +223,7 @@ def with_stops(share):
     return HISTORY.assign(valve=HISTORY["valve"].mask(stopped, 0), level=HISTORY["level"].mask(stopped, 0))
 
 
-@pytest.mark.parametrize(("share", "method"), [(0.2, "optimiser"), (0.2, "policy")])
+@pytest.mark.parametrize(("share", "method"), [(0.01, "optimiser"), (0.2, "optimiser"), (0.2, "policy")])
 def test_stops_do_not_widen_normal_running(share, method):
     model = trained(with_stops(share))
     history = HISTORY[:300] if method == "policy" else STEADY
