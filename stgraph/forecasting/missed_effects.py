@@ -32,9 +32,10 @@ def not_identified(process_model: ProcessModel, moved: NDArray[np.bool_]) -> lis
         if test := process_model.step_tests.get(control):
             responses = (process_model.response(control, target) for target in plant.targets)
             unknown = [each for each in responses if each.status == NOT_IDENTIFIED]
+            shown = "shows at most its first part" if any(each.paths for each in unknown) else "leaves it out"
             warnings.append(
                 f"the effect of {control} on {some([each.target for each in unknown])} is not identified "
-                f"({unknown[0].reason}). The forecast leaves it out, so do not act on it. To find it, {test}"
+                f"({unknown[0].reason}). The forecast {shown}, so do not act on it. To find it, {test}"
             )
     more = [f"the same holds for {len(warnings) - SETTINGS.most_named} more controls; see `stgraph graph`"]
     return warnings[: SETTINGS.most_named] + more * (len(warnings) > SETTINGS.most_named)

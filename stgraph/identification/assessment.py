@@ -26,6 +26,7 @@ class AssessmentSettings:
     bounded: float = 3.3  # and that of its gain
     steady: float = 2.5  # and both, over blocks of time
     faint: float = 0.1  # a smaller local gain, or one that is reversed within its error, is taken as this share
+    least_run: int = 40  # rows; shorter runs cannot show that nothing happens later
     negligible: float = 0.12  # of the target's usual range, for a move across the source's
 
 
@@ -149,6 +150,8 @@ class Assessment:
     @cached_property
     def _negligible(self) -> float:
         """In standard units. A target that wanders far has a wide range, so its change over 100 rows counts if less."""
+        if self.model.data.run_length < SETTINGS.least_run:
+            return 0.0
         level = self.model.data.levels[self.model.output.sensor]
         rows = min(100, len(level) // 2)
         return SETTINGS.negligible * min(level.std(), np.std(level[rows:] - level[:-rows]))

@@ -26,6 +26,8 @@ class EstimationSettings:
     together: float = 0.4  # the correlation of such moves from which either may be the true cause
     collinear: float = 0.05  # with a smaller share of its own, any fault of the model decides a control's gain
     separate: float = 0.3  # the least share of the rows that is worth keeping without those moves
+    off: float = 0.02  # of a tag's high readings
+    running: float = 0.3  # likewise; the least that it reads otherwise
     long_run: float = 0.2  # of the measurements
     start_ups: tuple[int, ...] = (2, 10, 40, 150)  # time constants
     harmonics: int = 2
@@ -189,7 +191,7 @@ class EstimationData:
 
 def _most_informative(recording: Recording) -> Rows:
     """All running rows or, of a long record, the stretches that hold most of the controls' moves."""
-    plant, rows = recording.plant, np.flatnonzero(~recording.stopped)
+    plant, rows = recording.plant, np.flatnonzero(~recording.stopped & ~_partly_stopped(recording))
     most = int(np.clip(SETTINGS.cells // len(plant.targets), *SETTINGS.rows))
     if len(rows) <= most:
         return rows
@@ -201,6 +203,21 @@ def _most_informative(recording: Recording) -> Rows:
         # The root favours a control of which little has been taken so far.
         taken[np.where(taken, -1, np.sqrt(shares + shares[taken].sum(axis=0)).sum(axis=1)).argmax()] = True
     return np.concatenate([parts[n] for n in np.flatnonzero(taken)])
+
+
+def _partly_stopped(recording: Recording) -> Flags:
+    """The rows in which a control and a target both read zero, which neither comes near while it runs."""
+
+    def off(name: str) -> Flags:
+        size = abs(recording.values[:, recording.plant.position[name]])
+        sample = size[:: len(size) // SETTINGS.rows[0] + 1]
+        high = np.quantile(np.append(sample[np.isfinite(sample)], 0), 0.975)
+        running = sample[sample > SETTINGS.off * high]
+        apart = len(running) and SETTINGS.running * high < np.quantile(running, 0.01) < np.median(running)
+        return (size <= SETTINGS.off * high) & bool(apart)
+
+    controls = np.any([off(name) for name in recording.plant.controls], axis=0)
+    return controls & np.any([off(name) for name in recording.plant.targets], axis=0) if controls.any() else controls
 
 
 def _timed(known: Rows, position: Rows) -> Flags:

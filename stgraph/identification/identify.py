@@ -51,8 +51,9 @@ def identify(recording: Recording) -> ProcessModel:
 
     # 4. Design the step tests that would tell the rest.
     unknown = dict.fromkeys(each.source for each in responses if each.status == NOT_IDENTIFIED)
+    follows = {each.control: each.sensor for each in feedback}
     tests = {
-        control: design_step_test(data, control, responses, models, any(each.control == control for each in feedback))
+        control: design_step_test(data, control, responses, models, follows.get(control))
         for control in unknown
         if control not in plant.derived
     }
@@ -67,7 +68,7 @@ def _unusable(data: EstimationData, control: str) -> str:
     rows = np.flatnonzero(data.moves[place])
     # A step that falls inside a row shows in two. A single one may have coincided with anything.
     if len(rows) and np.ptp(rows) >= 2:
-        return ""
+        return "" if data.moves[place].std() > abs(data.moves[place].mean()) / 2 else "it only ramped"
     if place in data.in_step:
         return moves_together(plant.sensors[data.in_step[place]])
     if len(rows):

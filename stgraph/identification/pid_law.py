@@ -1,6 +1,7 @@
 """Whether a control's moves are those of a PID controller on a reading, and whether anything else moved it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class PidSettings:
     smoothing: float = 5  # rows; what a quick controller does between the rows averages out over so many
     busy: float = 0.2  # the share of the rows in which a controller moves, though it has limits or a dead band
     resets: float = 3.0  # the z-score of integral action that casts doubt on a response within the row
-    unexcited: float = 0.01  # if the law leaves less of the settings' variance, nothing else moved the control
+    unexcited: float = 0.02  # if the law leaves less of the settings' variance, nothing else moved the control
 
 
 SETTINGS = PidSettings()
@@ -40,7 +41,7 @@ def pid_law(data: EstimationData, control: int, sensor: int) -> PidLaw:
     """A plant's response, turned round, can pass for a proportional law. So it takes one of three further signs."""
     if not data.is_automatic(control):
         return PidLaw(0)
-    integral_action, integral_share, unexplained = _positional_form(data, control, sensor)
+    integral_action, integral_share, unexplained, _ = positional_form(data, control, sensor)
     excited = unexplained > SETTINGS.unexcited
     if integral_share > SETTINGS.integral and not excited:
         return PidLaw(integral_action, integral_share, excited)
@@ -55,12 +56,12 @@ def pid_law(data: EstimationData, control: int, sensor: int) -> PidLaw:
     explained = 1 - (left / min(deviation(abs(own)), deviation(abs(moves)))) ** 2
     leading = weights[1:][abs(weights[1:]) >= 0.3 * abs(weights[1:]).max()]
     large = abs(own) > SETTINGS.large * deviation(abs(own))
-    signs = (
-        weights[0] > SETTINGS.explained,
-        large.sum() > 1 and np.square((moves - regressors @ weights)[large]).sum() > np.square(own[large]).sum() / 2,
-        explained > SETTINGS.exact and np.corrcoef(moves, data.moves[sensor])[0, 1] ** 2 > SETTINGS.exact,
-    )
-    return PidLaw(int(np.sign(leading[0])) * (explained > SETTINGS.explained and any(signs)), explained, excited)
+    integrates = weights[0] > SETTINGS.explained
+    unexplained_large = np.square((moves - regressors @ weights)[large]).sum()
+    has_kicks = large.sum() > 1 and unexplained_large > np.square(own[large]).sum() / 2  # as at setpoint changes
+    is_computed = explained > SETTINGS.exact and np.corrcoef(moves, data.moves[sensor])[0, 1] ** 2 > SETTINGS.exact
+    holds = explained > SETTINGS.explained and (integrates or has_kicks or is_computed)
+    return PidLaw(int(np.sign(leading[0])) if holds else 0, explained, excited)
 
 
 def might_follow(data: EstimationData, control: int, sensor: int) -> bool:
@@ -74,7 +75,7 @@ def may_be_controller(data: EstimationData, control: int, sensor: int, slope: fl
     rows = (data.moves[control] != 0) & (data.position > 3)
     if rows.mean() < SETTINGS.busy:
         return False
-    action, share, _ = _positional_form(data, control, sensor)
+    action, share, *_ = positional_form(data, control, sensor)
     if action * slope > 0 and share > SETTINGS.integral / 2:
         return True
     changes = [shift(data.moves[sensor], lag, data.position) for lag in range(3)]
@@ -83,23 +84,26 @@ def may_be_controller(data: EstimationData, control: int, sensor: int, slope: fl
     return bool(weights[0] * np.sign(slope) * table[:, 0].std() * len(table) ** 0.5 > SETTINGS.resets * left)
 
 
-def _positional_form(data: EstimationData, control: int, sensor: int) -> tuple[int, float, float]:
-    """Fits u = k₁ y + k₂ Δy + k₃ Σ(y - setpoint), for one setpoint throughout.
+class PositionalForm(NamedTuple):
+    action: int  # the sign of k₃
+    integral_share: float  # that its term explains, of what the others leave
+    unexplained: float  # the share that all leave
+    reset_time: float  # k₁ / k₃, in steps
 
-    Gives the sign of k₃, the share that its term explains of what the others leave, and the share that all leave.
-    """
+
+def positional_form(data: EstimationData, control: int, sensor: int) -> PositionalForm:
+    """Fits u = k₁ y + k₂ Δy + k₃ Σ(y - setpoint), for one setpoint throughout."""
     reading, window = data.levels[sensor], np.cumsum(data.position % SETTINGS.window == 0) - 1
-    start = data.recording.run_start
-    table = np.array([data.levels[control], reading, data.moves[sensor], np.arange(len(data)), reading.cumsum()])
-    table = np.array(
-        [TransferFunction(1, 0, SETTINGS.smoothing).lagged(each - each[start], data.position) for each in table]
-    )
+    start, smoothing = data.recording.run_start, TransferFunction(1, 0, SETTINGS.smoothing)
+    signals = data.levels[control], reading, data.moves[sensor], np.arange(len(data)), reading.cumsum()
+    table = np.array([smoothing.lagged(each - each[start], data.position) for each in signals])
     table -= np.array([np.bincount(window, each) / np.bincount(window) for each in table])[:, window]
     settings, left = table[0], []
     for regressors in (table[1:-1].T, table[1:].T):
         weights = np.linalg.lstsq(regressors, settings)[0]
-        left.append(np.square(settings - regressors @ weights).sum() + 1e-20)
-    return int(np.sign(weights[-1])), float(1 - left[1] / left[0]), float(left[1] / (settings @ settings + 1e-20))
+        left.append(float(np.square(settings - regressors @ weights).sum()) + 1e-20)
+    shares = 1 - left[1] / left[0], left[1] / (float(settings @ settings) + 1e-20)
+    return PositionalForm(int(np.sign(weights[-1])), *shares, float(weights[0] / (weights[-1] or np.inf)))
 
 
 def deviation(sizes: Table) -> float:

@@ -18,11 +18,14 @@ from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.bins import GeometricBins
 from stgraph.identification import screening
 from stgraph.identification.process_model import ProcessModel
+from stgraph.identification.response import NOT_IDENTIFIED
 from stgraph.linear.standardise import Standardise
 
 # These two are part of the saved format.
 MAX_SENSORS = 48  # that the linear forecasts read, besides the controls of a section
 FEATURE_LIMIT = 8  # in deviations
+# The size of an effect of which nothing is known, in standard units. Feedback keeps its target's deviation small.
+UNKNOWN, UNKNOWN_IF_HELD = 1.0, 2.5
 BEYOND_SEEN = 0.1  # as a share of the span of the settings in the training rows
 
 
@@ -65,20 +68,22 @@ class StepResponseModel(nn.Module):
     def take_responses(self, process_model: ProcessModel) -> None:
         plant, scaler = self.graph.plant, self.graph.scaler
         tables, scheduled, schedules = np.zeros((2, *self.steps.shape)), [], []
-        unknown = np.zeros(self.steps.shape[1:], bool)
+        least, loops = np.zeros(self.steps.shape[1:]), {(each.control, each.sensor) for each in process_model.feedback}
         for control, target in np.ndindex(*self.steps.shape[1:]):
             response = process_model.response(plant.controls[control], plant.targets[target])
             if not plant.horizons[response.target]:
                 continue
             tables[:, :, control, target] = response.curve(self.reach), response.standard_error(self.reach)
-            unknown[control, target] = not response.errors and response.source not in plant.derived
+            if response.status == NOT_IDENTIFIED and response.source not in plant.derived:
+                held = (response.source, response.target) in loops
+                least[control, target] = UNKNOWN_IF_HELD if held else UNKNOWN * (not response.errors)
             if response.varies_with and scaler.spread[sensor := plant.position[response.varies_with]]:
                 readings, gains = np.transpose(response.local_gains)
                 scheduled.append((control, target, sensor))
                 schedules.append(((readings - scaler.centre[sensor]) / scaler.spread[sensor], gains / response.gain))
         spreads = scaler.spread[self.graph.targets]
         tables *= scaler.spread[self.graph.controls, None] / np.where(spreads > 0, spreads, np.inf)
-        tables[1][:, unknown] = 1  # a deviation for a deviation
+        tables[1] = np.maximum(tables[1], least)
         self.steps[:], self.doubt[:] = torch.tensor(tables)
         self.scheduled = nn.Buffer(torch.tensor(scheduled, dtype=torch.long).view(-1, 3))
         self.schedules = nn.Buffer(torch.tensor(np.array(schedules), dtype=torch.float).view(-1, 2, 3))

@@ -19,6 +19,7 @@ class StructureSettings:
     shortlist: float = 9
     source: float = 12
     second_path: float = 17
+    large: float = 100  # from which the quicker lags are tried as starts too
     order: float = 4
     schedule: tuple[float, float] = (13, 18)  # by the source's own setting, and by another's
     unsteady: float = 2.5  # so many times less is asked of it over blocks of time, since a true gain may vary
@@ -112,7 +113,11 @@ class StructureSearch:
         needed += penalties[best]
         if scores[best] < needed or _robust_score(model, predictions[best], gains[best]) < needed:
             return None
-        return terms[best].changed(gain=gains[best])
+        # Huber's weights hide the rows in which a large effect begins, and then the scores misjudge its lag.
+        delay, large = terms[best].dynamics.dead_time, scores[best] > SETTINGS.large
+        rivals = [n for n in range(best) if large and terms[n].dynamics.dead_time == delay]
+        starts = [terms[n].changed(gain=gains[n]) for n in (best, *rivals)]
+        return min(starts, key=lambda term: model.with_terms([*model.terms, term]).cost) if rivals else starts[0]
 
     def _candidates(
         self, model: BoxJenkins, peak: Term, more: Iterable[int], least: int = 0
