@@ -13,6 +13,7 @@ from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.split import Split
 from stgraph.linear.stacking import stack_weights
 from stgraph.models.gnar import GNAR
+from stgraph.models.var import VAR
 from stgraph.training.member import Member, MemberResult
 from stgraph.training.metrics import mean, relative_mae
 
@@ -44,9 +45,9 @@ class Blend:
 
 
 def member_names(name: str, graph: PlantGraph) -> list[str]:
-    """`auto` leaves `gnar` out where no target has edges to share with others."""
-    members = catalog.members([name])
-    return [member for member in members if name != catalog.AUTO or member != "gnar" or GNAR.shares_on(graph)]
+    """`auto` leaves `var` out on a large plant, and `gnar` where no target has edges to share with others."""
+    suits = {"var": VAR.suits, "gnar": GNAR.shares_on} if name == catalog.AUTO else {}
+    return [member for member in catalog.members([name]) if member not in suits or suits[member](graph)]
 
 
 def blend(name: str, results: list[MemberResult], split: Split) -> Blend:
@@ -71,12 +72,17 @@ def blend_weights(
     """Stacking (Breiman, 1996): weights (member, target) from validation forecasts (member, origin, horizon, target).
 
     A target's weights sum to one, so the members' response to a control is never diluted with the last value. Where
-    the blend does not beat the last value they are all zero, which leaves just that. With `helped`, a last member
-    follows those in `trust`: one that shares weights, and that cross-validation found a help to those targets.
+    the blend does not beat the last value they are all zero, which leaves just that. A member after those in `trust`
+    is stacked with the blend so far, which it leaves as it is if it is poor. With `helped`, the last member is one that
+    shares weights, and that cross-validation found a help to those targets.
     """
     errors, horizons = forecasts - actual, len(actual) / actual.shape[1]
     tolerance = float(np.clip(SETTINGS.tolerance / horizons, *SETTINGS.tolerances))
     weights = stack_weights(torch.from_numpy(errors[: len(trust)]), tolerance, SETTINGS.pooling, trust).numpy()
+    for later in errors[len(trust) : None if helped is None else -1]:
+        pair = np.stack([_mixed(weights, errors[: len(weights)]), later])
+        kept, won = stack_weights(torch.from_numpy(pair), tolerance, SETTINGS.pooling).numpy()
+        weights = np.vstack([weights * kept, won])
     share = np.zeros(actual.shape[-1])
     if helped is not None:
         if helped.any():

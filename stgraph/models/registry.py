@@ -14,6 +14,7 @@ MODELS = {
     "ha": "naive:HistoricalAverage",
     "hi": "naive:HistoricalInertia",
     "ridge": "ridge:Ridge",
+    "var": "var:VAR",
     "lightgbm": "boosting:LightGBM",
     "lstm": "recurrent:LSTM",
     "gru": "recurrent:GRU",

@@ -25,3 +25,12 @@ def test_a_member_that_shares_is_trusted_where_it_helps_until_validation_refutes
     assert few[1, 0] > 0.6
     assert many[1, 0] < 0.1
     assert few[1, 1] == many[1, 1] == 0
+
+
+def test_a_later_member_takes_over_if_it_is_better_and_changes_nothing_if_it_is_poor():
+    rng = np.random.default_rng(0)
+    actual, last, noise = rng.normal(size=(600, 2, 1)), np.zeros((600, 1, 1)), rng.normal(size=(3, 600, 2, 1))
+    poor, good = (actual + noise * np.array([0.5, 0.5, size])[:, None, None, None] for size in (100, 0.1))
+    without = blend_weights(poor[:2], actual, last, [1, 1])
+    np.testing.assert_allclose(blend_weights(poor, actual, last, [1, 1]), [*without, [0]])
+    assert blend_weights(good, actual, last, [1, 1])[2] > 0.8

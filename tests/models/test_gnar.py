@@ -62,9 +62,9 @@ def auto():
 
 
 def test_auto_leans_on_it_on_a_short_record_and_leaves_it_out_without_edges(auto):
-    assert auto[0].forecaster.weights[3].min() > 0.4
+    assert auto[0].forecaster.weights[-1].min() > 0.4
     alone, _ = trained("speed", "auto", BRIEF, zones=3, horizon=2, graph="none")
-    assert [member.recipe.name for member in alone.forecaster.members] == ["ridge", "lightgbm", "lagnet"]
+    assert [member.recipe.name for member in alone.forecaster.members] == ["ridge", "lightgbm", "lagnet", "var"]
 
 
 def test_on_a_machine_with_other_levels_the_blend_is_handed_to_the_shared_weights(auto):
@@ -74,7 +74,7 @@ def test_on_a_machine_with_other_levels_the_blend_is_handed_to_the_shared_weight
     moved = replace(batch, past=batch.past + torch.tensor([2.0, -2, 2, -2, 2, -2, 0]))
     assert gnar.unfamiliar(batch).mean() < 0.1
     assert gnar.unfamiliar(moved).min() == 1
-    ridge_only = replace(forecaster, weights=np.eye(4)[0, :, None].repeat(4, axis=1))
+    ridge_only = replace(forecaster, weights=np.eye(5)[0, :, None].repeat(4, axis=1))
     ridge = forecaster.members[0].model
     expected = 0.2 * ridge(moved.recent(ridge.lookback)) + 0.8 * gnar(moved) - gnar.last(moved)
     torch.testing.assert_close(ridge_only(moved), expected, atol=1e-5, rtol=0)
