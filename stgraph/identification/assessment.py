@@ -139,6 +139,9 @@ class Assessment:
         found = {}
         for source, regressor in zip(sources, new, strict=True):
             gain, error = model.estimate(regressor)
+            if source in model.reactions:  # feedback may hide a quick effect better than a slow one
+                quick = model.unexplained(model.predictions([Term(data, source, TransferFunction(1, 0, 0.3))]))[0]
+                gain, error = max((gain, error), model.estimate(quick), key=lambda each: abs(each[0]) + Z * each[1])
             if abs(gain) + Z * error < self._negligible and abs(gain) < SETTINGS.bounded * error:
                 found[source] = self._no_effect(source, gain, error, error)
                 continue

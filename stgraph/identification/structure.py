@@ -18,12 +18,12 @@ class StructureSettings:
     # In χ². A term is the best of many dead times and lags, so it needs more than a lone parameter does.
     shortlist: float = 9
     source: float = 12
-    second_path: float = 17
+    further_path: float = 17
     large: float = 100  # from which the quicker lags are tried as starts too
     order: float = 4
     schedule: tuple[float, float] = (13, 18)  # by the source's own setting, and by another's
     unsteady: float = 2.5  # so many times less is asked of it over blocks of time, since a true gain may vary
-    paths: int = 2  # from one source; of opposite signs, they give an inverse response
+    paths: int = 3  # from one source; two of opposite signs give an inverse response
     slower: float = 3  # the second one's lag, in the longest dead times that it may have
     rounds: int = 3
     few: int = 3  # terms; in a model with no more, each change is fitted at once
@@ -60,7 +60,7 @@ class StructureSearch:
         for _ in range(SETTINGS.rounds):
             fresh = [place for place, term in enumerate(model.terms) if term.source not in done]
             done.update(sources_of(model))
-            for refine, place in product((self._second_order, self._second_path, self._integrating), fresh):
+            for refine, place in product((self._second_order, self._further_path, self._integrating), fresh):
                 model = refine(model, model.terms[place])
             model, suspects = _pruned(self._with_new_sources(model, done, suspects)), ()
             if done.issuperset(sources_of(model)):
@@ -133,17 +133,19 @@ class StructureSearch:
         predictions = model.predictions(terms, np.array(changes))
         return terms, predictions, *model.scores(predictions)
 
-    def _second_path(self, model: BoxJenkins, term: Term) -> BoxJenkins:
+    def _further_path(self, model: BoxJenkins, term: Term) -> BoxJenkins:
         if len(paths_of(model, term.source)) >= SETTINGS.paths:
             return model
         longest = 2 * (term.dynamics.dead_time + term.dynamics.time_constant) + max(SETTINGS.dead_times)
         ((_, peak),) = self.matched_filter.best(model, [term.source], longest)
-        if not (found := self._best_path(model, peak, SETTINGS.second_path)):
+        if not (found := self._best_path(model, peak, SETTINGS.further_path)):
             return model
-        trial = _better(model, [*model.terms, found], SETTINGS.second_path)
+        trial = _better(model, [*model.terms, found], SETTINGS.further_path)
         slowest = max(path.dynamics.time_constant for path in paths_of(trial, term.source))
         # One that is far slower than the first cannot be told from a drift.
-        return trial if slowest < SETTINGS.slower * (longest + 1) else model
+        if trial is model or slowest > SETTINGS.slower * (longest + 1):
+            return model
+        return self._further_path(trial, paths_of(trial, term.source)[0])
 
     def _second_order(self, model: BoxJenkins, term: Term) -> BoxJenkins:
         dynamics = term.dynamics
