@@ -93,13 +93,10 @@ class ClosedLoop:
 
     def _with_feedthrough(self, model: BoxJenkins) -> BoxJenkins:
         """Lets a quick response begin in the row of the move, where setpoint changes or free moves can show that."""
+        free = {*model.reactions} - {*model.delayed}
         for place, term in enumerate(model.terms):
-            law = self.laws.get(term.source)
-            if (
-                law
-                and term.source in {*model.reactions} - {*model.delayed}
-                and term.dynamics.dead_time < SETTINGS.quick
-            ):
+            if term.source in free and term.dynamics.dead_time < SETTINGS.quick:
+                law = self.laws[term.source]
                 if any(law.answering):
                     # A quick controller's own moves tell more of the disturbance than its reading does.
                     news = np.vstack([law.expected, autoregressive_basis(len(self.data)).past(law.reactions)])

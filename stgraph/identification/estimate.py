@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,15 +20,27 @@ class EstimateSettings:
     points: int = 24  # of a response, at which its error is worked out
     model_error: float = 0.005  # of a response, however clear the data: no plant has just these dynamics
     lags: tuple[float, ...] = (0.25, 3, 10, 30)  # of further paths that were not selected, as multiples of its own
-    seen: float = 0.05  # of a run: the slowest of them of which the data can say anything
+    near: float = 3  # up to this multiple, one counts in the interval without evidence
+    far: float = 10  # and up to this one, the data must rule out that it reverses the gain
+    seen: float = 0.05  # of a run: a slower one is hard to tell from a drift
     evidence: float = 6.0  # the χ² at which one is as likely to be there as not
     reversed: float = 0.25  # a slower one casts doubt on the sign if it would leave less of the gain
     hint: float = 2.5  # and has this χ²
+    clear: float = 17  # or this one, if it is that slow
     settled: float = 0.05  # of the gain
     begun: float = 0.02  # of the gain: the end of the dead time
 
 
 SETTINGS = EstimateSettings()
+
+
+class FurtherPaths(NamedTuple):
+    """Paths that the model lacks, each tried alone."""
+
+    times: Table  # its lag, as a multiple of the response's own
+    seen: Flags  # whether the runs are long beside it
+    changes: Table  # the share by which it would change the gain
+    scores: Table  # its χ²
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,35 +93,32 @@ class Estimate:
 
         They also cover the choice of the model, by averaging over its neighbours (Buckland et al., 1997).
         """
-        changes, scores = self._further_paths
-        likelihood = 1 / (1 + np.exp((SETTINGS.evidence - scores) / 2))
-        likelihood[2:] *= scores[2:] > SETTINGS.evidence  # so slow a path is mostly a drift
-        choice = likelihood @ (changes**2 * (1 + 1 / scores))
+        further = self._further_paths
+        likelihood = 1 / (1 + np.exp((SETTINGS.evidence - further.scores) / 2))
+        # A far slower path is mostly a drift.
+        likelihood *= further.seen & ((further.times <= SETTINGS.near) | (further.scores > SETTINGS.evidence))
+        choice = likelihood @ (further.changes**2 * (1 + 1 / further.scores))
         return np.hypot(self.errors.any_time, np.sqrt(SETTINGS.model_error**2 + choice) * self.values).tolist()
 
     @cached_property
-    def _further_paths(self) -> tuple[Table, Table]:
-        """By what share each would change the gain, and its χ²."""
+    def _further_paths(self) -> FurtherPaths:
         model, last = self.model, max(self.paths, key=lambda path: duration(path.dynamics))
-        lags = [times * (last.dynamics.time_constant + 1) for times in SETTINGS.lags]
-        further = [
-            TransferFunction(1, last.dynamics.dead_time, lag)
-            for lag in lags
-            if lag < SETTINGS.seen * model.data.run_length
-        ]
-        if self.integrating or not further:
-            return np.empty(0), np.empty(0)
-        predictions = model.predictions([Term(model.data, last.source, each) for each in further])
+        times = np.array(SETTINGS.lags)
+        lags, run = times * (last.dynamics.time_constant + 1), model.data.run_length
+        terms = [Term(model.data, last.source, TransferFunction(1, last.dynamics.dead_time, lag)) for lag in lags]
+        predictions = model.predictions(terms)
         weights, scores = model.scores(predictions)
         made_up = model.displaced(predictions)[:, : len(model.parameters)] @ self.gradients[-1]
-        return weights * (1 - made_up) / (self.gain or 1e-9), scores + 1e-30
+        changes = weights * (1 - made_up) / (self.gain or 1e-9) * (lags < run / 4) * (not self.integrating)
+        return FurtherPaths(times, lags < SETTINGS.seen * run, changes, scores + 1e-30)
 
     @property
     def may_reverse(self) -> bool:
         """The quick part of an inverse response can be clear where the slow part is not."""
-        changes, scores = (each[1:] for each in self._further_paths)
-        hinted = (1 + changes < SETTINGS.reversed) & (scores > SETTINGS.hint)
-        return bool(hinted.any() or (changes**2 > scores)[:2].any())  # or its standard error exceeds the gain
+        times, seen, changes, scores = self._further_paths
+        hinted = (1 + changes < SETTINGS.reversed) & (scores > np.where(seen, SETTINGS.hint, SETTINGS.clear))
+        unknown = seen & (times <= SETTINGS.far) & (changes**2 > scores)  # its standard error exceeds the gain
+        return bool(((times > 1) & (hinted | unknown)).any())
 
     @property
     def knots(self) -> list[tuple[int, float]]:

@@ -41,7 +41,7 @@ class ControlLaw:
     setpoint: int | None
     declared: bool
     found: bool  # and not only suspected
-    answering: tuple[bool, ...] = (True, True)  # whether each kind of `innovations` may answer the row that it is in
+    answering: tuple[bool, bool] = (True, True)  # whether small and large `innovations` may answer their own row
     within_step: bool = False  # whether one clearly does
 
     @property

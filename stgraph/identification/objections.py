@@ -17,6 +17,7 @@ def objections(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Respons
     collinear = {
         control: moves_together(names[other]) for control, other in pairs if {control, other} <= {*loop.inputs}
     }
+    # Of several reasons the last is kept, since it says best what to do.
     found = _within_a_row(loop, model, responses) | _under_feedforward(loop, model, responses)
     return found | _confounded(loop, model, responses) | _under_feedback(loop, model, responses) | collinear
 

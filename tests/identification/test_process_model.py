@@ -126,7 +126,9 @@ def test_an_inverse_response_gets_the_sign_of_its_end(u, noise):
 
 @pytest.mark.parametrize("slow", [1.0, 1.5])
 def test_a_quick_effect_that_a_far_slower_one_undoes_is_not_taken_for_the_gain(u, noise, slow):
-    assert not identified({"u": u, "y": slow * lag(u, 90) - lag(u, 2) + noise / 2}).response("u", "y").gain < 0
+    y = slow * lag(u, 90) - lag(u, 2) + noise / 2
+    for rows in (1200, ROWS):
+        assert not identified({"u": u[:rows], "y": y[:rows]}).response("u", "y").gain < 0
 
 
 def test_a_level_controller_turned_round_is_not_taken_for_the_plant(rng, wander):

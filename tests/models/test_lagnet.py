@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,6 +70,7 @@ def test_a_lag_is_learned_to_a_fraction_of_a_step():
 def test_a_step_after_a_flat_window_gives_the_true_gain_and_nothing_before_it(model):
     history = tank_history(2000)
     trained = stgraph.train(tank(), history, model, overrides={"trainer.max_steps": 150})
+    trained = stgraph.TrainedModel(replace(trained.forecaster, what_if=None))  # without the process model
     flat = history.assign(valve=50.0, level=100.0)[:200]
     plans = {"held": [50] * 6, "now": [55] * 6, "late": [50] * 5 + [55]}
     rows = trained.forecast(flat, {name: pd.DataFrame({"valve": plan}) for name, plan in plans.items()})

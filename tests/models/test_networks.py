@@ -127,7 +127,8 @@ def test_a_setpoint_step_after_a_flat_window_gives_the_plants_gain(name):
     model = stgraph.train(tank(), history, name, overrides=overrides)
     flat = model.read(history[:20].assign(valve=50.0, level=100.0))
     steps = np.array([0, 1, -6.0])
-    level = model.forecaster.predict(flat, np.tile(50 + steps[:, None, None], (1, 6, 1)))[..., 0] - 100
+    network = replace(model.forecaster, what_if=None)  # without the process model
+    level = network.predict(flat, np.tile(50 + steps[:, None, None], (1, 6, 1)))[..., 0] - 100
     settled = 1 - 0.5**4  # six rows on, four after the dead time
     assert level[:, -1] == pytest.approx(LEVEL_GAIN * settled * steps, rel=0.25, abs=0.3)
     assert abs(level[:, :2]).max() < 1
