@@ -11,6 +11,8 @@ from stgraph.identification.response import IDENTIFIED, NO_EFFECT, NOT_IDENTIFIE
 from stgraph.identification.structure import StructureSearch, paths_of, sources_of
 from stgraph.identification.term import Term
 
+AT_ONCE = 0.7  # of the gain, in the row of the move
+
 
 def objections(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Response]) -> dict[int, str]:
     names, pairs = loop.data.plant.sensors, loop.data.collinear.items()
@@ -55,7 +57,7 @@ def _within_a_row(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Resp
         response, law = responses[control], loop.laws.get(control)
         if law and law.action_is_known:
             continue
-        if response.status != IDENTIFIED or abs(response.curve(1)[0]) < abs(response.gain) / 2:
+        if response.status != IDENTIFIED or abs(response.curve(1)[0]) < AT_ONCE * abs(response.gain):
             continue
         if (law and law.regulates(target)) or may_be_controller(data, control, target, response.gain):
             found[control] = f"within a row it may be answering {data.plant.sensors[target]}"
