@@ -9,19 +9,22 @@ from numpy.typing import NDArray
 
 from stgraph.arrays import Table
 from stgraph.control.advice import Advice, Refusal, number
+from stgraph.control.computed_limits import within_computed_limits
 from stgraph.control.economics import marginal_costs
 from stgraph.control.explanation import reason
 from stgraph.control.gains import GainMatrix
 from stgraph.control.goals import Goal
-from stgraph.control.manipulated import choose_mvs, loops_with_setpoints, step_test
-from stgraph.control.mpc import SETTINGS, Zones, control_horizon, turning_once
+from stgraph.control.manipulated import MOST_REASONS, ManipulatedVariable, choose_mvs, loops_with_setpoints, step_test
+from stgraph.control.mpc import SETTINGS, Zones, turning_once
 from stgraph.control.planner import Planner
 from stgraph.control.policy import LinearPolicy
 from stgraph.control.prediction import Prediction
+from stgraph.control.ramps import with_ramps
 from stgraph.data.recording import Recording
 from stgraph.errors import some
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import within_valid
+from stgraph.identification.response import NOT_IDENTIFIED
 
 SHARES = (1, 0.5, 0.25, 0)  # of a saving that are tried, until the way to it takes no goal out of its band
 
@@ -41,11 +44,13 @@ class Controller:
         plant, what_if, model = forecaster.plant, forecaster.what_if, forecaster.process_model
         if not what_if or not model:
             raise Refusal(f"the model {forecaster.name} takes no notice of controls; train one that does, such as auto")
-        self.forecaster, self.plant, self.model = forecaster, plant, model
         self.goals, self.caution, self.costs = goals, caution, costs
         self.sensors = [goal.sensor for goal in goals]
+        model = with_ramps(model, self.sensors)
+        self.forecaster, self.plant, self.model = forecaster, plant, model
         self.low, self.high = np.array([(goal.low, goal.high) for goal in goals]).T
-        self.mvs = choose_mvs(what_if, model, dict(zip(self.sensors, error[-1], strict=True)), move, bool(costs))
+        errors = dict(zip(self.sensors, error[-1], strict=True))
+        self.mvs, self.left = choose_mvs(what_if, model, errors, move, bool(costs))
         self.controls = [mv.name for mv in self.mvs]
         self.policy: LinearPolicy | None = None
 
@@ -56,6 +61,11 @@ class Controller:
         self.reach = plant.horizon + max(plant.horizon, 2 * int(settling) + 2)
         self.source_gains = GainMatrix.of(model, sources, self.sensors, 2 * self.reach)
         self.gains = GainMatrix.of(model, self.controls, self.sensors, self.reach)
+        if plant.horizon == 1 and (levels := list(np.compress(self.gains.integrating.any(axis=0), self.sensors))):
+            raise Refusal(
+                f"{some(levels)} does not settle by itself, so it takes a move and its return, and a plan of one step "
+                "has no room for both; train with a longer horizon"
+            )
         self.target_gains = GainMatrix.of(model, self.controls, plant.targets, plant.horizon)
         self.error = np.pad(error, ((0, self.reach - len(error)), (0, 0)), "edge")
         self.zones = Zones.of(goals, self._error_until_corrected() if costs else self.error)
@@ -78,8 +88,9 @@ class Controller:
         # To save cost a goal is steered to its margin, so it must also be steered back to it.
         zones = self.zones if self.costs else self.zones.widened_to(held, met)
         kept = np.where(met, [np.minimum(self.low, held[-1]), np.maximum(self.high, held[-1])], [[-np.inf], [np.inf]])
+        mvs = self._stepping(prediction, met)
         planner = Planner(
-            self.mvs, present, prediction.latest, self.gains, held, zones, kept, self.error[-1], self.plant.horizon
+            mvs, present, prediction.latest, self.gains, held, zones, kept, self.error[-1], self.plant.horizon
         )
         steady = planner.towards_goals()
         costs = self.costs and marginal_costs(self.costs, prediction, self.target_gains, planner.spans / 1000)
@@ -112,34 +123,35 @@ class Controller:
             dict(zip(self.sensors, self._valid(expected[-1]).tolist(), strict=True)),
             reached,
             prediction.effects(self.target_gains, settings),
-            self._caveats(present, settings, settles, upset) + biased + (costs.caveats if costs else []),
-            reason(self.plant, self.goals, planner, settings, saving, reached),
+            self._caveats(planner, settings, settles, upset) + biased + (costs.caveats if costs else []),
+            reason(self.plant, self.goals, planner, settings, saving, reached, bool(share)),
             saving,
         )
 
+    def _stepping(self, prediction: Prediction, met: NDArray[np.bool_]) -> list[ManipulatedVariable]:
+        """The MVs, each limited by the doubt in its best known gain on a goal that is not met, or else on any."""
+        gains, acts = self.gains, self.gains.gain != 0
+        wanted = acts & (~met | ~(acts & ~met).any(axis=1, keepdims=True))
+        doubts = np.divide(gains.radius, abs(gains.gain), out=np.full(acts.shape, np.inf), where=wanted)
+        best = np.arange(len(self.mvs)), doubts.argmin(axis=1)
+        before = prediction.settings_before(gains.table(lambda each: each.settling)[best].astype(int))
+        return [
+            mv.stepping_from(*each)
+            for mv, *each in zip(self.mvs, before, prediction.present, doubts[best], strict=True)
+        ]
+
     def _settings(self, prediction: Prediction, planner: Planner, steady: Table) -> Table:
         """A plan (horizon, mv) that comes to rest at `steady`, as far as the limits let it."""
-        planner = planner.aiming_at(steady) if self.costs else planner
+        planner = (planner.aiming_at(steady) if self.costs else planner).content_with(steady)
         corridor, horizon = planner.corridor(steady), self.plant.horizon
         if self.policy:
-            offsets = self.policy.path(prediction.windows, steady, control_horizon(horizon)).clip(*corridor)
+            offsets = self.policy.path(prediction.windows, steady, planner.steps).clip(*corridor)
         else:
             offsets = planner.path(steady, corridor, self.caution)
         offsets = offsets[np.arange(horizon).clip(max=len(offsets) - 1)]
-        each = zip(self.mvs, prediction.present, offsets.T, strict=True)
+        each = zip(planner.mvs, prediction.present, offsets.T, strict=True)
         wanted = np.column_stack([mv.limited(now, now + turning_once(mv.above_noise(path))) for mv, now, path in each])
-        return wanted if prediction.keeps_derived_limits(wanted) else self._cut_short(prediction, wanted)
-
-    def _cut_short(self, prediction: Prediction, wanted: Table) -> Table:
-        """Each step's move is cut short as far as the limits of computed controls demand."""
-        kept, units = np.tile(prediction.present, (len(wanted), 1)), [mv.max_change for mv in self.mvs]
-        for step, goal in enumerate(wanted):
-            start = kept[step].copy()
-            for share in np.linspace(1, 0, 21):
-                kept[step:] = start + share * (goal - start).clip(np.negative(units), units)
-                if prediction.keeps_derived_limits(kept):
-                    break
-        return kept
+        return within_computed_limits(prediction, wanted, planner.max_changes, planner.steps)
 
     def _plan(self, times: pd.DatetimeIndex, settings: Table, given: Table) -> pd.DataFrame:
         columns = dict(zip(self.controls, settings.T, strict=True))
@@ -149,16 +161,22 @@ class Controller:
         return pd.DataFrame({"time": times} | columns)
 
     def _caveats(
-        self, present: Table, settings: Table, settles: NDArray[np.bool_], upset: NDArray[np.bool_]
+        self, planner: Planner, settings: Table, settles: NDArray[np.bool_], upset: NDArray[np.bool_]
     ) -> list[str]:
-        moved, helps = (settings != present).any(axis=0), self.gains.gain[:, ~settles].any(axis=1)
-        each = zip(self.mvs, present, settings.T, np.asarray(helps), strict=True)
+        moved, helps = (settings != planner.present).any(axis=0), self.gains.gain[:, ~settles].any(axis=1)
+        each = zip(planner.mvs, planner.present, settings.T, np.asarray(helps), strict=True)
         caveats = [mv.caveat(now, column, not wanted) for mv, now, column, wanted in each]
         for sensor, gains, missed, leaves in zip(self.sensors, self.gains.gain.T, ~settles, upset, strict=True):
             if missed and not gains.any():
                 caveats.append(f"None of these controls has an identified effect on {sensor}.")
             elif leaves:
                 caveats.append(f"The plan takes {sensor} out of its band{' for a time' * (not missed)}.")
+        for goal in np.flatnonzero(~settles).tolist():
+            if rivals := list(np.compress(planner.in_the_way(goal, settings[-1] - planner.present), self.sensors)):
+                caveats.append(
+                    f"{self.sensors[goal]} could come nearer to its goal only at the cost of {some(rivals)}."
+                )
+        caveats += self._left_out(list(np.compress(~settles, self.sensors)))
         automatic = {each.control: each.sensor for each in self.model.feedback if each.declared}
         for name, unknown in zip(np.compress(moved, self.controls), self.target_gains.unknown[moved], strict=True):
             if goals := [sensor for sensor in np.compress(unknown, self.plant.targets) if sensor in self.sensors]:
@@ -171,6 +189,15 @@ class Controller:
                     f"The controller of {automatic[name]} will undo a move of {name} unless it is in manual."
                 )
         return list(filter(None, caveats))
+
+    def _left_out(self, missed: list[str]) -> list[str]:
+        """Why controls stay that have a cost, or that a step test might show to help with a `missed` goal."""
+        return [
+            f"Left as it is: {why}."
+            for name, why in self.left.items()
+            if name in (self.costs or ())
+            or any(self.model.response(name, goal).status == NOT_IDENTIFIED for goal in missed)
+        ][:MOST_REASONS]
 
     def _valid(self, trajectory: Table) -> Table:
         return within_valid(trajectory, self.plant, self.sensors)

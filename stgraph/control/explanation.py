@@ -13,9 +13,15 @@ MOST_NAMED = 4
 
 
 def reason(
-    plant: Plant, goals: list[Goal], planner: Planner, settings: Table, saving: float | None, reached: bool
+    plant: Plant,
+    goals: list[Goal],
+    planner: Planner,
+    settings: Table,
+    saving: float | None,
+    reached: bool,
+    thrifty: bool,
 ) -> str:
-    """`saving` is None unless the cost is minimised."""
+    """`saving` is None unless the cost is minimised. A `thrifty` plan moves further for that than the goals need."""
     offsets = settings - planner.present
     if not offsets.any():
         return f"Hold, because {_for_holding(goals, planner, saving, reached)}."
@@ -28,7 +34,7 @@ def reason(
         if move
     ]
     action = _listed(actions)
-    return f"{action[0].upper()}{action[1:]}, because {_for_moving(plant, goals, planner, moves, saving)}."
+    return f"{action[0].upper()}{action[1:]}, because {_for_moving(plant, goals, planner, moves, saving, thrifty)}."
 
 
 def _for_holding(goals: list[Goal], planner: Planner, saving: float | None, reached: bool) -> str:
@@ -38,10 +44,13 @@ def _for_holding(goals: list[Goal], planner: Planner, saving: float | None, reac
         return stay + ", and no cheaper setting leaves enough margin" * (saving is not None)
     if reached:
         return f"{_listed(unmet)} should settle on goal without a move"
-    return f"no move within the limits is sure to bring {_listed(unmet)} nearer to the goal"
+    harmless = " and harm no other" * (len(goals) > 1)
+    return f"no move within the limits is sure to bring {_listed(unmet)} nearer to the goal{harmless}"
 
 
-def _for_moving(plant: Plant, goals: list[Goal], planner: Planner, moves: Table, saving: float | None) -> str:
+def _for_moving(
+    plant: Plant, goals: list[Goal], planner: Planner, moves: Table, saving: float | None, thrifty: bool
+) -> str:
     for each, now in zip(planner.mvs, planner.present, strict=True):
         if not each.allowed[0] <= now <= each.allowed[1]:
             return f"{each.name} stands outside its range of {' to '.join(map(number, each.allowed))}"
@@ -60,12 +69,13 @@ def _for_moving(plant: Plant, goals: list[Goal], planner: Planner, moves: Table,
     lasting = violation[-1, place] * way < 0
     otherwise = number(float(ahead[-1 if lasting else (way * ahead).argmin()]), unit)
     cause = f"{goal.sensor} would otherwise be at {otherwise}, against a goal of {goal}"
+    rest = "; the rest of the plan is for the cost" * thrifty
     if not local:
-        return cause
+        return cause + rest
     radius = planner.gains.radius[mv, place] * local / response.gain
     return (
         f"{cause}, and each {per or 'unit'} more of {response.source} {'raises' if local > 0 else 'lowers'} it by "
-        f"{number(abs(local), digits=3)} ± {number(radius, unit, 2)}{' a step' * response.integrating}"
+        f"{number(abs(local), digits=3)} ± {number(radius, unit, 2)}{' a step' * response.integrating}{rest}"
     )
 
 

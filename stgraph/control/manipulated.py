@@ -1,7 +1,8 @@
 """The manipulated variables (MVs): the controls that advice may move, their limits, and why others are left."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -29,6 +30,7 @@ class ManipulatedVariable:
     normal: tuple[float, float]  # normal running or, given a `range`, all that the model has seen
     max_change: float
     max_travel: float = np.inf  # from the present setting, in one plan
+    trusted: tuple[float, float] = (-np.inf, np.inf)  # the settings that a loosely known gain may be trusted with now
 
     @property
     def span(self) -> float:
@@ -39,14 +41,24 @@ class ManipulatedVariable:
         """Of a setting: about a hundredth of the largest move, or a thousandth of the span."""
         return 2 - int(np.floor(np.log10(min(self.max_change, self.span / 10)) + 0.5))
 
+    def stepping_from(self, before: float, present: float, doubt: float) -> Self:
+        """With a trust region, which shrinks with the square of `doubt`: half of the gain's interval over the gain.
+
+        It also counts from where the control stood a settling time `before`, so that one step shows before the next.
+        """
+        if doubt <= TARGETS.well_known:
+            return self
+        step = round(min(self.max_travel, self.span) * (TARGETS.well_known / doubt) ** 2, self.digits)
+        return replace(self, trusted=(max(before, present) - step, min(before, present) + step))
+
     def above_noise(self, offsets: Table) -> Table:
         """Without those that rounding would take away."""
         return offsets * (abs(offsets) >= 10.0**-self.digits)
 
     def bounds(self, present: float, steps: int) -> tuple[Table, Table]:
         """By step. From outside its range a control returns at full pace; outside `normal` it may stay."""
-        most = self.max_travel
-        low, high = np.clip(self.normal, [present - most, present], [present, present + most]).clip(*self.allowed)
+        most, ends = self.max_travel, (max(self.normal[0], self.trusted[0]), min(self.normal[1], self.trusted[1]))
+        low, high = np.clip(ends, [present - most, present], [present, present + most]).clip(*self.allowed)
         travel = self.max_change * np.arange(1, steps + 1)
         return np.clip(low, present - travel, present + travel), np.clip(high, present - travel, present + travel)
 
@@ -69,6 +81,8 @@ class ManipulatedVariable:
             return None
         if settings.min() <= least + margin or settings.max() >= most - margin:
             return f"{self.name} is kept within {limits}: normal running, or its `range` as far as the model knows it."
+        if not self.trusted[0] + margin < settings[-1] < self.trusted[1] - margin:
+            return f"The gain of {self.name} is loosely known, so it goes in small steps; let each one settle."
         if abs(settings - present).max() + margin >= self.max_travel:
             return f"{self.name} is moved no further than is usual in one horizon; ask again when it has settled."
         if abs(np.diff(settings, prepend=present)).max() + margin >= self.max_change:
@@ -78,16 +92,17 @@ class ManipulatedVariable:
 
 def choose_mvs(
     what_if: StepResponseModel, model: ProcessModel, errors: dict[str, float], move: Sequence[str], weak_too: bool
-) -> list[ManipulatedVariable]:
+) -> tuple[list[ManipulatedVariable], dict[str, str]]:
     """Those named in `move`, all of which must be fit for it; by default, every control that is.
 
+    It also gives the reason why each of the others is left.
     `errors` are the likely errors of the goals' forecasts at the end of a plan.
     """
     plant = model.plant
     for name in move:
         if name not in plant.controls:
             raise StgraphError(f"{name!r} is not a control, so it cannot be moved; {nearest(name, plant.controls)}")
-    mvs, reasons = [], []
+    mvs, left = [], {}
     for name in dict.fromkeys(move or plant.controls):
         try:
             _check_movable(what_if, model, name)
@@ -97,7 +112,8 @@ def choose_mvs(
                 _check_strength(mv, identified, errors)
             mvs.append(mv)
         except Refusal as refusal:
-            reasons.append(str(refusal))
+            left[name] = str(refusal)
+    reasons = list(left.values())
     if len(reasons) > MOST_REASONS:
         # What a step test would mend matters more than what has no effect.
         reasons.sort(key=lambda reason: " has no effect on " in reason)
@@ -108,7 +124,7 @@ def choose_mvs(
         raise Refusal("; ".join(reasons))
     for reason in reasons:
         log.info("left as it is: %s", reason)
-    return mvs
+    return mvs, left
 
 
 def step_test(model: ProcessModel, control: str) -> str:

@@ -51,9 +51,9 @@ class Zones:
         return trajectory - trajectory.clip(self.low, self.high)
 
 
-def control_horizon(horizon: int) -> int:
+def control_horizon(horizon: int, integrating: bool) -> int:
     """The steps in which a plan may move. It takes two to shift the level of an integrator."""
-    return max(min(horizon, 2), horizon - max(1, int(SETTINGS.at_rest * horizon)))
+    return max(1 + integrating, horizon - max(1, int(SETTINGS.at_rest * horizon)))
 
 
 @dataclass(frozen=True, eq=False)

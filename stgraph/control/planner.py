@@ -31,16 +31,24 @@ class Planner:
     kept: Table  # (2, goal): the bands of the goals that are met, and no limit for the others
     error: Table  # by goal, at the end of the horizon
     horizon: int
+    given_up: NDArray[np.bool_] | np.bool_ = np.False_  # the goals that the steady settings leave out of reach
 
     @cached_property
     def spans(self) -> Table:
         return np.array([mv.span for mv in self.mvs])
 
     @cached_property
+    def max_changes(self) -> Table:
+        return np.array([mv.max_change for mv in self.mvs])
+
+    @cached_property
+    def steps(self) -> int:
+        return control_horizon(self.horizon, bool(self.integrating.any()))
+
+    @cached_property
     def room(self) -> Table:
         """The least and the most (2, mv) by which a plan can move each."""
-        steps = control_horizon(self.horizon)
-        ends = [mv.bounds(now, steps) for mv, now in zip(self.mvs, self.present, strict=True)]
+        ends = [mv.bounds(now, self.steps) for mv, now in zip(self.mvs, self.present, strict=True)]
         return np.transpose(ends)[-1] - self.present
 
     @cached_property
@@ -105,6 +113,30 @@ class Planner:
         low, high = (np.where(changed, aim, end) for end in (zones.low, zones.high))
         return replace(self, zones=replace(zones, low=low, high=high))
 
+    def content_with(self, steady: Table) -> Self:
+        """With the zones of the goals that these moves leave out of reach widened to where they will settle.
+
+        Otherwise the path would chase such a goal, and come back with nothing gained.
+        """
+        settled, zones = self._settled(steady), self.zones
+        missed = (abs(settled - settled.clip(*zones.bands)) > TARGETS.allowance * self.error) & ~self.integrating
+        return replace(self, zones=zones.widened_to(settled, missed), given_up=missed)
+
+    def in_the_way(self, goal: int, moves: Table) -> NDArray[np.bool_]:
+        """The other goals for whose sake these moves stop short of one."""
+        others, unlimited = np.arange(len(self.met)) != goal, np.array([[-np.inf], [np.inf]])
+        zones = self.zones.widened_to(unlimited[0], others).widened_to(unlimited[1], others)
+        zones = replace(zones, bands=np.where(others, unlimited, zones.bands))
+        alone = replace(self, zones=zones, kept=np.where(others, unlimited, self.kept)).towards_goals()
+        there, here = (abs(zones.violation(self._settled(each))[-1, goal]) for each in (alone, moves))
+        nearer = here - there > TARGETS.allowance * self.error[goal]
+        return np.asarray(others & nearer & ((alone != moves) @ (self.gains.gain != 0)))
+
+    def _settled(self, moves: Table) -> Table:
+        """Where the goals come to rest, by the cautious gains that moves are sized with."""
+        gain, radius = self.gains.gain, self.gains.radius
+        return self.held[-1] + moves @ (gain * self.factors(moves) * caution_factor(gain, radius))
+
     def corridor(self, steady: Table) -> Table:
         """The least and the most offset (2, mv) on the way to `steady`.
 
@@ -112,10 +144,10 @@ class Planner:
         its first effect is the wrong way. An integrating goal is shifted by a pulse.
         """
         needs, gain = np.stack([0 * steady, steady]), self.gains.gain * self.factors(steady)
-        violation, steps = self.zones.violation(self.held), control_horizon(self.horizon)
+        violation, steps = self.zones.violation(self.held), self.steps
         sure = (abs(self.gains.gain) - self.gains.radius) * self.spans[:, None] / self.error
         strong = (sure >= TARGETS.strong) | self.gains.integrating
-        for goal in np.flatnonzero(violation.any(axis=0)).tolist():
+        for goal in np.flatnonzero(violation.any(axis=0) & ~self.given_up).tolist():
             mv = self.leading(goal, steady)
             response = self.gains.responses[mv][goal]
             if not strong[mv, goal] or (response.inverse and not response.integrating):
@@ -143,13 +175,12 @@ class Planner:
 
     def path(self, steady: Table, corridor: Table, caution: float) -> Table:
         """Offsets (control horizon, mv) that end at `steady`."""
-        steps = control_horizon(self.horizon)
-        offsets = np.zeros((steps, len(self.mvs)))
+        offsets = np.zeros((self.steps, len(self.mvs)))
         if (moving := corridor.any(axis=0)).any():
             gains = self.gains
             curves = gains.curves[: len(self.held)] * self.factors(steady) * caution_factor(gains.gain, gains.radius)
             suppression = caution * np.maximum(gains.time_constants.max(axis=1) / SETTINGS.prompt, 1) ** 2
-            units = np.array([mv.max_change for mv in self.mvs])
-            problem = MpcProblem(self.zones, curves[:, moving], units[moving], suppression[moving], steps)
+            units = self.max_changes[moving]
+            problem = MpcProblem(self.zones, curves[:, moving], units, suppression[moving], self.steps)
             offsets[:, moving] = problem.solve(self.held, steady[moving], corridor[:, moving])
         return offsets

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from stgraph.arrays import Table, last_known_rows
 from stgraph.control.advice import Refusal
@@ -90,18 +91,13 @@ class Prediction:
         plans[..., self.controls] = settings
         return with_derived_controls(plans, self.history)
 
-    def keeps_derived_limits(self, settings: Table) -> bool:
-        """Whether computed controls keep to their `range` and `max_change`, or at least no worse than without moves."""
-        plant = self.history.plant
-        both = self.plans(np.stack([settings, np.broadcast_to(self.present, settings.shape)]))
-        for name, planned in zip(plant.controls, np.moveaxis(both, -1, 0), strict=True):
-            detail = plant.details[name]
-            if detail.derived and (detail.range or detail.max_change) and np.isfinite(planned).any():
-                outside = abs(planned - planned.clip(*(detail.range or (-np.inf, np.inf))))
-                too_fast = (abs(np.diff(planned, prepend=self.latest[name])) - (detail.max_change or np.inf)).clip(0)
-                if any((moved > unmoved + 1e-9).any() for moved, unmoved in (outside, too_fast)):
-                    return False
-        return True
+    def settings_before(self, steps: NDArray[np.int_]) -> Table:
+        """Where each MV stood so many steps ago, or at its first reading in this run."""
+        history, plant = self.history, self.history.plant
+        start = max(history.run_start[-1], len(history) - 1 - steps.max())
+        past = history.values[start:, plant.indices(plant.controls)][:, self.controls]
+        before = _filled(past[::-1])[steps.clip(max=len(past) - 1), np.arange(len(steps))]
+        return np.where(np.isnan(before), self.present, before)
 
     def effects(self, gains: GainMatrix, settings: Table) -> pd.DataFrame:
         """`Advice.effects`, from the `gains` of the MVs on every target. One that is not identified is NaN."""

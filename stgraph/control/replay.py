@@ -24,14 +24,15 @@ MOST_ORIGINS = 500  # by default; each costs a forecast
 CLEAR = 0.95, 1.05  # the ratios of two errors between which neither is called the smaller
 VERDICTS = "bears the gains out", "is too close to tell", "speaks against the gains"
 OF_CONTROLS = "setting", "advised_move", "actual_move", "advised_net_move", "actual_net_move"
-OF_GOALS = "held", "advised_effect", "predicted_effect", "realised_effect"
+OF_GOALS = "held", "advised_effect", "predicted_effect", "others_effect", "realised_effect"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AdviceReplay:
     """`table` has a row for each advice. Net moves and effects are those at the end of its horizon.
 
-    The `predicted_effect` is that of the actual moves, and the `realised_effect` is the measurement less `held`.
+    The `predicted_effect` is that of the actual moves, and `others_effect` is its part from controls that the advice
+    does not move. The `realised_effect` is the measurement less `held`.
     """
 
     table: pd.DataFrame
@@ -109,13 +110,15 @@ def _outcome(controller: Controller, advice: Advice, recording: Validated, end: 
         moves = (each.iloc[step] - now for step in (0, -1) for each in (advice.plan[name], values[name][1:]))
         outcome |= dict(zip((f"{name}_{each}" for each in OF_CONTROLS), [now, *moves], strict=True))
     settings = values[plant.controls].to_numpy()[:, controller.sources]
-    predicted = controller.source_gains.effect(settings, values.iloc[0].to_dict())
+    unmoved = np.where(np.isin(plant.controls, controller.controls)[controller.sources], settings[0], settings)
+    predicted, others = (controller.source_gains.effect(each, values.iloc[0].to_dict()) for each in (settings, unmoved))
     for place, name in enumerate(controller.sensors):
         # A target that is seldom measured is judged at its last measurement within the horizon.
         measured = recording.measured[end : min(stop, end + plant.horizons[name]), plant.position[name]]
         step = max(np.flatnonzero(np.isfinite(measured)), default=max(plant.horizons[name], 1) - 1)
         held, realised = advice.held[name].iloc[step], measured[step] if step < len(measured) else np.nan
-        effects = held, advice.expected[name].iloc[step] - held, predicted[step, place], realised - held
+        advised = advice.expected[name].iloc[step] - held
+        effects = held, advised, predicted[step, place], others[step, place], realised - held
         outcome |= dict(zip((f"{name}_{each}" for each in OF_GOALS), effects, strict=True))
     return outcome
 
@@ -131,13 +134,14 @@ def _of_control(table: pd.DataFrame, name: str) -> str:
 
 
 def _of_goal(table: pd.DataFrame, goal: Goal) -> str:
-    held, advised, predicted, realised = table[[f"{goal.sensor}_{each}" for each in OF_GOALS]].dropna().to_numpy().T
+    known = table[[f"{goal.sensor}_{each}" for each in OF_GOALS]].dropna()
+    held, advised, predicted, others, realised = known.to_numpy().T
     if not len(held):
         return f"{goal.sensor}: not measured after any advice."
     without, allowed = (np.sqrt(np.mean(np.square(each))) for each in (realised, realised - predicted))
     was, would_be = (
         number(abs(each - each.clip(goal.low, goal.high)).mean(), digits=3)
-        for each in (held + realised, held + realised - predicted + advised)
+        for each in (held + realised, held + realised - predicted + others + advised)
     )
     if not predicted.round(12).any():
         check = "No control moved, so nothing tests the gains"

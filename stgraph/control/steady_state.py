@@ -13,6 +13,7 @@ from stgraph.identification.response import Z
 class TargetSettings:
     worthwhile: float = 0.5  # forecast errors that a move across a control's whole span must gain, or it is not made
     strong: float = 2.0  # and those that it must gain to be moved for a mere margin, or for a passing excursion
+    well_known: float = 0.15  # a gain's interval (±, as a share of it) up to which a control may make its usual moves
     priority: float = 1e3  # of keeping a goal that is met, over reaching one that is not
     allowance: float = 0.25  # forecast errors by which a move's effect may be off; in quadrature that adds only 3%
     least_saving: float = 1e-3  # as a share of the largest on offer, so that a free control stays where it is

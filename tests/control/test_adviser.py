@@ -86,10 +86,34 @@ def with_gain(model, control, target, **changes):
 def test_a_less_certain_gain_gets_a_smaller_move(method, monkeypatch):
     monkeypatch.setattr("stgraph.control.policy.SETTINGS", PolicySettings(steps=20))
     history = pd.concat([HISTORY[:150], STEADY]).assign(time=HISTORY["time"][:230].to_numpy())
-    doubtful = with_gain(plain(), "valve", "level", low=0.8, high=3.2)
-    sure, unsure = (each.advise(history, "level=110..110", method=method) for each in (plain(), doubtful))
-    assert sure.plan["valve"].iloc[-1] == pytest.approx(55, abs=0.1)
-    assert unsure.plan["valve"].iloc[-1] == pytest.approx(50 + 10 * 2 / (2**2 + (1.2 / 1.645) ** 2), abs=0.1)
+    doubtful = with_gain(plain(), "valve", "level", low=1.4, high=2.6)
+    sure, unsure = (each.advise(history, "level=105..105", method=method) for each in (plain(), doubtful))
+    assert sure.plan["valve"].iloc[-1] == pytest.approx(52.5, abs=0.1)
+    share = (unsure.plan["valve"].iloc[-1] - 50) / (sure.plan["valve"].iloc[-1] - 50)
+    assert share == pytest.approx(2**2 / (2**2 + (0.6 / 1.645) ** 2), abs=0.01)
+
+
+def test_a_loosely_known_gain_is_tried_in_modest_steps_and_each_must_settle_first():
+    models = [with_gain(plain(), "valve", "level", low=2 - radius, high=2 + radius) for radius in (0.1, 0.7, 1.4)]
+    sure, loose, looser = (each.advise(STEADY, "level=200..").plan["valve"].max() - 50 for each in models)
+    assert 0 < 2 * looser < loose < sure / 3
+    adviser, valve = Adviser(models[1].forecaster, "level=200.."), np.full(40, 50.0)
+    for _ in range(10):
+        advice = adviser.advise(
+            plain().read(HISTORY[: len(valve)].assign(valve=valve, level=true_level(HISTORY[:0], valve)))
+        )
+        valve = np.append(valve, advice.setpoints["valve"])
+    assert valve[44] == pytest.approx(50 + loose)
+    assert valve[-1] == pytest.approx(50 + 2 * loose)
+    assert "The gain of valve is loosely known" in str(advice)
+
+
+def test_a_goal_that_another_keeps_out_of_reach_is_not_chased_there_and_back():
+    model = trained(HISTORY.assign(outlet_temp=HISTORY["outlet_temp"].mean() + HISTORY["level"] - 100))
+    now = STEADY.assign(outlet_temp=(usual := HISTORY["outlet_temp"].mean()))
+    advice = model.advise(now, {"level": (110, 111), "outlet_temp": (None, usual + 1)})
+    assert advice.plan["valve"].max() < 50.8
+    assert "level could come nearer to its goal only at the cost of outlet_temp." in advice.caveats
 
 
 def test_an_unknown_effect_on_another_goal_does_not_pass_as_harmless():
@@ -130,8 +154,8 @@ def test_the_cheapest_settings_keep_the_goal_with_a_margin():
 
 def test_the_margin_for_a_saving_grows_with_the_doubt_in_the_gain():
     model = with_gain(plain(), "valve", "level", low=1, high=3)
-    valve = model.advise(STEADY, "level=90..", minimise="cost", prices={"valve": 1}).plan["valve"].iloc[-1]
-    assert 90 < 100 + 3 * (valve - 50) < 91
+    valve = model.advise(STEADY, "level=98..", minimise="cost", prices={"valve": 1}).plan["valve"].iloc[-1]
+    assert 98 < 100 + 3 * (valve - 50) < 98.7
 
 
 def test_what_is_sold_counts_against_what_it_costs():
@@ -161,6 +185,26 @@ def test_a_replay_is_the_advice_of_each_row_beside_what_followed():
     assert table["level_realised_effect"].to_numpy() == pytest.approx(np.array(true)[:, -1], abs=1)
     assert "which bears the gains out" in str(replay)
     assert "flatters" not in str(replay)
+
+
+def test_a_replay_does_not_credit_the_advice_with_undoing_the_moves_of_other_controls():
+    bypass = tank_history(120, seed=6)["valve"]
+    rows = HISTORY[:120].assign(valve=50.0, bypass=bypass, level=true_level(HISTORY[:0], bypass))
+    replay = two_valves().replay_advice(rows, "level=99..101", "valve", every=7)
+    table = replay.table
+    assert table["level_others_effect"].to_numpy() == pytest.approx(table["level_predicted_effect"])
+    level = table.eval("level_held + level_realised_effect + level_advised_effect")
+    assert f"would have made that {abs(level - level.clip(99, 101)).mean():.3g}." in str(replay)
+
+
+def test_a_control_that_is_left_is_named_if_it_has_a_cost_or_might_help_with_a_missed_goal():
+    model, now = with_gain(two_valves(), "bypass", "level", status="not identified"), STEADY.assign(bypass=50.0)
+    told = "Left as it is: the effect of bypass on level is not identified"
+    assert told not in str(model.advise(now, "level=104..106"))
+    assert told in str(model.advise(now, "level=200.."))
+    thrifty = model.advise(now, "level=104..106", minimise="cost", prices="valve=-1")
+    assert told in str(thrifty)
+    assert thrifty.reason.endswith("the rest of the plan is for the cost.")
 
 
 def test_a_model_without_gains_gets_them_from_the_data_or_names_the_command():
@@ -314,6 +358,15 @@ def test_a_computed_control_follows_the_plan_and_keeps_to_its_limits():
     assert abs(np.diff(totals, prepend=100)).max() <= 2 + 1e-9
     with pytest.raises(Refusal, match="total is computed"):
         model.advise(now, "level=99..101", "total")
+
+
+def test_a_plan_that_a_computed_control_slows_down_still_comes_to_rest_without_passing_its_aim():
+    total = {"derived": {"sum": ["valve", "bypass"]}, "max_change": 0.5}
+    stages, controls = {"feed": ["valve", "bypass", "total", "inlet_temp"]}, ["valve", "bypass", "total"]
+    model = trained(with_bypass(), stages=stages, controls=controls, sensors={"total": total})
+    for level, end in ((110, 52.5), (103, 51.5)):
+        valve = model.advise(STEADY.assign(bypass=50.0), {"level": (level, level)}, "valve").plan["valve"]
+        assert valve.iloc[-2] == valve.iloc[-1] == pytest.approx(end, abs=0.15)
 
 
 def test_the_trained_policy_reaches_the_goal():

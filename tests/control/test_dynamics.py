@@ -63,6 +63,31 @@ def test_the_plant_comes_to_rest_at_its_goal(kind):
     assert u[-20:] == pytest.approx(needed, abs=0.7)
 
 
+def test_a_target_that_takes_hundreds_of_steps_to_settle_is_steered_like_a_level():
+    rng = np.random.default_rng(0)
+    u, noise = steps(rng, False), rng.normal(0, 0.02, ROWS)
+    drift = lag(rng.normal(0, 3, ROWS), 100)
+    model = stgraph.train(plant_from(PLANT), table(u=50 + u, y=15 * lag(u + drift, 300) + noise), "ridge")
+    assert not model.process_model.response("u", "y").integrating
+    adviser, u = stgraph.Adviser(model.forecaster, "y=2.8..3.2"), np.zeros(40)
+    for _ in range(30):
+        y = 15 * lag(u + 2 * (np.arange(len(u)) > 80), 300)
+        u = np.append(u, adviser.advise(model.read(table(u=50 + u, y=y + noise[: len(u)]))).plan["u"][:3] - 50)
+    assert y[70:80] == pytest.approx(3, abs=0.3)
+    assert y[-10:] == pytest.approx(3, abs=0.5)
+
+
+def test_the_shortest_plans_rest_and_one_step_cannot_shift_a_level():
+    rng = np.random.default_rng(0)
+    u, noise = steps(rng, True)[:600], rng.normal(0, 0.05, 600)
+    model = stgraph.train(plant_from(PLANT).changed({"horizon": 2}), table(u=50 + u, y=lag(u, 2) + noise), "ridge")
+    plan = model.advise(table(u=np.full(40, 50.0), y=noise[:40]), "y=2.8..3.2").plan["u"]
+    assert plan[0] == plan[1] == pytest.approx(53, abs=0.2)
+    level = table(u=50 + u, y=PLANTS["integrating"][0](u) + noise)
+    with pytest.raises(stgraph.Refusal, match="train with a longer horizon"):
+        stgraph.train(plant_from(PLANT).changed({"horizon": 1}), level, "ridge").advise(level, "y=2.8..3.2")
+
+
 def test_the_setpoint_of_a_loop_is_moved_and_not_its_output():
     rng = np.random.default_rng(0)
     setpoint, load, u, y = steps(rng, False), lag(rng.normal(0, 1, ROWS), 30), np.zeros(ROWS), np.zeros(ROWS)
