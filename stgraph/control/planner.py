@@ -67,7 +67,9 @@ class Planner:
         high = np.where(settled > high, np.maximum(high - inside, self.zones.high[-1]), high)
         bands = self._settling_within(np.stack([low, high]), self.met)
         kept = np.where(self.met, self._settling_within(self.kept, self.met), self.kept)
-        return self._iterated(lambda problem: problem.towards_goals(bands, self._steady_zones, kept))
+        no_worse = np.stack([np.minimum(low, settled), np.maximum(high, settled)])
+        no_worse = self._settling_within(no_worse, np.ones_like(self.met))
+        return self._iterated(lambda problem: problem.towards_goals(bands, self._steady_zones, kept, no_worse))
 
     def cheapest(self, start: Table, cost: Table, cost_radius: Table) -> Table:
         """The further moves that save most, given the cost of a unit of each MV."""

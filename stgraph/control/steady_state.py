@@ -15,6 +15,7 @@ class TargetSettings:
     strong: float = 2.0  # and those that it must gain to be moved for a mere margin, or for a passing excursion
     well_known: float = 0.15  # a gain's interval (±, as a share of it) up to which a control may make its usual moves
     priority: float = 1e3  # of keeping a goal that is met, over reaching one that is not
+    exchange: float = 10.0  # forecast errors that one goal must gain for each by which another is taken further off
     allowance: float = 0.25  # forecast errors by which a move's effect may be off; in quadrature that adds only 3%
     least_saving: float = 1e-3  # as a share of the largest on offer, so that a free control stays where it is
 
@@ -44,16 +45,18 @@ class TargetProblem:
     radius: Table
     room: Table  # (2, mv): the least and the most Δu, in spans
 
-    def towards_goals(self, bands: Table, zones: Table, kept: Table) -> Table:
+    def towards_goals(self, bands: Table, zones: Table, kept: Table, no_worse: Table) -> Table:
         """The least moves into the `bands`, and on into the `zones`. No likely gain takes a goal out of `kept`.
 
+        `no_worse` guards the goals that are not met, or one that noise took out of its band would be given up.
         A move is charged for the doubt in its effect, and is sized by cautious control (Åström and Wittenmark, 1995).
         """
         unmet = (zones[0] > 0) | (zones[1] < 0)
         effort = SETTINGS.worthwhile + self.radius[:, unmet].sum(axis=1)
         gain, margin = self.gain * caution_factor(self.gain, self.radius), SETTINGS.worthwhile / SETTINGS.strong
         limits = [Limit(bands, gain, weight=1 - margin), Limit(zones, gain, weight=margin)]
-        return _solve(np.stack([effort, effort]), [*limits, self._whatever_the_gains(kept)], self.room)
+        limits += [Limit(no_worse, gain, weight=SETTINGS.exchange), self._whatever_the_gains(kept)]
+        return _solve(np.stack([effort, effort]), limits, self.room)
 
     def cheapest(self, start: Table, zones: Table, cost: Table, cost_radius: Table) -> Table:
         """The further moves from `start` that surely save most, and take no goal out of its zone or further from it.

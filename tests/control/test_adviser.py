@@ -109,11 +109,13 @@ def test_a_loosely_known_gain_is_tried_in_modest_steps_and_each_must_settle_firs
 
 
 def test_a_goal_that_another_keeps_out_of_reach_is_not_chased_there_and_back():
-    model = trained(HISTORY.assign(outlet_temp=HISTORY["outlet_temp"].mean() + HISTORY["level"] - 100))
+    noise = np.random.default_rng(0).normal(0, 0.4, len(HISTORY))
+    model = trained(HISTORY.assign(outlet_temp=HISTORY["outlet_temp"].mean() + HISTORY["level"] - 100 + noise))
     now = STEADY.assign(outlet_temp=(usual := HISTORY["outlet_temp"].mean()))
-    advice = model.advise(now, {"level": (110, 111), "outlet_temp": (None, usual + 1)})
-    assert advice.plan["valve"].max() < 50.8
-    assert "level could come nearer to its goal only at the cost of outlet_temp." in advice.caveats
+    for room in (1, -0.5):
+        advice = model.advise(now, {"level": (110, 111), "outlet_temp": (None, usual + room)})
+        assert advice.plan["valve"].max() <= 50 + max(0.8 * room, 0)
+        assert "level could come nearer to its goal only at the cost of outlet_temp." in advice.caveats
 
 
 def test_an_unknown_effect_on_another_goal_does_not_pass_as_harmless():
