@@ -37,6 +37,7 @@ class ClosedLoop:
         self.setpoints = [control for control in controls if control in setpoints]
         self.matched_filter = MatchedFilter(data)
         self.exogeneity = Exogeneity(self.matched_filter, controls, setpoints)
+        self.informed: set[int] = set()  # the targets whose noise models read other sensors
         self.of_followed = {sensor: model for sensor in self.followed if (model := self._first_model(sensor))}
         self.laws = {control: law.judged(self.of_followed) for control, law in self.laws.items()}
 
@@ -118,4 +119,5 @@ class ClosedLoop:
                 enough = len(rows) > SETTINGS.rows_each * len(past)
                 if enough and model.joint_score(past) > SETTINGS.covariate * len(past):
                     model = model.with_covariates(past)
+                    self.informed.add(target)
         return model

@@ -33,7 +33,7 @@ def _under_feedback(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Re
         follows, name = law.found and law.sensors[0] == target, names[law.sensors[0]]
         if law.found and not law.excited:
             found[control] = f"it only answered {name}, and nothing else moved it"
-        elif follows and response.status == NO_EFFECT:
+        elif response.status == NO_EFFECT and (follows or (law.found and target in loop.informed)):
             found[control] = f"it answers {name}, which hides its effect"
         elif follows and response.gain * law.actions[target] > 0:
             found[control] = f"its effect cannot be told from its answer to {name}"  # the feedback would be positive
