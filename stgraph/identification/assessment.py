@@ -15,6 +15,7 @@ from stgraph.identification.term import Term
 from stgraph.identification.transfer_function import TransferFunction
 
 LOST, UNSTEADY = "its effect is lost in the noise", "its effect differs from one time to another"
+ENDLESS = "where its effect ends is unclear"
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class AssessmentSettings:
     declared: float = 3.3  # where the plant file declares the same sign
     pairs: int = 10  # of a control and a target, up to which that is enough
     bounded: float = 3.3  # and that of its gain
+    very_slow: float = 100  # steps of lag, beyond which
+    levels_off: float = 5  # that must be this large
     steady: float = 2.5  # and both, over blocks of time
     faint: float = 0.1  # a smaller local gain, or one that is reversed within its error, is taken as this share
     least_run: int = 40  # rows; shorter runs cannot show that nothing happens later
@@ -76,10 +79,13 @@ class Assessment:
             if companions := self._companions[source]:
                 return response.withdrawn(moves_together(self.model.data.plant.sensors[companions[0]]))
             if clear:
-                return replace(response, reason="where its effect ends is unclear")
+                return replace(response, reason=ENDLESS)
             return response.withdrawn(UNSTEADY if estimate.reaches(self._clear(estimate), 0).any() else LOST)
         if abs(gain) < error:
             return response.withdrawn(UNSTEADY)
+        slowest = max(path.dynamics.time_constant for path in estimate.paths)
+        if slowest > SETTINGS.very_slow and abs(gain) < SETTINGS.levels_off * error and not estimate.integrating:
+            return replace(response, reason=ENDLESS)  # it may be an integrator under a drifting load
         if estimate.may_reverse:
             return replace(response, reason="a slower effect may reverse it")
 

@@ -156,7 +156,7 @@ class BoxJenkins:
 
     @cached_property
     def covariance(self) -> Table:
-        return np.linalg.inv(self.information)
+        return np.linalg.inv(self.information).astype(float, copy=False)
 
     @cached_property
     def _score(self) -> Table:

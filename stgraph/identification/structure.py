@@ -168,9 +168,8 @@ class StructureSearch:
         if dynamics.gain**2 > SETTINGS.levels_off * model.covariance[place, place] and not unseen:
             return model
         spread = model.covariance[place + TIME_CONSTANT, place + TIME_CONSTANT] ** 0.5
-        if (
-            dynamics.time_constant / (1 + 2 * spread) < SETTINGS.slow and not unseen
-        ):  # it may as well be an ordinary lag
+        may_be_ordinary = dynamics.time_constant / (1 + 2 * spread) < SETTINGS.slow
+        if may_be_ordinary and not unseen:
             return model
         allowed = SETTINGS.levels_off if unseen else SETTINGS.order
         return _better(model, _swapped(model, term, replace(term, dynamics=ramp)), -allowed)
