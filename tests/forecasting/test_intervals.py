@@ -37,8 +37,7 @@ def test_a_late_value_widens_its_interval_only_once_it_is_known():
 def test_the_latest_forecast_equals_the_backtest_at_that_origin():
     history = tank_history(1100)
     model = stgraph.train(tank(), history[:800], "ridge")
-    history.loc[1001:, "valve"] = history["valve"][1000]  # a forecast without a plan is that of the plan to hold
-    replayed = model.backtest(history, controls="planned").query("origin == @history.time[1000]")
+    replayed = model.backtest(history, controls="held").query("origin == @history.time[1000]")
     columns = ["forecast", "lower", "upper"]
     np.testing.assert_allclose(model.forecast(history[:1001])[columns], replayed[columns], rtol=1e-5)
 
