@@ -40,6 +40,11 @@ def last_known_rows(known: NDArray[np.bool_]) -> NDArray[np.int32]:
     return np.maximum.accumulate(rows, axis=0, out=rows)
 
 
+def forward_filled(values: np.ndarray) -> np.ndarray:
+    """Each column with its latest reading in place of a missing one. Before its first, it stays missing."""
+    return np.take_along_axis(values, last_known_rows(np.isfinite(values)).clip(0), axis=0)
+
+
 def stretches(rows: Rows, most: int, length: int) -> Rows:
     """All of `rows`, or if there are over `most`, that many in stretches of `length` that are evenly spread."""
     if len(rows) <= max(most, length):

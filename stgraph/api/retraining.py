@@ -63,7 +63,7 @@ def retrain(
     from stgraph.evaluation.folds import default_test_start
     from stgraph.evaluation.sensor_changes import sensor_changes
     from stgraph.forecasting.caveats import warn_if_no_better
-    from stgraph.trained.fit import Workspace, fit, member_fits
+    from stgraph.trained.fit import Workspace, fit
     from stgraph.trained.storage import check_folder
     from stgraph.training.devices import is_main_process
     from stgraph.training.recipe import recipes
@@ -76,10 +76,8 @@ def retrain(
         check_folder(Path(out), overwrite)
     recording = job.recording(data)
     with work_folder(out) as folder:
-        work, settings = Workspace(recording, folder), recipes([name], job.overrides)
-        for member in member_fits(work, name, settings, seed):
-            member.callback = callback
-        trained = TrainedModel(fit(work, name, settings, seed))
+        settings = recipes([name], job.overrides)
+        trained = TrainedModel(fit(Workspace(recording, folder, callback=callback), name, settings, seed))
         warn_if_no_better(trained.forecaster)
         changes, comparison, why_not = sensor_changes(champion, recording, default_test_start(recording)), None, ""
         try:

@@ -38,7 +38,7 @@ def train(
     job = Job.of(plant, overrides, models=[name])
     from stgraph.api.model import TrainedModel
     from stgraph.forecasting.caveats import warn_if_no_better
-    from stgraph.trained.fit import Workspace, fit, member_fits
+    from stgraph.trained.fit import Workspace, fit
     from stgraph.trained.storage import check_folder
     from stgraph.training.devices import is_main_process
     from stgraph.training.recipe import recipes
@@ -47,10 +47,8 @@ def train(
     if out is not None:
         check_folder(Path(out), overwrite)
     with work_folder(out) as folder:
-        work, settings = Workspace(job.recording(data), folder), recipes([name], job.overrides)
-        for member in member_fits(work, name, settings, seed):
-            member.callback = callback
-        trained = TrainedModel(fit(work, name, settings, seed))
+        work = Workspace(job.recording(data), folder, callback=callback)
+        trained = TrainedModel(fit(work, name, recipes([name], job.overrides), seed))
         if out is not None:
             trained.save(out, overwrite)
     warn_if_no_better(trained.forecaster)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from stgraph.arrays import Table, last_known_rows
+from stgraph.arrays import Table, forward_filled
 from stgraph.control.advice import Refusal
 from stgraph.control.gains import GainMatrix, superposed
 from stgraph.data.derived import with_derived_controls
@@ -36,7 +36,7 @@ class Prediction:
         if both := [name for name in controls if np.isfinite(self.given[:, plant.controls.index(name)]).any()]:
             raise StgraphError(f"the plan sets {both[0]}, which advice would move; name the others to move (--move)")
         start = max(history.run_start[-1], len(history) - plant.window)
-        self.latest = dict(zip(plant.sensors, _filled(history.values[start:])[-1].tolist(), strict=True))
+        self.latest = dict(zip(plant.sensors, forward_filled(history.values[start:])[-1].tolist(), strict=True))
         if silent := [name for name in (*controls, *goals) if np.isnan(self.latest[name])]:
             raise Refusal(f"{silent[0]} has had no reading from {history.times[start]} on")
         self.present, self.readings = (np.array([self.latest[name] for name in each]) for each in (controls, goals))
@@ -60,7 +60,7 @@ class Prediction:
             ..., self.targets
         ]
         known = (sampled <= last - history.age[-1, columns]) & np.isfinite(history.values[sampled.clip(0), columns])
-        missed = _filled(np.where(known, missed, np.nan).transpose(1, 0, 2))
+        missed = forward_filled(np.where(known, missed, np.nan).transpose(1, 0, 2))
         lasting = (missed[-1] > error).all(axis=0) | (missed[-1] < -error).all(axis=0)
         bias[:, lasting] = np.median(np.where(np.isnan(missed), missed[-1], missed), axis=1)[:, lasting]
         self.forecast[:, self.targets] += bias
@@ -74,7 +74,7 @@ class Prediction:
         """
         history, plant = self.history, self.history.plant
         past = history.values[max(history.run_start[-1], len(history) - reach) :, plant.indices(plant.controls)]
-        settings = _filled(np.vstack([past, self.given]))[:, sources]
+        settings = forward_filled(np.vstack([past, self.given]))[:, sources]
         forced = gains.effect(settings, self.latest)[len(past) - 1 :][:reach]
         free = forced.copy()
         for goal, target in enumerate(self.targets):
@@ -96,7 +96,7 @@ class Prediction:
         history, plant = self.history, self.history.plant
         start = max(history.run_start[-1], len(history) - 1 - steps.max())
         past = history.values[start:, plant.indices(plant.controls)][:, self.controls]
-        before = _filled(past[::-1])[steps.clip(max=len(past) - 1), np.arange(len(steps))]
+        before = forward_filled(past[::-1])[steps.clip(max=len(past) - 1), np.arange(len(steps))]
         return np.where(np.isnan(before), self.present, before)
 
     def effects(self, gains: GainMatrix, settings: Table) -> pd.DataFrame:
@@ -118,8 +118,3 @@ class Prediction:
             "standard_error": np.linalg.norm(errors, axis=1) + unknown,
         }
         return pd.DataFrame(columns, pd.Index(plant.targets, name="sensor"))
-
-
-def _filled(table: Table) -> Table:
-    """Each column with its latest value in place of a missing one."""
-    return np.take_along_axis(table, last_known_rows(np.isfinite(table)).clip(0), axis=0)

@@ -15,7 +15,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stgraph.arrays import Rows, Table, last_known_rows, row_blocks
+from stgraph.arrays import Rows, Table, forward_filled, row_blocks
 from stgraph.data.derived import evaluate
 from stgraph.data.ranges import CAUSES, RANGES, TEMPERATURES, Ranges, Signature
 from stgraph.data.recording import Recording
@@ -275,7 +275,7 @@ class Validator:
         """Where the others respond as they did in training, or none contradicts a moderate step."""
         ratios = self.response_ratio(values, column, rows, episode.onset - offset, episode.usual)
         ratios, (least, most) = np.append(episode.response, ratios), VALIDATION.response
-        ratios = ratios[last_known_rows(np.isfinite(ratios)).clip(0)][1:]
+        ratios = forward_filled(ratios)[1:]
         accepted, episode.response = (ratios > least) & (ratios < most), ratios[-1]
         if episode.signature == Signature.FAR:
             accepted = np.logical_or.accumulate(accepted)

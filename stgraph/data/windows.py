@@ -26,6 +26,10 @@ CELLS_PER_BATCH = 500_000  # small enough that a network's activations stay near
 FEWEST, MOST = 32, 256  # windows in a batch; with fewer, the cost of each call outweighs that
 
 
+def batch_size(lookback: int, nodes: int) -> int:
+    return min(MOST, max(FEWEST, CELLS_PER_BATCH // (lookback * nodes)))
+
+
 def steps_ahead(plant: Plant) -> Rows:
     """How far past the origin each output (horizon, target) lies; -1 beyond that target's own horizon.
 
@@ -176,8 +180,7 @@ class Examples:
         return self.windows.batch(self.origins, lookback, hold_controls)
 
     def batches(self, lookback: int, hold_controls: bool = False) -> Iterator[GraphBatch]:
-        size = min(MOST, max(FEWEST, CELLS_PER_BATCH // (lookback * self.windows.values.shape[1])))
-        for origins in self.origins.split(size):
+        for origins in self.origins.split(batch_size(lookback, self.windows.values.shape[1])):
             yield self.windows.batch(origins, lookback, hold_controls)
 
     def collect(

@@ -60,7 +60,7 @@ def blend(name: str, results: list[MemberResult], split: Split) -> Blend:
         helped = sharing.helped.cpu().numpy() if sharing else None
         trust = catalog.entry("baselines/suites", name)["trust"]
         weights = blend_weights(forecasts["recorded"], actual, last, trust, helped)
-    changes = {mode: (weights[:, None, None] * (each - last)).sum(axis=0) for mode, each in forecasts.items()}
+    changes = {mode: _mixed(weights, each - last) for mode, each in forecasts.items()}
     errors = {mode: last + change - actual for mode, change in changes.items()}
     score = relative_mae(last + changes["recorded"], actual, last)
     return Blend(weights, changes, errors, score if np.isfinite(score) else None)
@@ -133,5 +133,5 @@ def _sharing(members: list[Member]) -> GNAR | None:
     return next((part for part in parts if isinstance(part, GNAR)), None)
 
 
-def _mixed(weights: Table, errors: Table) -> Table:
-    return (weights[:, None, None] * errors).sum(axis=0)
+def _mixed(weights: Table, by_member: Table) -> Table:
+    return (weights[:, None, None] * by_member).sum(axis=0)

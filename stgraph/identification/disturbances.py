@@ -15,6 +15,7 @@ from stgraph.identification.matched_filter import MatchedFilter
 
 @dataclass(frozen=True)
 class ExogeneitySettings:
+    least_measurements: int = 20  # with fewer, nothing shows what moves a sensor
     moved: float = 22  # the matched filter's χ² from which one sensor is taken to move another
     answered: float = 8  # and the lower one that casts doubt on a gain
     lead: int = 20  # rows, within which a move may answer a reading
@@ -49,6 +50,9 @@ class Exogeneity:
     def is_external(self, sensor: int) -> bool:
         return self.plant.details[self.plant.sensors[sensor]].external
 
+    def _is_testable(self, sensor: int) -> bool:
+        return len(self.own_past(sensor).output.rows) >= SETTINGS.least_measurements
+
     def _for_target(self, target: int) -> list[int]:
         """The candidates but for parts of its formula, and for mere signs of one that is declared to move it."""
         formula = self.plant.indices(self.plant.tags_for([self.plant.sensors[target]]))
@@ -79,12 +83,12 @@ class Exogeneity:
         """
         plant, found = self.plant, {}
         sensors = [n for n, name in enumerate(plant.sensors) if name not in plant.controls and n not in self.setpoints]
-        if len(self.own_past(control).output.rows) < 20:
+        if not self._is_testable(control):
             return {}
         sensors = [n for n in sensors if self.data.moves[n].any()]
         for score, peak in self.matched_filter.best(self.own_past(control), sensors, SETTINGS.lead):
             sensor, delay = peak.source, peak.dynamics.dead_time
-            if score > SETTINGS.moved and len(self.own_past(sensor).output.rows) >= 20:
+            if score > SETTINGS.moved and self._is_testable(sensor):
                 ((back, _),) = self.matched_filter.best(self.own_past(sensor), [control], 3 * SETTINGS.lead)
                 if self.is_external(sensor) or (delay and score > SETTINGS.one_way * back):
                     found[sensor] = delay
@@ -92,7 +96,7 @@ class Exogeneity:
 
     def _movers(self, sensor: int) -> dict[int, bool]:
         """The controls that seem to move it, and whether it might as well be the other way round."""
-        if len(self.own_past(sensor).output.rows) < 20:
+        if not self._is_testable(sensor):
             return dict.fromkeys(self.controls, False)
         movers = {}
         for score, peak in self.matched_filter.best(self.own_past(sensor), self.controls):

@@ -16,9 +16,7 @@ class PidSettings:
     explained: float = 0.6  # the least share of the usual moves
     alike: float = 0.2  # the correlation of signs below which it cannot be that much
     exact: float = 0.995  # two instruments never agree so well; one signal is computed from the other
-    integral: float = (
-        0.8  # the least share of the settings, beyond the proportional part, that integral action explains
-    )
+    integral: float = 0.8  # the least share that integral action explains, of what the proportional part leaves
     large: float = 4.5  # robust deviations; such a move is no answer to noise
     window: int = 200  # rows with one offset between the settings and the law
     smoothing: float = 5  # rows; what a quick controller does between the rows averages out over so many

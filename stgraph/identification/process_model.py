@@ -53,8 +53,8 @@ class ProcessModel:
     def gains(self) -> pd.DataFrame:
         """The table `gains.csv`. The rate of an integrating target is for each second."""
         step, rows = self.plant.step.total_seconds(), []
-        for each in self.responses:
-            gains = (value / step if each.integrating else value for value in (each.gain, each.low, each.high))
+        for each in (response.per_second(step) for response in self.responses):
+            gains = each.gain, each.low, each.high
             times = (nan, nan) if each.untimed else (each.dead_time * step, each.settling * step)
             rows.append((each.source, each.target, *gains, self.unit(each), *times, each.status))
         return pd.DataFrame(rows, columns=COLUMNS)

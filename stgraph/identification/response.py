@@ -1,6 +1,6 @@
 """What is known of how one target answers one control or measured disturbance."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import nan
 from statistics import NormalDist
 
@@ -9,7 +9,7 @@ import numpy as np
 from stgraph.arrays import Table
 from stgraph.identification.transfer_function import TransferFunction
 
-IDENTIFIED, NO_EFFECT, NOT_IDENTIFIED = STATUSES = ("identified", "no effect", "not identified")
+IDENTIFIED, NO_EFFECT, NOT_IDENTIFIED = "identified", "no effect", "not identified"
 LEVEL = 0.9  # of a gain's interval
 Z = NormalDist().inv_cdf(0.5 + LEVEL / 2)
 
@@ -41,6 +41,11 @@ class Response:
     def curve(self, steps: int) -> Table:
         """The response to a unit step, from the row of the move on."""
         return sum((path.step_response(steps) for path in self.paths), np.zeros(steps))
+
+    def per_second(self, step: float) -> "Response":
+        """As users see it: with the rate of an integrating target for each second, given the seconds in a step."""
+        scale = step if self.integrating else 1
+        return replace(self, gain=self.gain / scale, low=self.low / scale, high=self.high / scale)
 
     def withdrawn(self, reason: str) -> "Response":
         """Nothing is left but the size that an effect might have."""

@@ -27,7 +27,6 @@ from stgraph.interpret.evidence import (
     slack,
 )
 from stgraph.interpret.new_edges import NewEdges
-from stgraph.interpret.step_response import per_second
 from stgraph.plant.plant import Plant
 
 BY_GAIN = "its gain is identified"
@@ -62,9 +61,7 @@ def edge_table(forecaster: Forecaster, process: ProcessModel, recording: Recordi
 
     pairs = list(map(evidence.columns, findings))
     learned = {ends: lag for member in forecaster.members for ends, lag in member.model.delays().items()}
-    gains = {
-        pair: per_second(each, evidence.step).gain for pair, each in responses.items() if each.status == IDENTIFIED
-    }
+    gains = {pair: each.per_second(evidence.step).gain for pair, each in responses.items() if each.status == IDENTIFIED}
     edges = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
     return edges.assign(
         model_lag_seconds=np.array([learned.get(pair, nan) * evidence.step for pair in pairs]),

@@ -18,7 +18,7 @@ from stgraph.allocator import reusing_memory
 from stgraph.arrays import Table
 from stgraph.data.batch import GraphBatch
 from stgraph.data.recording import Recording
-from stgraph.data.windows import CELLS_PER_BATCH, FEWEST, MOST, Examples
+from stgraph.data.windows import Examples, batch_size
 from stgraph.errors import StgraphError
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.progress import progress
@@ -75,8 +75,8 @@ class Permutations:
         self.batch = examples.batch(forecaster.lookback)
         self.donors = every.thinned(PERMUTATION.donors).batch(forecaster.lookback)
         self.operations = _operations(forecaster, self.batch[:1])
-        size = min(MOST, max(FEWEST, CELLS_PER_BATCH // self.batch.past[0].numel()))
-        self.batch_size = size = int(np.clip(PERMUTATION.batch_operations / self.operations, 1, size))
+        most = batch_size(forecaster.lookback, forecaster.graph.nodes)
+        self.batch_size = size = int(np.clip(PERMUTATION.batch_operations / self.operations, 1, most))
         with reusing_memory():
             self.intact = torch.cat([forecaster(self.batch[at : at + size]) for at in range(0, len(examples), size)])
         self.implied, self.donors_implied = _implied_levels(self.batch, self.donors, forecaster.graph.window)

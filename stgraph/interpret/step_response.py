@@ -1,6 +1,5 @@
 """What each target does when one control is stepped, according to the process model."""
 
-from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -29,12 +28,6 @@ def step_responses(process: ProcessModel, scaler: Scaler) -> pd.DataFrame:
             columns = each.source, size, each.target, steps, steps * plant.step.total_seconds(), *curve
             curves.append(pd.DataFrame(dict(zip(COLUMNS, columns, strict=True))))
     return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame(columns=COLUMNS)
-
-
-def per_second(response: Response, step: float) -> Response:
-    """With the rate of an integrating target for each second, as in `gains.csv`."""
-    scale = step if response.integrating else 1
-    return replace(response, gain=response.gain / scale, low=response.low / scale, high=response.high / scale)
 
 
 def relative_size(response: Response, process: ProcessModel, scaler: Scaler) -> float:

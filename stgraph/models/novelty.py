@@ -12,9 +12,7 @@ from torch import Tensor, nn
 class NoveltySettings:
     least_spread: float = 0.15  # in deviations; a short record shows too little of how an offset wanders
     cap: float = 6  # on one offset's distance, so that a few failed sensors make no new machine
-    least_limit: float = (
-        2  # Gaussian offsets have a mean distance of 0.8, and an upset on the same machine about twice that
-    )
+    least_limit: float = 2  # Gaussian offsets have a mean distance of 0.8, and an upset about twice that
 
 
 SETTINGS = NoveltySettings()

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from stgraph.arrays import Rows, Table, last_known_rows
+from stgraph.arrays import Rows, Table, forward_filled
 from stgraph.data.derived import evaluate
 from stgraph.data.ranges import Ranges, Signature
 from stgraph.data.validation import MEMORY
@@ -48,7 +48,7 @@ def response_share(
 
     def reading(source: int) -> Table:
         """Another tag's code, zero or other unit is no evidence."""
-        readings = values[last_known_rows(np.isfinite(values[:, source])).clip(0), source]
+        readings = forward_filled(values[:, source])
         bad = (normal.ranges.classify(readings, source) > Signature.FAR) & (source not in unmoved)
         return np.where(bad, np.nan, readings)
 

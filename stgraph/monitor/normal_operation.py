@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from stgraph.arrays import Rows, Table, last_known_rows, stretches
+from stgraph.arrays import Rows, Table, forward_filled, stretches
 from stgraph.data.batch import PlantGraph
 from stgraph.data.cleaning import cleaned_columns
 from stgraph.data.ranges import Ranges
@@ -233,7 +233,7 @@ def _sample(recording: Recording, graph: PlantGraph, rows: Rows) -> tuple[Normal
 
 
 def _filled(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.nan_to_num(np.take_along_axis(values, last_known_rows(np.isfinite(values)).clip(0), axis=0))
+    return np.nan_to_num(forward_filled(values))
 
 
 def _outliers(values: NDArray[np.float32]) -> NDArray[np.bool_]:

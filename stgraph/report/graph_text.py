@@ -13,7 +13,7 @@ from stgraph.errors import some
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.response import IDENTIFIED, LEVEL, NO_EFFECT, NOT_IDENTIFIED, Response
 from stgraph.interpret.evidence import BACKWARDS, MEASURED, PREDICTIVE, SUPPORTED
-from stgraph.interpret.step_response import per_second, relative_size
+from stgraph.interpret.step_response import relative_size
 from stgraph.plant.names import printable
 from stgraph.report.figures import duration
 
@@ -87,7 +87,7 @@ class Findings:
 
     def _effect(self, response: Response) -> str:
         step = self.process.plant.step.total_seconds()
-        each, unit = per_second(response, step), self.process.unit(response).removeprefix("unit ")
+        each, unit = response.per_second(step), self.process.unit(response).removeprefix("unit ")
         sign, delay = "positive" if each.gain > 0 else "negative", each.dead_time * step * (each.dead_time >= 0.5)
         start = f"{SIGNS[sign]} {each.source}" + f" {_when(delay)}" * (not each.untimed)
         words = [f"{start}: {_figure(each.gain, '+')} {unit} ({_figure(each.low)} to {_figure(each.high)})"]

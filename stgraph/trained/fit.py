@@ -28,6 +28,7 @@ from stgraph.identification.links import estimate_links
 from stgraph.identification.regimes import Regimes
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.progress import log
+from stgraph.training.curves import Callback
 from stgraph.training.devices import pick_device
 from stgraph.training.member import MemberFit
 from stgraph.training.metrics import relative_mae
@@ -48,6 +49,7 @@ class Workspace:
     recording: Recording
     folder: Path | None = None
     validation_start: int | None = None
+    callback: Callback | None = None  # is told each point of the members' loss curves
     splits: dict[torch.device, tuple[Recording, Split]] = field(default_factory=dict, repr=False)
     estimates: dict[tuple, Any] = field(default_factory=dict, repr=False)
     members: dict[tuple, MemberFit] = field(default_factory=dict, repr=False)
@@ -124,7 +126,7 @@ def _members(name: str, recipes: Recipes) -> list[Recipe]:
 def _member_fit(
     work: Workspace, recipe: Recipe, split: Split, graph: PlantGraph, regimes: Regimes, seed: int, final: bool = True
 ) -> MemberFit:
-    new = MemberFit(recipe, split, graph, regimes, seed, work.folder, final)
+    new = MemberFit(recipe, split, graph, regimes, seed, work.folder, final, callback=work.callback)
     return work.members.setdefault((repr(recipe), split, seed, final), new)
 
 
