@@ -31,7 +31,7 @@ from stgraph.training.member import Member, restore
 from stgraph.training.recipe import Recipe
 from stgraph.training.settings import TrainerSettings
 
-FORM = SavedForm("model", format=4)
+FORM = SavedForm("model", format=5)
 USUAL_REACH = 4  # in deviations; an older model's lowest and highest readings include its glitches
 
 
@@ -85,6 +85,8 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         _upgrade_2(plant, description, groups)
     if description["format"] <= 3:
         _upgrade_3(plant, description, groups)
+    if description["format"] <= 4:
+        _upgrade_4(plant, description, groups)
     arrays, quantiles = ({k: v.numpy() for k, v in groups[name].items()} for name in ("forecaster", "quantiles"))
     scaler = Scaler(arrays["centre"], arrays["spread"], description["daily"], arrays["limits"])
     graph = PlantGraph(plant, [Link(**link) for link in description["links"]], scaler)
@@ -162,3 +164,8 @@ def _upgrade_3(plant: Plant, description: dict, groups: dict) -> None:
         response["steered"] = ~response["left_to_members"]
         response["loops"] = torch.zeros(len(reacts), len(reacts))
         response["scheduled"], response["schedules"] = torch.zeros(0, 3, dtype=torch.long), torch.zeros(0, 2, 3)
+
+
+def _upgrade_4(plant: Plant, description: dict, groups: dict) -> None:
+    """Format 4 did not learn online."""
+    description["online"] = None
