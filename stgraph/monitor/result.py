@@ -15,6 +15,7 @@ from stgraph.arrays import Table, row_blocks
 from stgraph.data.recording import Recording
 from stgraph.identification.fopdt import FopdtEstimator
 from stgraph.monitor.classifier.classifier import Classifier
+from stgraph.monitor.events import Direction, EventKind, Priority
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import STATUS_NAMES, Assessment, Status, raw_readings, rows_of
 from stgraph.plant.plant import MACHINE
@@ -128,7 +129,14 @@ class MonitoringResult:
             peak=("score", "max"),
             suspects=("suspects", "last"),
         )
-        return events.reset_index(drop=True)
+        return events.reset_index(drop=True).assign(
+            kind=EventKind.PROCESS.value,
+            priority=Priority.MEDIUM.value,
+            standing=0,
+            directions=[[Direction.ERRATIC.value] * len(names) for names in events["suspects"]],
+            sizes=[[np.nan] * len(names) for names in events["suspects"]],
+            description=[", ".join(names[:3]) for names in events["suspects"]],
+        )
 
     @property
     def _alarming(self) -> pd.DataFrame:

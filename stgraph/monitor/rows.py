@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stgraph.arrays import Table, row_blocks
 from stgraph.data.recording import Recording
+from stgraph.monitor.events import Event
 
 
 class Status(IntEnum):
@@ -47,6 +48,7 @@ class Assessment:
     event: pd.Timestamp | None  # when the open event began; it outlasts short gaps in the alarm
     suspects: list[str]  # for that event, likeliest first
     drifted: bool  # the plant has long been unlike the training rows
+    events: tuple[Event, ...] = ()  # those that stand, the most urgent first, and then those that cleared in this row
 
 
 def raw_readings(recording: Recording, rows: slice, columns: slice = slice(None)) -> Table:

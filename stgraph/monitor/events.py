@@ -1,0 +1,77 @@
+"""An event as an operator sees it, after ISA-18.2: its kind, its priority and its suspects."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+class EventKind(StrEnum):
+    PROCESS = "process fault"
+    INSTRUMENT = "bad instrument"
+    LOST = "lost signal"
+    RANGE = "out of range"
+    NEW = "new operation"
+
+
+class Priority(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+
+class Direction(StrEnum):
+    HIGH = "high"
+    LOW = "low"
+    ERRATIC = "erratic"
+    FROZEN = "frozen"
+    LOST = "lost"
+    NEW = "new"  # a grade or state that training did not show
+
+
+@dataclass(frozen=True)
+class Suspect:
+    sensor: str
+    direction: Direction
+    size: float  # in plant units: the reading less what was expected, or the scatter if erratic; NaN if it has none
+    unit: str = ""
+
+    def __str__(self) -> str:
+        if np.isnan(self.size):
+            return f"{self.sensor} {self.direction}"
+        size = np.format_float_positional(abs(self.size), 3, fractional=False, trim="-")
+        return f"{self.sensor} {self.direction} by {size} {self.unit}".rstrip()
+
+
+@dataclass(frozen=True)
+class Event:
+    start: pd.Timestamp
+    end: pd.Timestamp  # the last row so far in which its condition held
+    kind: EventKind
+    priority: Priority
+    alarms: int  # the rows in which it held
+    peak: float  # the highest score of its sensors
+    suspects: tuple[Suspect, ...]  # the likeliest first
+    standing: bool  # it has not yet cleared
+
+    @property
+    def description(self) -> str:
+        return ", ".join(map(str, self.suspects[:3]))
+
+    def columns(self) -> dict[str, Any]:
+        """Its line in the table of events."""
+        return {
+            "start": self.start,
+            "end": self.end,
+            "alarms": self.alarms,
+            "peak": self.peak,
+            "suspects": [each.sensor for each in self.suspects],
+            "kind": self.kind.value,
+            "priority": self.priority.value,
+            "standing": int(self.standing),
+            "directions": [each.direction.value for each in self.suspects],
+            "sizes": [each.size for each in self.suspects],
+            "description": self.description,
+        }
