@@ -68,6 +68,14 @@ class PlantGraph:
         return self.plant.indices(self.plant.controls)
 
     @cached_property
+    def known(self) -> list[int]:
+        return self.plant.indices(self.plant.known)
+
+    @cached_property
+    def categories(self) -> list[int]:
+        return sorted(self.plant.indices(list(self.plant.categories)))
+
+    @cached_property
     def broadcast(self) -> list[int]:
         return self.plant.indices(self.plant.broadcast)
 

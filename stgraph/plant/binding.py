@@ -24,8 +24,8 @@ def bind(file: PlantFile, columns: Iterable[str], step: timedelta | None = None)
     step = file.step if isinstance(file.step, timedelta) else step
     assert step is not None
     stages = Stages(file, columns)
-    targets, controls, broadcast = (
-        stages.resolve_all((key,), getattr(file, key)) for key in ("targets", "controls", "broadcast")
+    targets, controls, known, broadcast = (
+        stages.resolve_all((key,), getattr(file, key)) for key in ("targets", "controls", "known", "broadcast")
     )
     if both := [sensor for sensor in controls if sensor in targets]:
         raise file.error(("controls",), f"{both[0]!r} is a target too; a control's future is given, not forecast")
@@ -40,8 +40,9 @@ def bind(file: PlantFile, columns: Iterable[str], step: timedelta | None = None)
     balances = [_resolve_balance(stages, n, balance) for n, balance in enumerate(file.balances)]
     loops = [_resolve_loop(stages, n, loop, details) for n, loop in enumerate(file.loops)]
     links = resolve_links(stages, details, step)
-    plant = Plant(file, step, members, targets, controls, broadcast, details, links, stoppages, balances, loops)
+    plant = Plant(file, step, members, targets, controls, broadcast, details, links, stoppages, balances, loops, known)
     _check_spans(plant)
+    _check_known(plant)
     return plant
 
 
@@ -63,6 +64,17 @@ def _resolve_loop(stages: Stages, n: int, loop: Loop, details: dict[str, Sensor]
         if key != "setpoint" and details[sensor].external:
             raise stages.file.error(("loops", n, key), f"{sensor!r} is `external`, so no loop can move it")
     return loop.model_copy(update=sensors)
+
+
+def _check_known(plant: Plant) -> None:
+    for sensor in plant.known:
+        if role := plant.roles.get(sensor):
+            raise plant.file.error(("known",), f"{sensor!r} is a {role} too; list it under one of the two")
+        if sensor in plant.late:
+            raise plant.file.error(("known",), f"{sensor!r} is reported late, so its future cannot be known")
+        if sensor in plant.derived:
+            inputs = ", ".join(plant.derived[sensor].inputs)
+            raise plant.file.error(("known",), f"{sensor!r} is computed; list what is known of {inputs} instead")
 
 
 def _check_spans(plant: Plant) -> None:

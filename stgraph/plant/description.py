@@ -43,6 +43,7 @@ class PlantFile(YamlSection):
     stages: dict[str, Names] = Field(min_length=1)
     targets: Names = Field(min_length=1)
     controls: Names = Field(default=[])
+    known: Names = Field(default=[])  # known over the horizon, but not ours to move
     broadcast: Names = Field(default=[])
     edges: Annotated[list[Edge], BeforeValidator(as_list)] = Field(default=[])
     sensors: dict[str, Sensor] = Field(default={})

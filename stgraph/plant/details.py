@@ -32,6 +32,9 @@ def resolve_details(stages: Stages, targets: list[str], controls: list[str]) -> 
             # A setpoint is flat and then jumps, which is just what the rules take for a fault.
             spared = () if not group else INPUT_RULES if sensor in controls else ("smooth",) * (sensor in targets)
             details[sensor] = details[sensor].model_copy(update={k: v for k, v in given.items() if k not in spared})
+            detail = details[sensor]
+            if detail.category and (detail.derived or detail.aggregate in ("mean", "sum")):
+                raise file.error(at, f"{sensor!r} is a category, so it cannot be computed, averaged or summed")
 
     derived = {sensor: formula for sensor, detail in details.items() if (formula := detail.derived)}
     formulas = {

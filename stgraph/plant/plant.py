@@ -51,6 +51,7 @@ class Plant:
     stoppages: list[Stoppage] = field(default_factory=list)
     balances: list[Balance] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
+    known: list[str] = field(default_factory=list)  # over the horizon, though nobody here sets them
 
     def __repr__(self) -> str:
         return f"<Plant {self.name}: {len(self.sensors):,} sensors, {len(self.links):,} links>"
@@ -61,6 +62,7 @@ class Plant:
             return vars(link) | {"chain": [link.source, link.target], "lag": lag}
 
         resolved = {"stages": self.stages, "targets": self.targets, "controls": self.controls}
+        resolved |= {"known": self.known}
         return plant_html(self.file.content() | resolved, map(edge, self.links), len(self.links))
 
     @property
@@ -94,6 +96,18 @@ class Plant:
             if late.intersection(formula.inputs):
                 late.add(sensor)
         return late
+
+    @cached_property
+    def categories(self) -> dict[str, dict[float, str]]:
+        """The modes and grades, each with the word for each of its numbers. Nothing lies between two of those.
+
+        A switch that is averaged over the step is none: it gives the share of the time for which it was on.
+        """
+        return {
+            sensor: {number: word for word, number in reversed(detail.states.items())}
+            for sensor, detail in self.details.items()
+            if (detail.states or detail.category) and detail.aggregate not in ("mean", "sum")
+        }
 
     @cached_property
     def position(self) -> dict[str, int]:

@@ -23,6 +23,7 @@ class Sensor(YamlSection):
     aggregate: Literal["mean", "last", "sum", "max"] | None = None
     missing: Numbers = Field(default=[])  # sentinels, such as -9999
     states: dict[str, float] = Field(default={})
+    category: bool = False  # its numbers are codes, such as those of grades; training lists them under `states`
     on_change: bool = False
     valid: OpenLimits | None = None
 
