@@ -13,6 +13,7 @@ from stgraph.monitor.corrections import Corrections
 from stgraph.monitor.cross_check import CrossCheck
 from stgraph.monitor.ewma import INNOVATION, RESIDUAL
 from stgraph.monitor.normal_operation import NormalOperation
+from stgraph.monitor.reasons import Reason
 from stgraph.monitor.ring_buffer import RingBuffer
 from stgraph.monitor.rows import Row, Status
 from stgraph.monitor.rules import ReadingRules
@@ -25,6 +26,15 @@ class ValidatedRow(NamedTuple):
     status: NDArray[np.int8]
     failure: bool
     residuals: Table  # for the EWMA charts; NaN for gaps, spikes and broken rules
+
+
+class ValidatedRows(NamedTuple):
+    """Tables (row, sensor). A `reason` is given wherever the status is CORRECTED, and nowhere else."""
+
+    value: Table
+    status: NDArray[np.int8]
+    reason: NDArray[np.int8]
+    failure: Flags  # for each row: some reading is outside its `valid` range
 
 
 class SensorValidator:
@@ -69,6 +79,12 @@ class SensorValidator:
         self.rules.start_run()
         self.corrections.start_run()
 
+    def validate(self, raw: Table, values: Table, age: NDArray[np.int32]) -> ValidatedRows:
+        """The next rows of a run, as tables (row, sensor). The result does not depend on how a run is cut up."""
+        rows = [(*self.step(Row(None, *row))[:3], self.reason) for row in zip(raw, values, age, strict=True)]
+        value, status, failure, reason = map(np.array, zip(*rows, strict=True))
+        return ValidatedRows(value, status, reason, failure)
+
     def step(self, row: Row) -> ValidatedRow:
         normal, outside = self.normal, self.rules.out_of_range(row.raw)
         known = np.isfinite(row.values)
@@ -109,6 +125,11 @@ class SensorValidator:
         status[~trusted] = Status.CORRECTED.value
         status[~(fresh | known & self.held | outside)] = Status.MISSING.value
         self._recompute_derived(value, status)
+        self.reason = np.full(len(value), Reason.FROZEN, np.int8)
+        self.reason[self.biases.isolated], self.reason[spikes] = Reason.BIAS, Reason.SPIKE
+        self.reason[self.rules.too_fast], self.reason[closed] = Reason.TOO_FAST, Reason.BALANCE
+        self.reason[outside], self.reason[self.plant.indices(self.plant.derived)] = Reason.OUT_OF_RANGE, Reason.INPUT
+        self.reason[status != Status.CORRECTED.value] = Reason.NONE
         return ValidatedRow(value, status, bool(outside.any()), residuals)
 
     def _advance(self, readings: Table, known: Flags) -> None:
