@@ -29,7 +29,7 @@ def draw_plant(
     names = [name for members in job.plant.stages.values() for name in members]
     spelled_out = job.plant.step != "event" and not any("*" in name for name in names)
     bound = bind(job.plant, names) if data is None and spelled_out else job.recording(data).plant
-    figure = plant_drawing.draw_plant(bound)
+    figure = figures.to_figure(plant_drawing.draw_plant(bound))
     if out is not None:
         figures.save_figure(figure, Path(out))
     return figure

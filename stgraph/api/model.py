@@ -228,8 +228,9 @@ class TrainedModel:
         overwrite: bool = False,
     ) -> "Figure":
         """The forecast for each plan beside that with controls held; saved at `out` as SVG, PNG or PDF."""
-        from stgraph.report.figures import save_figure, shorten
+        from stgraph.report.figures import save_figure
         from stgraph.report.fleet_plot import fleet_plot
+        from stgraph.report.labels import shorten
 
         if out is not None:
             protect_inputs([Path(out)], [data, *_named(plan).values()])

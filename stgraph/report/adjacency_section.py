@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from stgraph.formatting import duration
 from stgraph.interpret.agreement import INFLUENCE, REPEATS, UNCHECKED
 from stgraph.interpret.learned_adjacency import LearnedAdjacency
 from stgraph.plant.plant import Plant
-from stgraph.report.figures import HALF_WIDTH, PAGE_WIDTH, duration, shorten, to_svg
+from stgraph.report.figures import HALF_WIDTH, PAGE_WIDTH, to_svg
 from stgraph.report.graphs import MOST_AT_HALF_WIDTH, Picture, graph_figures
 from stgraph.report.heatmap import heatmap
+from stgraph.report.labels import shorten
 
 MOST_LISTED, MOST_PROFILES = 30, 15
 

@@ -48,7 +48,7 @@ def write_benchmark_page(results: Results, verdict: Summary, path: Path, check: 
         forecasts=charts.forecast_plots(card.excerpt, _best_to_worst(sensors)),
         stress=None if results.stress is None else charts.stress_curves(results.stress),
         regimes=_regimes(results),
-        drawing=draw_plant(plant, graph.links),
+        drawing=draw_plant(plant, graph.links).svg(),
         prior=graph_figures({"prior": labelled(graph.prior, plant)}, plant),
         periods=_periods(results),
     )

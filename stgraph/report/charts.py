@@ -8,11 +8,14 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from stgraph.data.windows import steps_ahead
 from stgraph.forecasting.forecasts import LEVEL, Forecasts
+from stgraph.formatting import duration
 from stgraph.identification.regimes import NAMES
 from stgraph.plant.plant import Plant
-from stgraph.report import figures
-from stgraph.report.figures import BLUE, FAINT, INK, MUTED, PAGE_WIDTH, SERIES, duration, panels, shorten, styled
+from stgraph.report import colours
+from stgraph.report.colours import BLUE, FAINT, INK, MUTED, SERIES
+from stgraph.report.figures import PAGE_WIDTH, panels, styled
 from stgraph.report.heatmap import heatmap
+from stgraph.report.labels import shorten
 
 RELATIVE = "error relative to the last value"
 CEILING = 1.5  # of relative errors; what is far worse than the last value would squash the rest
@@ -107,9 +110,9 @@ def regime_plot(regimes: pd.DataFrame) -> Figure:
     shares = regimes[list(NAMES)].set_index(times).resample(stretch).mean()
     figure, (axes,) = panels(height=2.4)
     labels = [f"{name}, {(regimes['regime'].dropna() == name).mean():.0%} of rows" for name in NAMES]
-    colours = [figures.GREEN, figures.ORANGE, figures.RED]
+    tones = [colours.GREEN, colours.ORANGE, colours.RED]
     layers = np.nan_to_num(shares.to_numpy().T)
-    axes.stackplot(shares.index.to_numpy(), layers, labels=labels, colors=colours, alpha=0.75, step="post")
+    axes.stackplot(shares.index.to_numpy(), layers, labels=labels, colors=tones, alpha=0.75, step="post")
     axes.set(ylabel="membership", ylim=(0, 1), xmargin=0)
     figure.legend(loc="outside upper right", ncols=len(NAMES))
     return figure

@@ -8,8 +8,10 @@ from matplotlib.patches import Patch
 from scipy.cluster.hierarchy import dendrogram
 
 from stgraph.arrays import Rows, Table
-from stgraph.report.figures import BLUE, FAINT, HALF_WIDTH, RULE, SERIES, panels, shorten, styled
+from stgraph.report.colours import BLUE, FAINT, RULE, SERIES
+from stgraph.report.figures import HALF_WIDTH, panels, styled
 from stgraph.report.heatmap import heatmap
+from stgraph.report.labels import shorten
 
 RANKED = 24
 POINTS = 1200

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from stgraph.formatting import duration
 from stgraph.monitor.classifier.evaluation import HYBRID, MEAN, ClassifierEvaluation
 from stgraph.monitor.classifier.runs import TEST
 from stgraph.plant.names import printable
 from stgraph.report.class_charts import confusion_chart, dendrogram_chart, probability_chart, ranking_chart
-from stgraph.report.figures import duration, evenly_spaced
+from stgraph.report.figures import evenly_spaced
 from stgraph.report.page import write_page
 
 SHOWN_RUNS = 12

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from stgraph.arrays import Rows, row_blocks
 from stgraph.data.quality import DataQuality
-from stgraph.report.figures import BLUE, FAINT, INK, ORANGE, evenly_spaced, panels, shorten, styled
+from stgraph.report.colours import BLUE, FAINT, INK, ORANGE
+from stgraph.report.figures import evenly_spaced, panels, styled
+from stgraph.report.labels import shorten
 
 COLUMNS, LAYERS, MOST_LABELS, MOST_MACHINES = 900, 6, 150, 12
 MEASURED, CARRIED, STOPPED, MISSING, MASKED = range(5)

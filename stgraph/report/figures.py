@@ -1,4 +1,4 @@
-"""One style for every figure, and the way from a figure into a page."""
+"""Matplotlib figures, for the pictures that are saved or returned: one style, and the way into a file."""
 
 import io
 import warnings
@@ -12,15 +12,15 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import FancyBboxPatch, Polygon
 
 from stgraph.errors import StgraphError
 from stgraph.files.staging import atomic
+from stgraph.report.colours import FAINT, INK, MUTED, RULE, SERIES
+from stgraph.report.drawing import FONT, Drawing, Line, Rectangle, Text
 
-INK, MUTED, FAINT, RULE = "#1b2733", "#5b6b7b", "#9aa7b4", "#dfe5eb"
-BLUE, ORANGE, GREEN, RED = "#1f6fb5", "#d9741a", "#1d8a5c", "#c0392b"
-SERIES = [BLUE, ORANGE, GREEN, "#8a56b8", RED, "#17a2b8", "#b8960c", "#d1569a", "#6b4f3a", "#5b6b7b", "#7aa82e", INK]
 PAGE_WIDTH, HALF_WIDTH = 10.6, 5.2  # inches
-UNITS = [(86400, "d"), (3600, "h"), (60, "min"), (1, "s")]
+PIXEL = 0.75  # points
 
 STYLE: Any = {
     "font.family": "sans-serif",
@@ -43,6 +43,7 @@ STYLE: Any = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-9, 15),
     "grid.color": RULE,
     "grid.linewidth": 0.6,
     "xtick.color": FAINT,
@@ -74,6 +75,25 @@ def panels(
 
 
 @styled()
+def to_figure(drawing: Drawing) -> Figure:
+    figure = Figure((drawing.width * PIXEL / 72, drawing.height * PIXEL / 72))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(-1, drawing.width - 1), ylim=(drawing.height - 1, -1))
+    axes.set_axis_off()
+    for shape in (shape for part in drawing.parts for shape in part.shapes):
+        match shape:
+            case Rectangle(x, y, width, height, fill, line):
+                rounded = "round,pad=0,rounding_size=4"
+                axes.add_artist(FancyBboxPatch((x, y), width, height, rounded, fc=fill, ec=line, lw=PIXEL))
+            case Line(points, colour, width, dashed, filled):
+                dashes = "--" if dashed else "-"
+                axes.add_artist(Polygon(points, closed=False, color=colour, fill=filled, lw=width * PIXEL, ls=dashes))
+            case Text(x, y, text, colour, anchor, bold):
+                side, weight = {"start": "left", "end": "right"}.get(anchor, "center"), "bold" if bold else "normal"
+                axes.text(x, y, text, color=colour, size=FONT * PIXEL, ha=side, va="center_baseline", weight=weight)
+    return figure
+
+
+@styled()
 def to_svg(figure: Figure) -> Markup:
     """The figure as an element of a page. Matplotlib has escaped its text."""
     buffer = io.StringIO()
@@ -93,18 +113,6 @@ def save_figure(figure: Figure, path: Path) -> None:
         draft.write_bytes(buffer.getvalue())
 
 
-def shorten(name: object, most: int = 28) -> str:
-    """One line of at most `most` characters. Tags differ at either end, so the middle goes."""
-    text = "".join(char if char >= " " else "?" for char in " ".join(str(name).split()))  # SVG holds no controls
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
-
-
 def evenly_spaced(count: int, most: int) -> np.ndarray:
     """At most `most` of the places up to `count`, evenly spaced."""
     return np.arange(0, count, -(-count // most) or 1)
-
-
-def duration(seconds: float, digits: int = 3) -> str:
-    """A length of time in the unit that suits it."""
-    size, unit = next((each for each in UNITS if seconds >= 1.5 * each[0] or seconds == each[0]), UNITS[-1])
-    return f"{seconds / size:.{digits}g} {unit}"

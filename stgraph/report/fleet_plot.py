@@ -5,7 +5,9 @@ from matplotlib.figure import Figure
 
 from stgraph.data.recording import Recording
 from stgraph.plant.plant import MACHINE
-from stgraph.report.figures import INK, SERIES, panels, shorten, styled
+from stgraph.report.colours import INK, SERIES
+from stgraph.report.figures import panels, styled
+from stgraph.report.labels import shorten
 
 MOST_MACHINES, MOST_TARGETS = 12, 3
 

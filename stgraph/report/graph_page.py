@@ -14,20 +14,22 @@ from matplotlib.path import Path as Curve
 from stgraph.data.batch import PlantGraph
 from stgraph.files.layouts import REVISED_PLANT, checksum, file_name
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.formatting import UNITS, duration
 from stgraph.identification.response import IDENTIFIED, NOT_IDENTIFIED
 from stgraph.interpret.evidence import CONFIRMED, DIFFERENT_LAG, MEASURED, NEW
 from stgraph.interpret.learned_adjacency import LearnedAdjacency
 from stgraph.interpret.step_response import relative_size
 from stgraph.plant.plant import Link, Plant
-from stgraph.report import figures
+from stgraph.report import colours
 from stgraph.report.adjacency_section import adjacency_section
-from stgraph.report.figures import duration, panels, shorten, styled, to_svg
+from stgraph.report.figures import panels, styled, to_svg
 from stgraph.report.graph_text import Findings
+from stgraph.report.labels import shorten
 from stgraph.report.page import number, write_page
 from stgraph.report.plant_drawing import CHIP_COLOURS, draw_plant
 
 MOST_DRAWN, MOST_LISTED, MOST_RESPONSES, MOST_LINES = 24, 60, 12, 12
-COLOURS = {CONFIRMED: figures.GREEN, DIFFERENT_LAG: figures.ORANGE, NEW: figures.BLUE}
+COLOURS = {CONFIRMED: colours.GREEN, DIFFERENT_LAG: colours.ORANGE, NEW: colours.BLUE}
 LABEL_SIZE = (0.06, 0.5)  # in widths of the picture, and rows
 SIGNS = {"positive": "+", "negative": "−", "mixed": "±"}
 
@@ -39,7 +41,7 @@ def write_graph_page(
     plant, edges = forecaster.plant, findings.edges
     measured, others = edges[edges.verdict.isin(MEASURED)], edges[~edges.verdict.isin(MEASURED)]
     adjacency, drawings = adjacency_section(learned, plant), {}
-    drawings["plant"] = to_svg(draw_plant(plant, _declared_links(forecaster.graph, measured)))
+    drawings["plant"] = draw_plant(plant, _declared_links(forecaster.graph, measured)).svg()
     if len(measured):
         drawings["edges"] = to_svg(draw_edges(plant, _strongest(plant, measured, MOST_DRAWN)))
     if pairs := _largest_responses(findings):
@@ -144,11 +146,11 @@ def draw_responses(plant: Plant, responses: pd.DataFrame, pairs: list[tuple[str,
     for axes, (control, target) in zip(plots, pairs, strict=True):
         rows = responses[(responses.control == control) & (responses.target == target)]
         elapsed = rows.seconds - plant.step.total_seconds()
-        seconds, unit = next((each for each in figures.UNITS if elapsed.max() >= 3 * each[0]), figures.UNITS[-1])
+        seconds, unit = next((each for each in UNITS if elapsed.max() >= 3 * each[0]), UNITS[-1])
         time, response, low, high = (np.r_[0, each] for each in (elapsed, rows.response, rows.low, rows.high))
-        axes.fill_between(time / seconds, low, high, color=figures.BLUE, alpha=0.15, linewidth=0)
+        axes.fill_between(time / seconds, low, high, color=colours.BLUE, alpha=0.15, linewidth=0)
         axes.plot(time / seconds, response)
-        axes.axhline(0, color=figures.FAINT, linewidth=0.8)
+        axes.axhline(0, color=colours.FAINT, linewidth=0.8)
         step = f"{shorten(control, 22)} +{number(rows['size'].iloc[0])} {plant.details[control].unit}"
         axes.set(title=shorten(target), xlabel=f"{unit} after {step}", ylabel=plant.details[target].unit)
     return figure

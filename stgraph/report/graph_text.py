@@ -10,12 +10,12 @@ import pandas as pd
 
 from stgraph.data.scaler import Scaler
 from stgraph.errors import some
+from stgraph.formatting import duration
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.response import IDENTIFIED, LEVEL, NO_EFFECT, NOT_IDENTIFIED, Response
 from stgraph.interpret.evidence import BACKWARDS, MEASURED, PREDICTIVE, SUPPORTED
 from stgraph.interpret.step_response import relative_size
 from stgraph.plant.names import printable
-from stgraph.report.figures import duration
 
 MOST_TARGETS, MOST_LINES, LEAST_WEIGHT = 20, 6, 0.01
 SIGNS = {"positive": "rises with", "negative": "moves against", "mixed": "varies with"}

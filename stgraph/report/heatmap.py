@@ -10,7 +10,9 @@ from matplotlib.axis import Axis
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from stgraph.report.figures import FAINT, HALF_WIDTH, INK, evenly_spaced, panels, shorten, styled
+from stgraph.report.colours import FAINT, INK
+from stgraph.report.figures import HALF_WIDTH, evenly_spaced, panels, styled
+from stgraph.report.labels import shorten
 
 MOST_CELLS = 250  # along a side
 LABELS_PER_INCH = 8

@@ -11,10 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
 from stgraph.arrays import row_blocks
+from stgraph.formatting import duration
 from stgraph.monitor.result import MonitoringResult
 from stgraph.monitor.rows import Status
 from stgraph.report.class_charts import confusion_chart, probability_chart
-from stgraph.report.figures import BLUE, FAINT, INK, ORANGE, RED, duration, panels, shorten, styled
+from stgraph.report.colours import BLUE, FAINT, INK, ORANGE, RED
+from stgraph.report.figures import panels, styled
+from stgraph.report.labels import shorten
 from stgraph.report.page import MISSING, write_page
 
 MOST_EVENTS, MOST_SENSORS, MOST_PLOTS, MOST_EDGES = 50, 30, 6, 30

@@ -7,7 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stgraph.files.staging import atomic
-from stgraph.report.figures import duration, to_svg
+from stgraph.formatting import duration
+from stgraph.report.figures import to_svg
 
 MISSING = "–"
 

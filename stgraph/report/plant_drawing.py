@@ -1,85 +1,95 @@
-"""A drawing of the plant: stages down the page, sensors by role, and lagged edges beside them. Units are points."""
+"""The one drawing of a plant: stages down the page, sensors by role, and lagged edges beside them."""
 
-from itertools import accumulate, groupby
+import json
+from itertools import accumulate, groupby, pairwise
 from typing import Any
-from unicodedata import east_asian_width
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import FancyBboxPatch
 
 from stgraph.plant.plant import Link, Plant
-from stgraph.report.figures import BLUE, FAINT, INK, MUTED, ORANGE, PAGE_WIDTH, RED, RULE, shorten, styled
-from stgraph.report.plant_outline import Arrow, outline
+from stgraph.report.colours import BLUE, FAINT, GROUND, INK, MUTED, ORANGE, RED, RULE
+from stgraph.report.drawing import Drawing, Line, Part, Rectangle, Text, arrowhead, backed, width_of
+from stgraph.report.labels import shorten
+from stgraph.report.plant_outline import Arrow, Box, Chip, outline
 
-FONT, LINE, CHIP, PAD, GAP = 8.5, 14, 20, 7, 8
-STAGE_WIDTH, CHIPS_WIDTH, LANE, LEGEND = 100, 300, 14, 28
+LINE, CHIP, PAD, GAP, LANE, KEY_WIDTH, KEY_HEIGHT = 18, 24, 8, 8, 14, 760, 34
+MARK, VALUE, NARROWEST = 14, 92, 300  # room for a live chip's status and its value; the least for a box
 CHIP_COLOURS = {"control": ("#fdf0e3", ORANGE), "target": ("#e3effa", BLUE), "context": ("white", FAINT)}
 KEY = {"control": "control: planned", "target": "target: forecast", "context": "context"}
 Port = tuple[int, Any]  # a box, and what meets it there: an incoming arrow, or the direction of those that leave
+Placed = tuple[Chip, float, float, float]  # with its x, y and width
 
 
-@styled()
-def draw_plant(plant: Plant, links: list[Link] | None = None) -> Figure:
-    """`links` replaces the plant's own, to show lags that have been estimated since."""
-    boxes, arrows = outline(plant, [link for link in (plant.links if links is None else links) if link.declared])
-    placed = [_flow(box.chips) for box in boxes]
+def draw_plant(plant: Plant, links: list[Link] | None = None, live: bool = False, width: float = 860) -> Drawing:
+    """`links` replaces the plant's own, to show lags that have been estimated since. It fits `width` if it can.
+
+    If `live`, each sensor has a chip of its own, with room for the status and the value that `plant.js` puts there.
+    """
+    boxes, arrows = outline(plant, [link for link in (plant.links if links is None else links) if link.declared], live)
+    lanes = _lanes(arrows)
+    labels = 36 + max(width_of(arrow.label) for arrow in arrows) if arrows else 0
+    beside = labels + LANE * max(lanes.values(), default=0) + 4
+    room = max(NARROWEST, width - beside - 2 * PAD)
+    placed = [_flow(box.chips, room, live) for box in boxes]
+    lines = [text for box in boxes for text in (shorten(box.stage, 44), *box.notes)]
+    edge = 2 * PAD + max([x + size for chips in placed for _, x, _, size in chips] + list(map(width_of, lines)))
+
     ports = [_ports(place, arrows) for place in range(len(boxes))]
     heights = [
-        2 * PAD + max(chips[-1][1] + CHIP + LINE * len(box.notes), LINE * len(met))
+        max(chips[-1][2] + CHIP + LINE * len(box.notes), LINE * len(met))
         for box, chips, met in zip(boxes, placed, ports, strict=True)
     ]
-    gaps = [GAP * (box.stage != below.stage) for box, below in zip(boxes, [*boxes[1:], boxes[-1]], strict=True)]
-    tops = list(accumulate((height + gap for height, gap in zip(heights, gaps, strict=True)), initial=LEGEND))
-    edge = STAGE_WIDTH + PAD + max(x + _chip_width(text) for chips in placed for x, _, text, _ in chips)
-    edge = max([edge, *(STAGE_WIDTH + PAD + _width(note) for box in boxes for note in box.notes)])
+    # Between stages lie the foot of one, a gap and the name of the next.
+    gaps = [(PAD / 2 + GAP + CHIP) * (box.stage != below.stage) for box, below in pairwise(boxes)]
+    tops = list(accumulate(map(sum, zip(heights, gaps, strict=False)), initial=CHIP + KEY_HEIGHT * (not live)))
 
-    lanes = _lanes(arrows)
-    first_lane = edge + 24 + max((_width(arrow.label) for arrow in arrows), default=0)
-    size = (max(72 * PAGE_WIDTH, first_lane + LANE * (max(lanes.values(), default=0) + 1)), tops[-1] + 2)
-    figure = Figure((size[0] / 72, size[1] / 72))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(-1, size[0] - 1), ylim=(size[1], 0))
-    axes.set_axis_off()
-
-    _draw_key(axes, arrows)
+    parts = [] if live else _key(arrows)
     for stage, members in groupby(range(len(boxes)), lambda place: boxes[place].stage):
         places = list(members)
-        top = tops[places[0]]
-        _rectangle(axes, 0, top, edge, tops[places[-1]] + heights[places[-1]] - top, "#f3f5f8", RULE)
-        axes.text(PAD, top + PAD + CHIP / 2, shorten(stage, 15), weight="bold", va="center")
-    for box, chips, top in zip(boxes, placed, tops, strict=False):
-        for x, y, text, role in chips:
-            _draw_chip(axes, STAGE_WIDTH + x, top + PAD + y, text, role)
-        for line, note in enumerate(box.notes):
-            y = top + PAD + chips[-1][1] + CHIP + LINE * (line + 0.6)
-            axes.text(STAGE_WIDTH, y, note, size=FONT, color=MUTED, va="center")
+        parts.append(_stage(stage, tops[places[0]] - CHIP, tops[places[-1]] + heights[places[-1]] + PAD / 2, edge))
+    for box, chips, top in zip(boxes, placed, tops, strict=True):
+        parts += [chip_part(chip, PAD + x, top + y, size, live) for chip, x, y, size in chips]
+        parts += _notes(box, top + chips[-1][2] + CHIP)
     level = {
         port: top + height / 2 + LINE * (line - (len(met) - 1) / 2)
-        for met, top, height in zip(ports, tops, heights, strict=False)
+        for met, top, height in zip(ports, tops, heights, strict=True)
         for line, port in enumerate(met)
     }
     for arrow in arrows:
         leaves = (arrow.source, arrow.upstream)
-        _draw_arrow(axes, arrow, edge, first_lane + LANE * lanes[leaves], level[leaves], level[arrow.target, arrow])
-    return figure
+        lane = edge + labels + LANE * lanes[leaves]
+        parts.append(_arrow(arrow, edge, lane, level[leaves], level[arrow.target, arrow]))
+    return Drawing(max(edge + beside, 0 if live else KEY_WIDTH), tops[-1] + heights[-1] + PAD, parts)
 
 
-def _width(text: str) -> float:
-    return FONT * sum(1.0 if east_asian_width(c) in "WF" else 0.7 if c.isupper() else 0.54 for c in text)
+def chip_width(text: str) -> float:
+    return width_of(text) + 2 * PAD
 
 
-def _chip_width(text: str) -> float:
-    return _width(text) + 2 * PAD
+def chip_part(chip: Chip, x: float, y: float, width: float, live: bool = False) -> Part:
+    middle = y + CHIP / 2
+    texts = [Text(x + width / 2, middle, chip.text, anchor="middle")]
+    if live:
+        texts = [
+            Text(x + 4 + MARK / 2, middle, "", anchor="middle", kind="mark"),
+            Text(x + 6 + MARK, middle, chip.text),
+            Text(x + width - 6, middle, "", anchor="end", kind="value"),
+        ]
+    frame = Rectangle(x, y + 2, width, CHIP - 4, *CHIP_COLOURS[chip.role])
+    hooks = {"sensors": json.dumps(chip.sensors)} if chip.sensors else {}
+    return Part(f"chip {chip.role}", [frame, *texts], ", ".join(chip.sensors), hooks)
 
 
-def _flow(chips: list[tuple[str, str]]) -> list[tuple[float, float, str, str]]:
-    """Chips set like words in a paragraph."""
+def _flow(chips: list[Chip], room: float, live: bool) -> list[Placed]:
+    """Chips set like words in a paragraph, or if `live` in columns, so that their values line up."""
+    widths = [chip_width(chip.text) for chip in chips]
+    if live:
+        needed = max(widths) + MARK + VALUE
+        widths = [max(needed, room // max(1, room // (needed + 4)) - 4)] * len(chips)
     placed, x, y = [], 0.0, 0.0
-    for text, role in chips:
-        if x and x + _chip_width(text) > CHIPS_WIDTH:
+    for chip, width in zip(chips, widths, strict=True):
+        if x and x + width > room:
             x, y = 0, y + CHIP
-        placed.append((x, y, text, role))
-        x += _chip_width(text) + 4
+        placed.append((chip, x, y, width))
+        x += width + 4
     return placed
 
 
@@ -104,30 +114,26 @@ def _lanes(arrows: list[Arrow]) -> dict[Port, int]:
     return lanes
 
 
-def _rectangle(axes: Axes, x: float, y: float, width: float, height: float, fill: str, line: str) -> None:
-    axes.add_artist(FancyBboxPatch((x, y), width, height, "round,pad=0,rounding_size=4", fc=fill, ec=line, lw=0.8))
+def _stage(name: str, top: float, bottom: float, width: float) -> Part:
+    heading = Text(PAD, top + CHIP / 2 + 1, shorten(name, 44), bold=True)
+    return Part("stage", [Rectangle(0, top, width, bottom - top, GROUND, RULE), heading], name)
 
 
-def _draw_chip(axes: Axes, x: float, y: float, text: str, role: str) -> None:
-    _rectangle(axes, x, y + 2, _chip_width(text), CHIP - 4, *CHIP_COLOURS[role])
-    axes.text(x + _chip_width(text) / 2, y + CHIP / 2, text, size=FONT, ha="center", va="center_baseline")
+def _notes(box: Box, top: float) -> list[Part]:
+    return [Part("links", [Text(PAD, top + LINE * (line + 0.5), note, MUTED)]) for line, note in enumerate(box.notes)]
 
 
-def _draw_arrow(axes: Axes, arrow: Arrow, edge: float, lane: float, start: float, end: float) -> None:
-    colour, dashes = (RED, "--") if arrow.upstream else (MUTED, "-")
-    line: dict[str, Any] = {"color": colour, "linewidth": 0.9, "markersize": 4.5}
-    axes.plot([edge, lane, lane, edge + 4], [start, start, end, end], linestyle=dashes, **line)
-    axes.plot([edge + 3], [end], marker="<", **line)
-    axes.plot([edge, lane], [start, end], "o", color=colour, markersize=3)
-    backing = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
-    axes.text(edge + 14, end, arrow.label, size=FONT, color=RED if arrow.upstream else INK, va="center", bbox=backing)
+def _arrow(arrow: Arrow, edge: float, lane: float, start: float, end: float) -> Part:
+    colour = RED if arrow.upstream else MUTED
+    line = Line([(edge, start), (lane, start), (lane, end), (edge + 6, end)], colour, dashed=arrow.upstream)
+    label = backed(Text(edge + 20, end, arrow.label, RED if arrow.upstream else INK))
+    hooks = {"sensors": json.dumps(arrow.sensors)}
+    return Part("arrow", [line, arrowhead(edge, end, -1, colour), *label], arrow.title, hooks)
 
 
-def _draw_key(axes: Axes, arrows: list[Arrow]) -> None:
-    x = 0.0
-    for role, text in KEY.items():
-        _draw_chip(axes, x, 0, text, role)
-        x += _chip_width(text) + 4
-    notes = ["Arrows point from cause to effect, and give the lag."] if arrows else []
-    notes += ["Dashed ones act upstream."] * any(arrow.upstream for arrow in arrows)
-    axes.text(x + GAP, CHIP / 2, " ".join(notes), size=FONT, color=MUTED, va="center_baseline")
+def _key(arrows: list[Arrow]) -> list[Part]:
+    chips = _flow([Chip(text, role, []) for role, text in KEY.items()], KEY_WIDTH, live=False)
+    words = "Arrows lead from cause to effect, with the lag." * bool(arrows)
+    words += " Dashed: upstream." * any(arrow.upstream for arrow in arrows)
+    _, x, _, width = chips[-1]
+    return [*(chip_part(*each) for each in chips), Part("key", [Text(x + width + GAP, CHIP / 2, words, MUTED)])]

@@ -7,7 +7,9 @@ from matplotlib.figure import Figure
 
 from stgraph.evaluation.study import Study
 from stgraph.report import charts
-from stgraph.report.figures import BLUE, INK, MUTED, panels, shorten, styled
+from stgraph.report.colours import BLUE, INK, MUTED
+from stgraph.report.figures import panels, styled
+from stgraph.report.labels import shorten
 from stgraph.report.page import write_page
 
 

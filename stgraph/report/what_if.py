@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from stgraph.arrays import Table
 from stgraph.control.goals import Goal
 from stgraph.forecasting.forecasts import Forecasts
-from stgraph.report.figures import GREEN, INK, MUTED, SERIES, panels, shorten, styled
+from stgraph.report.colours import GREEN, INK, MUTED, SERIES
+from stgraph.report.figures import panels, styled
+from stgraph.report.labels import shorten
 
 MOST_TARGETS, MOST_CONTROLS = 6, 6
 

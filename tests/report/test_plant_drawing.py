@@ -6,6 +6,7 @@ import pytest
 import stgraph
 from stgraph.plant.binding import bind
 from stgraph.plant.description import PlantFile
+from stgraph.report.figures import to_figure
 from stgraph.report.heatmap import heatmap
 from stgraph.report.plant_drawing import draw_plant
 from stgraph.report.plant_outline import outline
@@ -41,10 +42,10 @@ def test_a_small_plant_shows_each_sensor_lag_and_loop(tmp_path):
 def test_a_large_plant_fits_a_page_and_accounts_for_every_sensor():
     plant = large_plant()
     boxes, arrows = outline(plant, plant.links)
-    counts = (re.search(r"×(\d+)$|^(\d+) more$", text) for box in boxes for text, _ in box.chips)
+    counts = (re.search(r"×(\d+)$|^(\d+) more$", chip.text) for box in boxes for chip in box.chips)
     assert sum(int(found[1] or found[2]) if found else 1 for found in counts) == len(plant.sensors) == 580
     assert [(arrow.source, arrow.target) for arrow in arrows if arrow.upstream] == [(9, 0)]
-    assert max(draw_plant(plant).get_size_inches()) < 11
+    assert max(to_figure(draw_plant(plant)).get_size_inches()) < 11
 
 
 def test_a_large_heatmap_is_labelled_by_stage():

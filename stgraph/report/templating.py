@@ -1,0 +1,14 @@
+"""The templates beside this file, which escape all that goes into them."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from stgraph.report.labels import one_line
+
+templates = Environment(
+    loader=PackageLoader("stgraph.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters["one_line"] = one_line
