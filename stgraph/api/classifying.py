@@ -9,7 +9,7 @@ from stgraph.files.layouts import CLASSIFIER
 from stgraph.files.paths import check_output_folder, paths_in
 from stgraph.files.staging import work_folder
 from stgraph.isolation import isolated, own_generators
-from stgraph.monitor.classifier.settings import TRAINER, TRAINER_KEYS, ClassifierSettings
+from stgraph.monitor.classifier.settings import NETWORK_KEYS, TRAINER, TRAINER_KEYS, ClassifierSettings
 from stgraph.progress import log
 from stgraph.settings import Overrides, build, parse_overrides
 
@@ -37,8 +37,11 @@ def classify(
     the classes are found by clustering. With `out` all is saved there, and a call that was killed goes on.
     """
     groups = parse_overrides(overrides, ("plant", "simulator", "classifier", "trainer"))
-    settings = build(ClassifierSettings, groups.pop("classifier", {}), "classifier")
-    changes = groups.pop("trainer", {})
+    own, changes = groups.pop("classifier", {}), groups.pop("trainer", {})
+    of_network = sorted(NETWORK_KEYS & {*own, *changes})
+    settings = build(ClassifierSettings, ({"model": "hybrid-lstm"} if of_network else {}) | own, "classifier")
+    if of_network and not settings.is_network:
+        raise StgraphError(f"{of_network[0]} is a setting of classifier.model=hybrid-lstm; leave it out")
     if unknown := [key for key in changes if key not in TRAINER_KEYS]:
         raise StgraphError(f"the classifier has no setting trainer.{unknown[0]}; {nearest(unknown[0], TRAINER_KEYS)}")
     job = Job.of(plant, groups)

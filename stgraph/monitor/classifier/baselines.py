@@ -1,4 +1,4 @@
-"""A random forest, an RBF SVM and a plain RNN, with the hybrid LSTM's training windows and validation runs."""
+"""A random forest, an RBF SVM and a plain RNN, with the classifier's training windows and validation runs."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -35,8 +35,10 @@ class BaselineSettings:
 SETTINGS = BaselineSettings()
 
 
-def fit_baselines(trainer: ClassifierTrainer, units: int) -> dict[str, Predictor]:
-    candidates = {"random forest": _forests(trainer), "SVM": _svms(trainer), "RNN": _rnns(trainer, units)}
+def fit_baselines(trainer: ClassifierTrainer, units: int | None) -> dict[str, Predictor]:
+    """The RNN is slow, and is fitted only beside a network of so many `units`."""
+    candidates = {"random forest": _forests(trainer), "SVM": _svms(trainer)}
+    candidates |= {"RNN": _rnns(trainer, units)} if units else {}
     return {name: _best(scorers, trainer) for name, scorers in candidates.items()}
 
 

@@ -10,6 +10,7 @@ from stgraph.arrays import Rows, Table
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.monitor.classifier.deviations import SetpointModel
+from stgraph.monitor.classifier.ensemble import Ensemble
 from stgraph.monitor.classifier.frames import Frames, WindowSet
 from stgraph.monitor.classifier.network import HybridLSTM
 from stgraph.plant.fields import format_duration
@@ -23,8 +24,8 @@ class Classifier:
     model_labelled: bool  # it learned from labels that the program made
     window: int
     normal: SetpointModel
-    sensors: Rows  # those that the network reads
-    network: HybridLSTM
+    sensors: Rows  # those that the model reads
+    model: Ensemble | HybridLSTM
     tested: list[list[int]] = field(default_factory=list)  # test windows, by label and by predicted class
 
     @cached_property
@@ -65,7 +66,7 @@ class Classifier:
         rows, frames = np.arange(len(recording)) if rows is None else rows, self.frames(recording)
         found, known = np.full((len(rows), len(self.classes)), np.nan), frames.known[rows]
         if known.any():
-            found[known] = WindowSet.at(frames, rows[known]).map(self.network).double().softmax(dim=1).numpy()
+            found[known] = WindowSet.at(frames, rows[known]).map(self.model).double().softmax(dim=1).numpy()
         return found
 
     def newest(self, history: Recording) -> Table:

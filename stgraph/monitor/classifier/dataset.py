@@ -79,9 +79,9 @@ class ClassifierDataset:
         self.parts, self.names, self.classes = parts[self.ends], row_labels.names, given[self.ends]
         self._check(self.names, self.classes[self.parts == TRAINING])
         if self.model_labelled:
-            self._choose_sensors(everything, max(DATASET.clustered_sensors, settings.sensors))
+            self._choose_sensors(everything, max(DATASET.clustered_sensors, settings.most_sensors))
             self._label_windows()
-        self._choose_sensors(everything, settings.sensors)
+        self._choose_sensors(everything, settings.most_sensors)
 
     @property
     def model_labelled(self) -> bool:
@@ -95,7 +95,8 @@ class ClassifierDataset:
     def training(self) -> LabelledWindows:
         drawn, training = self._drawn(self.settings.windows), self.places(TRAINING)
         normal = self.ends[training[self.classes[training] == 0]]
-        samples = WindowSet.faded(self.frames, self.ends[drawn], normal, self.settings.faintest, self._rng)
+        whole = 0 if self.settings.is_network else DATASET.unfaded
+        samples = WindowSet.faded(self.frames, self.ends[drawn], normal, self.settings.faintest, self._rng, whole)
         return LabelledWindows(samples, self.classes[drawn], self.whitening)
 
     @cached_property

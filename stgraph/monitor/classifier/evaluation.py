@@ -16,7 +16,7 @@ from stgraph.monitor.classifier.frames import WindowSet
 from stgraph.monitor.classifier.row_labels import episodes
 from stgraph.monitor.classifier.runs import PARTS, TEST, UNUSED
 
-HYBRID, MEAN = "hybrid LSTM", "macro average"
+ENSEMBLE, HYBRID, MEAN = "LDA and trees", "hybrid LSTM", "macro average"
 SCORES = ["model", "class", "precision", "recall", "f1", "windows"]
 
 
@@ -35,7 +35,17 @@ class ClassifierEvaluation:
     dataset: ClassifierDataset
     untested: Classifier
     predictors: dict[str, Predictor]  # the classifier's own, then the baselines'
-    clusters: ClassClusters  # the finest resolution
+
+    @property
+    def name(self) -> str:
+        """The classifier's own, among the `predictors`."""
+        return next(iter(self.predictors))
+
+    @cached_property
+    def clusters(self) -> ClassClusters:
+        """Of the training windows, at the finest resolution."""
+        dataset, training = self.dataset, self.dataset.training
+        return ClassClusters.fit(training.features, training.classes, max(dataset.settings.clusters), dataset.seed)
 
     @cached_property
     def truth(self) -> Rows:
@@ -54,7 +64,7 @@ class ClassifierEvaluation:
     def classifier(self) -> Classifier:
         """With its record on the test runs."""
         count = len(self.dataset.names)
-        cells = np.bincount(self.truth * count + self.predicted.get(HYBRID, self.truth), minlength=count**2)
+        cells = np.bincount(self.truth * count + self.predicted.get(self.name, self.truth), minlength=count**2)
         return replace(self.untested, tested=cells.reshape(count, count).tolist())
 
     @cached_property
@@ -70,7 +80,7 @@ class ClassifierEvaluation:
     def runs(self) -> pd.DataFrame:
         """Each run's part and given labels, and what the classifier finds in it."""
         dataset, rows = self.dataset, []
-        answers = self.predictors[HYBRID](WindowSet.at(dataset.frames, dataset.ends))
+        answers = self.predictors[self.name](WindowSet.at(dataset.frames, dataset.ends))
         owners = dataset.runs.of_row[dataset.ends]
         for run in np.unique(owners[dataset.run_parts[owners] != UNUSED]):
             ends, found = dataset.ends[owners == run], np.bincount(answers[owners == run], minlength=len(dataset.names))

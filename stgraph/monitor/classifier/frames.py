@@ -59,12 +59,15 @@ class WindowSet:
         return cls(frames, torch.from_numpy(rows))
 
     @classmethod
-    def faded(cls, frames: Frames, rows: Rows, normal: Rows, faintest: float, rng: np.random.Generator) -> Self:
+    def faded(
+        cls, frames: Frames, rows: Rows, normal: Rows, faintest: float, rng: np.random.Generator, whole: float = 0
+    ) -> Self:
         """Augmentation as in mixup: each window at a share of its strength, plus a normal one to keep the variance.
 
-        It assumes that an anomaly adds to normal variation. A few episodes then recur at every severity.
+        It assumes that an anomaly adds to normal variation. A few episodes then recur at every severity. The
+        share `whole` of the windows stay as they are.
         """
-        own = faintest ** rng.random(len(rows))
+        own = faintest ** ((rng.random(len(rows)) - whole) / (1 - whole)).clip(0)
         shares = np.column_stack([own, rng.choice([-1, 1], len(rows)) * np.sqrt(1 - own**2)]).astype(np.float32)
         return cls(frames, *map(torch.from_numpy, (rows, rng.choice(normal, len(rows)), shares)))
 

@@ -10,8 +10,13 @@ from stgraph.monitor.classifier.frames import Window
 WHITENING_FLOOR = 0.05  # added to each eigenvalue, or the difference of two twin sensors would be blown up
 
 
+def compressed(windows: Window) -> Window:
+    """Large values go over into their square root, so that a severe episode does not drown a faint one."""
+    return windows * (1 + windows.abs()).rsqrt()
+
+
 class Whitening(nn.Module):
-    """ZCA whitening by the covariance in normal operation, then compression of large values to their square root."""
+    """ZCA whitening by the covariance in normal operation, then compression."""
 
     matrix: Tensor
 
@@ -25,8 +30,7 @@ class Whitening(nn.Module):
         self.matrix.copy_(axes * (variances + WHITENING_FLOOR).rsqrt() @ axes.T)
 
     def forward(self, windows: Window) -> Window:
-        white = windows.to(self.matrix.device) @ self.matrix
-        return white * (1 + white.abs()).rsqrt()
+        return compressed(windows.to(self.matrix.device) @ self.matrix)
 
 
 class RecurrentChannel(nn.Module):

@@ -1,7 +1,7 @@
 """The classifier's settings: `classifier.*` in overrides, and the fixed tuning of its dataset."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
@@ -16,13 +16,15 @@ Clusters = Annotated[int, Field(ge=2, le=256)]
 # What the classifier lays under the user's `trainer.*`, and the other settings there that apply to it.
 TRAINER = {"max_steps": 1500, "batch_size": 64, "learning_rate": 8e-3, "validate_every": 150, "patience": 5}
 TRAINER_KEYS = (*TRAINER, "weight_decay", "max_grad_norm", "averaging", "device")
+NETWORK_KEYS = {"units", "aggregator_units", *TRAINER_KEYS} - {"device"}  # the ensemble has no use for these
 
 
 @dataclass(frozen=True)
 class ClassifierSettings:
+    model: Literal["ensemble", "hybrid-lstm"] = "ensemble"
     window: Annotated[int, Field(gt=0, le=20_000)] | None = None  # in steps; by default, four of the plant's windows
     stride: PositiveInt = 5
-    sensors: Size = 32  # at most, by their chi-square ranking
+    sensors: Size | None = None  # at most, by their chi-square ranking
     clusters: Annotated[tuple[Clusters, ...], Field(min_length=1, max_length=8)] = (8, 16, 32)  # a channel for each
     units: Size = 48
     aggregator_units: Size = 50
@@ -31,6 +33,14 @@ class ClassifierSettings:
     kinds: Annotated[int, Field(gt=0, lt=MAX_CLASSES)] = 4  # of anomaly, where the labels name none
     normal: Annotated[str, BeforeValidator(str)] | None = None  # the label of normal operation
     baselines: bool = True
+
+    @property
+    def is_network(self) -> bool:
+        return self.model == "hybrid-lstm"
+
+    @property
+    def most_sensors(self) -> int:
+        return self.sensors or (32 if self.is_network else 64)
 
     def rows(self, plant: Plant) -> int:
         """The window, rounded up to whole frames."""
@@ -48,6 +58,7 @@ class DatasetSettings:
 
     # The windows.
     max_windows: int = 40_000  # beyond this the stride grows, to bound the memory
+    unfaded: float = 1 / 3  # of those that the ensemble learns from
     ranked_windows: int = 4000  # enough for a chi-square table of a few bins
     validation_windows: int = 1500  # they are scored many times in training
     clustered_sensors: int = 256  # the most from which model labels are made

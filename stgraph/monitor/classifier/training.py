@@ -1,7 +1,8 @@
-"""Training the classifier's networks, and choosing each model's decision threshold."""
+"""Training the classifier's models, and choosing each model's decision threshold."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torch.nn.functional import cross_entropy
 from stgraph.arrays import Rows, Table
 from stgraph.monitor.classifier.clusters import ClassClusters
 from stgraph.monitor.classifier.dataset import LabelledWindows
+from stgraph.monitor.classifier.ensemble import Ensemble, window_features
 from stgraph.monitor.classifier.frames import WindowSet
 from stgraph.monitor.classifier.network import HybridLSTM
 from stgraph.training.checkpoint import Checkpoint
@@ -21,15 +23,16 @@ from stgraph.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
-class HybridSettings:
+class ClassifierTrainingSettings:
     aggregator_share: float = 0.3  # of a channel's steps; it is a far smaller network
     cluster_weight: float = 0.3  # of the loss for a window's cluster, beside that for its class, which matters more
     offset_noise: float = 0.2  # in usual deviations: a random offset for each sensor, so that runs are not memorised
     thresholds: tuple[float, float, float] = (-2, 6.01, 0.25)  # the range of offsets tried for the normal class's score
-    f1_tolerance: float = 0.015  # offsets about this near the best macro F1 are averaged, since its peak is noisy
+    tree_shares: tuple[float, ...] = (0.25, 0.5, 0.75, 1.0)  # that are tried in the ensemble
+    f1_tolerance: float = 0.015  # settings about this near the best macro F1 are averaged, since its peak is noisy
 
 
-SETTINGS = HybridSettings()
+SETTINGS = ClassifierTrainingSettings()
 
 
 def macro_f1(truth: Rows, predicted: Rows) -> float:
@@ -39,9 +42,16 @@ def macro_f1(truth: Rows, predicted: Rows) -> float:
 
 def normal_offset(scores: Table, truth: Rows) -> float:
     """Threshold moving: the offset to the normal class's score, as a softmax average of those with the best F1."""
+    return _near_best(np.arange(*SETTINGS.thresholds), _f1_by_offset(scores, truth))
+
+
+def _f1_by_offset(scores: Table, truth: Rows) -> Table:
     first, offsets = np.eye(scores.shape[1])[0], np.arange(*SETTINGS.thresholds)
-    results = np.array([macro_f1(truth, (scores + offset * first).argmax(axis=1)) for offset in offsets])
-    return float(np.average(offsets, weights=np.exp((results - results.max()) / SETTINGS.f1_tolerance)))
+    return np.array([macro_f1(truth, (scores + offset * first).argmax(axis=1)) for offset in offsets])
+
+
+def _near_best(tried: Table, f1: Table) -> float:
+    return float(np.average(tried, weights=np.exp((f1 - f1.max()) / SETTINGS.f1_tolerance)))
 
 
 class _Objective(nn.Module):
@@ -55,7 +65,7 @@ class _Objective(nn.Module):
 
 @dataclass(frozen=True, eq=False)
 class ClassifierTrainer:
-    """The data and settings that the hybrid LSTM and its baselines share."""
+    """The data and settings that the classifier and its baselines share."""
 
     training: LabelledWindows
     validation: LabelledWindows | None
@@ -71,6 +81,18 @@ class ClassifierTrainer:
         """
         best = normal_offset(score(self.validation.samples), self.validation.classes) if self.validation else 0.0
         return best / 2 if self.model_labelled else best
+
+    def fit_ensemble(self) -> Ensemble:
+        training = self.training
+        features = training.samples.map(partial(window_features, whitening=training.whitening)).numpy()
+        ensemble = Ensemble.fit(features, training.classes, training.whitening, self.seed)
+        if self.validation:
+            linear, trees = self.validation.samples.map(ensemble.scores).unbind(dim=-1)
+            truth = self.validation.classes
+            best = [_f1_by_offset(linear.lerp(trees, share).numpy(), truth).max() for share in SETTINGS.tree_shares]
+            ensemble.tree_share.fill_(_near_best(np.array(SETTINGS.tree_shares), np.array(best)))
+        ensemble.offset[0] = self.offset(lambda samples: samples.map(ensemble).numpy())
+        return ensemble
 
     def fit_hybrid(self, network: HybridLSTM, resolutions: list[ClassClusters]) -> None:
         """Each channel by itself, then the aggregator on the frozen channels' outputs (stacking)."""

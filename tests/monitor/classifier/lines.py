@@ -6,14 +6,16 @@ import pandas as pd
 from tests.plants import tank_history
 
 ROWS = 300
-QUICK = {
-    "classifier": {"units": 12, "windows": 1500, "stride": 2, "clusters": [4, 6, 8], "baselines": False},
-    "trainer": {"max_steps": 150, "validate_every": 50, "batch_size": 32, "learning_rate": 0.02},
-}
+QUICK = {"windows": 1500, "stride": 2, "clusters": [4, 6, 8], "baselines": False}
+TRAINER = {"max_steps": 150, "validate_every": 50, "batch_size": 32, "learning_rate": 0.02}
 
 
 def quick(**changes):
-    return QUICK | {"classifier": QUICK["classifier"] | changes}
+    return {"classifier": QUICK | changes}
+
+
+def network(**changes):
+    return quick(units=12, **changes) | {"trainer": TRAINER}
 
 
 def tank_runs(count=12, seed=0):

@@ -6,19 +6,22 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import adjusted_rand_score, f1_score
 
 import stgraph
 from stgraph.api.classifier import TrainedClassifier
 from stgraph.cli import main
 from stgraph.errors import StgraphError
+from stgraph.monitor.classifier import ensemble
 from stgraph.training.trainer import Trainer
-from tests.monitor.classifier.lines import ROWS, quick, run_labels, tank_runs
+from tests.monitor.classifier.lines import ROWS, network, quick, run_labels, tank_runs
 from tests.plants import TANK, tank
 
 HISTORY, EPISODES = tank_runs()
 UNSEEN, _ = tank_runs(3, seed=1)
-BRIEF = quick() | {"trainer": {"max_steps": 20, "validate_every": 10}}
+BRIEF = network() | {"trainer": {"max_steps": 20, "validate_every": 10}}
 
 
 @pytest.fixture(scope="module")
@@ -26,19 +29,41 @@ def result():
     return stgraph.classify(tank(), HISTORY, EPISODES, overrides=quick(baselines=True))
 
 
+@pytest.fixture(scope="module")
+def hybrid():
+    return stgraph.classify(tank(), HISTORY, EPISODES, overrides=network(baselines=True))
+
+
 def f1(classifier, data=UNSEEN):
     return f1_score(UNSEEN["truth"], classifier.predict(data)["label"].astype(str), average="macro")
 
 
-def test_it_names_the_anomalies_of_unseen_runs_and_so_do_the_baselines(result):
+@pytest.mark.parametrize(
+    ("fitted", "models"),
+    [
+        ("result", ["LDA and trees", "random forest", "SVM"]),
+        ("hybrid", ["hybrid LSTM", "LDA and trees", "random forest", "SVM", "RNN"]),
+    ],
+)
+def test_it_names_the_anomalies_of_unseen_runs_and_so_do_the_baselines(fitted, models, request):
+    result = request.getfixturevalue(fitted)
     assert result.classes == ["normal", "hunting", "leak"]
     assert f1(result) > 0.9
     means = result.scores[result.scores["class"] == "macro average"].set_index("model")["f1"]
-    assert list(means.index) == ["hybrid LSTM", "random forest", "SVM", "RNN"]
+    assert list(means.index) == models
     assert means.min() > 0.8
     counts = result.confusion.to_numpy()
     assert means.iloc[0] == pytest.approx(np.mean(2 * counts.diagonal() / (counts.sum(0) + counts.sum(1))))
     assert set(result.ranking["sensor"][:2]) == {"level", "outlet_temp"}
+
+
+def test_the_discriminant_agrees_with_scikit_learn(monkeypatch):
+    monkeypatch.setattr(ensemble, "SETTINGS", ensemble.EnsembleSettings(shrinkage=0, temperature=1))
+    rng, classes = np.random.default_rng(0), np.arange(300) % 3
+    features = rng.normal(size=(300, 5)) @ rng.normal(size=(5, 5)) + rng.normal(3, 1, (3, 5))[classes]
+    weights = ensemble.discriminant(features, classes)
+    expected = LinearDiscriminantAnalysis("lsqr").fit(features, classes).predict_proba(features)
+    np.testing.assert_allclose(softmax(weights[0] + features @ weights[1:], axis=1), expected, atol=1e-6)
 
 
 def test_spikes_and_dropouts_cost_little(result):
@@ -87,7 +112,7 @@ def test_saving_changes_nothing_and_loses_nothing(result, tmp_path):
     with pytest.raises(StgraphError, match=r"also holds notes\.txt"):
         result.save(folder, overwrite=True)
     description = json.loads((folder / "classifier.json").read_text())
-    for change, message in (({"format": 2}, "upgrade stgraph"), ({"window": 128}, "damaged")):
+    for change, message in (({"format": 3}, "upgrade stgraph"), ({"window": 128}, "damaged")):
         (folder / "classifier.json").write_text(json.dumps(description | change))
         with pytest.raises(StgraphError, match=message):
             stgraph.load_classifier(folder)
@@ -129,9 +154,7 @@ def test_the_command_keeps_labels_as_text_and_says_when_it_could_not_test(tmp_pa
     (tmp_path / "plant.yaml").write_text(TANK)
     HISTORY[: 3 * ROWS].to_csv("runs.csv", index=False)
     (tmp_path / "labels.csv").write_text("run,label\nB1,ok\nB2,<script>$x$\nB3,=1+1\n")
-    command = (
-        "classify plant.yaml --data runs.csv --labels labels.csv --out m trainer.max_steps=5 classifier.windows=200"
-    )
+    command = "classify plant.yaml --data runs.csv --labels labels.csv --out m classifier.windows=200"
     with pytest.raises(SystemExit, match=r"^0$"):
         main(command.split())
     assert "Not tested" in capsys.readouterr().out
@@ -149,16 +172,17 @@ def test_the_command_keeps_labels_as_text_and_says_when_it_could_not_test(tmp_pa
         ("classifier.unit=8", "did you mean 'units'"),
         ("trainer.loss=mse", "no setting"),
         ("classifier.kinds=0", "kinds"),
+        ("classifier.model=ensemble classifier.units=8", "units is a setting of classifier.model=hybrid-lstm"),
     ],
 )
 def test_wrong_settings_are_refused(word, message):
     with pytest.raises(StgraphError, match=message):
-        stgraph.classify(tank(), HISTORY, EPISODES, overrides=[word])
+        stgraph.classify(tank(), HISTORY, EPISODES, overrides=word.split())
 
 
 def test_a_built_in_line_supplies_its_own_results():
     small = {"simulator": {"runs": 8, "shortest": 8, "longest": 8, "anomalies": 1.0}}
-    found = stgraph.classify("extrusion", overrides=BRIEF | small | {"classifier": quick(clusters=[16])["classifier"]})
+    found = stgraph.classify("extrusion", overrides=small | quick(clusters=[16]))
     assert set(found.runs["given"]) == {"pass", "fail"}
     assert found.classifier.window == 256
     counting = np.array(found.classifier.plant.sensors)[found.classifier.normal.counts]
