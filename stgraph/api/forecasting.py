@@ -8,6 +8,7 @@ import pandas as pd
 from stgraph.data.plans import Plan, read_plan
 from stgraph.data.recording import Recording
 from stgraph.forecasting.caveats import checked, warn_of_unfamiliar
+from stgraph.forecasting.distribution import Levels
 from stgraph.forecasting.fleet import latest
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import NothingToStartFrom, forecast
@@ -16,14 +17,18 @@ from stgraph.progress import about, log
 
 
 def forecast_table(
-    forecaster: Forecaster, recording: Recording, plans: Mapping[str, Plan | None], level: float
+    forecaster: Forecaster,
+    recording: Recording,
+    plans: Mapping[str, Plan | None],
+    level: float,
+    quantiles: Levels | None = None,
 ) -> pd.DataFrame:
     """With the column `plan`, after a fleet's `machine`. A plan that is None holds the controls."""
     tables, newest = [], recording.times.max()
     for machine, own, history, *_ in latest(forecaster, recording):
         with about(machine):
             try:
-                tables += _from_last_row(own, history, plans, level)
+                tables += _from_last_row(own, history, plans, level, quantiles)
             except NothingToStartFrom as error:
                 if len(recording.machines) <= 1:
                     raise
@@ -37,7 +42,7 @@ def forecast_table(
 
 
 def _from_last_row(
-    forecaster: Forecaster, history: Recording, plans: Mapping[str, Plan | None], level: float
+    forecaster: Forecaster, history: Recording, plans: Mapping[str, Plan | None], level: float, quantiles: Levels | None
 ) -> list[pd.DataFrame]:
     history, plant, settings = checked(forecaster, history), history.plant, None
     if any(plan is not None for plan in plans.values()):
@@ -45,7 +50,8 @@ def _from_last_row(
         settings = np.stack([held if plan is None else read_plan(plan, history) for plan in plans.values()])
         if forecaster.what_if:
             warn_of_unfamiliar(forecaster.what_if, settings)
-    tables = [each.to_frame().drop(columns="learned") for each in forecast(forecaster, history, settings, level)]
+    forecasts = forecast(forecaster, history, settings, level, quantiles)
+    tables = [each.to_frame().drop(columns="learned") for each in forecasts]
     for name, table in zip(plans, tables, strict=True):
         table.insert(int(MACHINE in table), "plan", name)
     return tables

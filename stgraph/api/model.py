@@ -26,6 +26,7 @@ from stgraph.errors import StgraphError, some
 from stgraph.files.layouts import GRAPH
 from stgraph.files.paths import check_output_file, check_output_folder, protect_inputs
 from stgraph.forecasting import fleet, forecasts
+from stgraph.forecasting.distribution import Levels
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.scores import BacktestScore
 from stgraph.identification.process_model import COLUMNS, ProcessModel
@@ -133,6 +134,7 @@ class TrainedModel:
         level: float = forecasts.LEVEL,
         until: str | pd.Timestamp | None = None,
         *,
+        quantiles: Levels | None = None,
         machine: str | None = None,
     ) -> pd.DataFrame:
         """Forecasts from every origin from `since` to `until`, with the controls as `recorded`, or `held`.
@@ -140,7 +142,10 @@ class TrainedModel:
         `planned` replays `forecast`, with the recorded controls as its plan.
         """
         start, stop = _ranks(recording := self.read(data, machine), since, until)
-        return forecasts.backtest(self.forecaster, recording, start, controls, level, stop, warn=True).to_frame()
+        made = forecasts.backtest(
+            self.forecaster, recording, start, controls, level, stop, warn=True, quantiles=quantiles
+        )
+        return made.to_frame()
 
     def backtest_in_pieces(
         self,
@@ -151,12 +156,15 @@ class TrainedModel:
         until: str | pd.Timestamp | None = None,
         score: BacktestScore | None = None,
         *,
+        quantiles: Levels | None = None,
         machine: str | None = None,
     ) -> Iterator[pd.DataFrame]:
         """`backtest`, about a million rows at a time, for a table too large to hold. Each is added to `score`."""
         (start, stop), done = _ranks(recording := self.read(data, machine), since, until), 0
         with progress("backtest", stop - start) as update:
-            for piece in forecasts.backtest_pieces(self.forecaster, recording, start, controls, level, stop, warn=True):
+            for piece in forecasts.backtest_pieces(
+                self.forecaster, recording, start, controls, level, stop, warn=True, quantiles=quantiles
+            ):
                 update(done := done + len(piece.origins))
                 if score:
                     score.add(piece)
@@ -168,13 +176,14 @@ class TrainedModel:
         plan: Plan | Mapping[str, Plan] | None = None,
         level: float = forecasts.LEVEL,
         *,
+        quantiles: Levels | None = None,
         machine: str | None = None,
     ) -> pd.DataFrame:
         """The forecast from the last row, of each machine in a fleet; controls are held unless a plan moves them.
 
-        Several plans, by name, give one table with the column `plan`.
+        Several plans, by name, give one table with the column `plan`. `quantiles=[0.1, 0.9]` adds `q0.1` and `q0.9`.
         """
-        table = forecast_table(self.forecaster, self.read(data, machine), _named(plan) or {"": None}, level)
+        table = forecast_table(self.forecaster, self.read(data, machine), _named(plan) or {"": None}, level, quantiles)
         return table if isinstance(plan, Mapping) and plan else table.drop(columns="plan")
 
     def gains(self, data: Data | Recording | None = None) -> pd.DataFrame:

@@ -48,6 +48,7 @@ def backtest(
         Literal["recorded", "held", "planned"], Option(help="The controls over each horizon.")
     ] = "recorded",
     level: options.Level = 0.9,
+    quantiles: options.Quantiles = None,
     machine: options.Machine = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -59,7 +60,9 @@ def backtest(
     from stgraph.report.forecast_text import score_summary
 
     score = BacktestScore(trained.plant.targets)
-    write_table(trained.backtest_in_pieces(data, since, controls, level, until, score, machine=machine), out)
+    asked = ",".join(quantiles or ())
+    pieces = trained.backtest_in_pieces(data, since, controls, level, until, score, quantiles=asked, machine=machine)
+    write_table(pieces, out)
     print(score_summary(score.to_frame(), level), f"Wrote {out}", sep="\n")
 
 
@@ -70,6 +73,7 @@ def forecast(
     plan: Annotated[list[Path] | None, Option(help="Future controls; repeat it to compare plans.")] = None,
     plot: Annotated[Path | None, Option(help="Also draw the forecasts: .svg, .png or .pdf.")] = None,
     level: options.Level = 0.9,
+    quantiles: options.Quantiles = None,
     machine: options.Machine = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -78,7 +82,7 @@ def forecast(
     plans = None if not plan else plan[0] if len(plan) == 1 else {str(path): path for path in plan}
     trained = stgraph.load(model)
     history = trained.read(data, machine)
-    table = trained.forecast(history, plans, level)
+    table = trained.forecast(history, plans, level, quantiles=",".join(quantiles or ()))
     if plot:
         with quiet():  # the forecast has given its warnings
             trained.plot(history, plans, level, out=plot, overwrite=overwrite)

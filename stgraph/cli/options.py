@@ -28,6 +28,9 @@ OutFolder = Annotated[Path, Option("--out", help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result at --out.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Level = Annotated[float, Option(help="The share of values that the intervals should cover.")]
+Quantiles = Annotated[
+    list[str] | None, Option(metavar="LIST", help="Add a column for each of these quantiles, such as 0.1,0.5,0.9.")
+]
 Machine = Annotated[str | None, Option(metavar="NAME", help="Of a fleet: only this machine.")]
 ValidateFrom = Annotated[str | None, Option(metavar="TIME", help="Where training rows end.")]
 TestFrom = Annotated[str | None, Option(metavar="TIME", help="Where test rows start, as 2024-03-31T14:00.")]

@@ -16,8 +16,6 @@ from stgraph.control.prediction import HISTORY, MISSES
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.forecasting.forecasts import LEVEL
-from stgraph.forecasting.intervals import LEVELS
 from stgraph.isolation import isolated
 from stgraph.trained.refit import with_process_model
 
@@ -60,7 +58,7 @@ class Adviser:
     def error(self) -> Table:
         """The likely error (horizon, goal) of the goals' forecasts."""
         places = [self.forecaster.plant.targets.index(sensor) for sensor in self.sensors]
-        return self.forecaster.quantiles["planned"][abs(LEVELS - LEVEL).argmin()][:, places]
+        return self.forecaster.quantiles["planned"].half_width[:, places]
 
     @property
     def memory(self) -> int:

@@ -30,8 +30,8 @@ class ErrorSums:
         errors = {name: abs(forecast - actual) * scored for name, forecast in forecasts.items()} | {"count": scored}
         error, size = errors["recorded"], abs(actual)
         rest = {
-            "covered": scored & (error <= recorded.radius),
-            **{f"covered_{mode}": scored & (errors[mode] <= each.radius) for mode, each in others.items()},
+            "covered": recorded.covered,
+            **{f"covered_{mode}": each.covered for mode, each in others.items()},
             "squared": error**2,
             "share": np.divide(error, size, out=np.zeros_like(error), where=size > 0),
             "nonzero": size > 0,

@@ -1,7 +1,5 @@
 """How far a forecast can be trusted."""
 
-from statistics import NormalDist
-
 import numpy as np
 
 from stgraph.arrays import Table
@@ -9,6 +7,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.data.windows import Windows
 from stgraph.errors import some
+from stgraph.forecasting.distribution import Distribution
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.progress import log
@@ -52,20 +51,21 @@ def warn_if_no_better(forecaster: Forecaster) -> None:
         )
 
 
-def widened(radius: Table, level: float, what_if: StepResponseModel, windows: Windows, plans: Table) -> Table:
-    """Half-widths (plan, horizon, target) that also allow for the standard error of each plan's effect."""
+def widened(forecasts: Distribution, what_if: StepResponseModel, windows: Windows, plans: Table) -> Distribution:
+    """Allowing also for the standard error of each plan's effect."""
     graph = what_if.graph
     error = what_if.standard_error(what_if.offsets(plans, windows.planned[-1]))[:, : graph.horizon]
-    return np.hypot(radius, _z(level) * error.cpu().numpy() * graph.scaler.spread[graph.targets])
+    return forecasts.with_error(error.cpu().numpy() * graph.scaler.spread[graph.targets])
 
 
-def widened_where_silent(radius: Table, level: float, windows: Windows) -> Table:
+def widened_where_silent(forecasts: Distribution, windows: Windows) -> Distribution:
     """A target that has long been silent, or always, may be anywhere in its usual range."""
     history, plant = windows.recording, windows.recording.plant
     recent = history.values[max(history.run_start[-1], len(history) - plant.max_gap - plant.window) :, windows.targets]
     if (silent := np.isnan(recent).all(axis=0)).any():
         log.warning("no recent reading, so forecast only roughly: %s", ", ".join(np.array(plant.targets)[silent]))
-    return np.maximum(radius, silent * _z(level) * windows.scaler.spread[windows.targets])
+        return forecasts.at_least(silent * windows.scaler.spread[windows.targets])
+    return forecasts
 
 
 def warn_of_unfamiliar(what_if: StepResponseModel, plans: Table) -> None:
@@ -74,8 +74,3 @@ def warn_of_unfamiliar(what_if: StepResponseModel, plans: Table) -> None:
         if (outside := ((settings < low) | (settings > high)) & ~np.isclose(settings, low)).any():
             known = f"has seen it from about {low:.4g} to {high:.4g}" if high > low else "never saw it move"
             log.warning("a plan sets %s to %.6g, and the model %s", control, settings[outside][0], known)
-
-
-def _z(level: float) -> float:
-    """The half-width of a normal distribution's central interval, in deviations."""
-    return NormalDist().inv_cdf(0.5 + level / 2)

@@ -12,15 +12,17 @@ from stgraph.data.recording import Recording
 from stgraph.data.windows import actuals, steps_ahead
 from stgraph.errors import StgraphError
 from stgraph.forecasting.caveats import checked, widened, widened_where_silent
+from stgraph.forecasting.distribution import LEVEL, Distribution, Levels, Questions, of_all_targets
+from stgraph.forecasting.error_tracker import ErrorTracker
 from stgraph.forecasting.fleet import stretches
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.forecasting.intervals import WARM_UP, IntervalTracker, bounds, within_valid
+from stgraph.forecasting.intervals import WARM_UP, within_valid
 from stgraph.forecasting.missed_effects import missed_effects
 from stgraph.progress import about
 
-LEVEL = 0.9
 PIECE = 1_000_000  # forecasts that are held at a time
-ARRAYS = ("origins", "forecast", "actual", "last", "radius", "learned")
+SHORTEST = 8  # a shorter horizon counts as this there, since each origin's distribution takes room too
+ARRAYS = ("origins", "forecast", "actual", "last", "learned", "lower", "upper", "quantiles", "p_off_spec")
 
 
 class NothingToStartFrom(StgraphError):
@@ -36,24 +38,32 @@ class Forecasts:
     forecast: Table
     actual: Table
     last: Table
-    radius: Table
     learned: NDArray[np.bool_]  # whether the model learned from the row that is forecast
+    lower: Table
+    upper: Table
+    quantiles: Table  # (origin, level, horizon, target)
+    p_off_spec: Table  # only of the targets that have a `spec`
+    levels: tuple[float, ...] = ()  # of the quantiles
 
     def __getitem__(self, chosen: slice) -> "Forecasts":
         return replace(self, **{name: getattr(self, name)[chosen] for name in ARRAYS})
 
     def bounds(self) -> tuple[Table, Table]:
-        return bounds(self.forecast, self.radius, self.recording.plant)
+        return self.lower, self.upper
+
+    @property
+    def radius(self) -> Table:
+        return (self.upper - self.lower) / 2
+
+    @property
+    def covered(self) -> NDArray[np.bool_]:
+        return (self.lower <= self.actual) & (self.actual <= self.upper)
 
     def to_frame(self) -> pd.DataFrame:
         plant, times, count = self.recording.plant, self.recording.times, len(self.origins)
         steps = steps_ahead(plant)
         asked, origins = np.flatnonzero(steps >= 0), self.origins[:, None]
         step, sensor = steps.ravel()[asked], pd.Categorical.from_codes(asked % len(plant.targets), plant.targets)
-        forecast, actual, lower, upper, learned = (
-            (values if len(asked) == steps.size else values.reshape(count, steps.size).take(asked, axis=1)).ravel()
-            for values in (self.forecast, self.actual, *self.bounds(), self.learned)
-        )
         rows = origins + np.arange(plant.horizon + 1)
         recorded = np.minimum(rows, self.recording.run_end[origins])
         ahead = self.recording.after(recorded.ravel(), (rows - recorded).ravel())
@@ -62,13 +72,18 @@ class Forecasts:
             "time": ahead.array.reshape(rows.shape).take(step, axis=1).ravel(),
             "step": np.tile(step.astype(np.int32), count),
             "sensor": pd.Categorical.from_codes(np.tile(sensor.codes, count), dtype=sensor.dtype),
-            "forecast": forecast,
-            "actual": actual,
-            "lower": lower,
-            "upper": upper,
-            "learned": learned,
         }
+        for name, values in self._tables().items():
+            chosen = values if len(asked) == steps.size else values.reshape(count, steps.size).take(asked, axis=1)
+            columns[name] = chosen.ravel()
         return self.recording.named(pd.DataFrame(columns, copy=False), self.origins, len(asked))
+
+    def _tables(self) -> dict[str, np.ndarray]:
+        tables = {name: getattr(self, name) for name in ("forecast", "actual", "lower", "upper", "learned")}
+        tables |= {f"q{level}": self.quantiles[:, place] for place, level in enumerate(self.levels)}
+        if self.p_off_spec.shape[-1]:
+            tables["p_off_spec"] = of_all_targets(self.p_off_spec, self.recording.plant)
+        return tables
 
 
 def backtest(
@@ -79,17 +94,18 @@ def backtest(
     level: float = LEVEL,
     stop: int | None = None,
     warn: bool = False,
+    quantiles: Levels | None = None,
 ) -> Forecasts:
     """Forecasts from every origin from rank `start` on, and before `stop`. `warn` names the readings left out."""
     count, done = len(_origins(recording, start, stop)), 0
-    for piece in backtest_pieces(forecaster, recording, start, controls, level, stop, warn):
+    for piece in backtest_pieces(forecaster, recording, start, controls, level, stop, warn, quantiles):
         parts = [getattr(piece, name) for name in ARRAYS]
         if not done:
             wholes = [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
         for whole, part in zip(wholes, parts, strict=True):
             whole[done : done + len(part)] = part
         done += len(piece.origins)
-    return Forecasts(recording, *wholes)
+    return replace(piece, recording=recording, **dict(zip(ARRAYS, wholes, strict=True)))
 
 
 def backtest_pieces(
@@ -100,22 +116,24 @@ def backtest_pieces(
     level: float = LEVEL,
     stop: int | None = None,
     warn: bool = False,
+    quantiles: Levels | None = None,
 ) -> Iterator[Forecasts]:
     """`backtest` in time order, some origins at a time. Where it is cut depends only on the plant and the rows.
 
     A fleet's machines come one after another, and each piece is of one machine.
     """
     origins, plant = _origins(recording, start, stop), recording.plant
-    size = max(1, PIECE // (plant.horizon * len(plant.targets)))
+    questions = Questions(plant, level, quantiles)
+    size = max(1, PIECE // (max(plant.horizon, SHORTEST) * len(plant.targets)))
     for machine, own, rows, first, end in stretches(forecaster, recording, start, stop):
         skipped = recording.machines[machine].start if machine else 0
         if not len(asked := origins[slice(*origins.searchsorted([skipped + first, skipped + end]))] - skipped):
             continue
         with about(machine):
             rows = rows[: end + plant.horizon] if forecaster.machines else rows
-            replay = _Replay(own, checked(own, rows, slice(first, end)) if warn else rows, asked[0], controls, level)
+            replay = _Replay(own, checked(own, rows, slice(first, end)) if warn else rows, asked[0], controls)
         for done in range(0, len(asked), size):
-            piece = replay.on_to(asked[done : done + size])
+            piece = replay.on_to(asked[done : done + size], questions)
             yield replace(piece, recording=recording, origins=piece.origins + skipped) if machine else piece
 
 
@@ -130,40 +148,45 @@ def _origins(recording: Recording, start: int, stop: int | None) -> Rows:
 
 
 def forecast(
-    forecaster: Forecaster, history: Recording, plans: Table | None = None, level: float = LEVEL
+    forecaster: Forecaster,
+    history: Recording,
+    plans: Table | None = None,
+    level: float = LEVEL,
+    quantiles: Levels | None = None,
 ) -> list[Forecasts]:
     """One forecast from the last row for each plan (plan, horizon, control); without plans, controls are held.
 
     Of a fleet, it takes one machine's history and forecaster.
     """
-    history = forecaster.validated(history)
+    history, questions = forecaster.validated(history), Questions(history.plant, level, quantiles)
     if not any_reading(history.values[history.run_start[-1] :], forecaster.graph.targets).any():
         raise NothingToStartFrom(
             f"no target has a reading since {history.times[history.run_start[-1]]}; nothing to start from"
         )
     what_if, origin = forecaster.what_if, len(history) - 1
     held = plans is None and not forecaster.steered
-    replay = _Replay(forecaster, history, origin, "held" if held else "planned", level)
-    latest, windows = replay.on_to(np.array([origin])), replay.windows
+    replay = _Replay(forecaster, history, origin, "held" if held else "planned")
+    latest, windows = replay.on_to(np.array([origin]), questions), replay.windows
     if plans is None:
         plans = np.full((1, history.plant.horizon, len(windows.controls)), np.nan)
-    radius = widened_where_silent(latest.radius, level, windows).repeat(len(plans), axis=0)
+    predicted = within_valid(forecaster.predict(windows, plans), history.plant)
+    distribution = widened_where_silent(replay.tracker.at_last_row(predicted), windows)
     if what_if and forecaster.linear_plans:
-        radius = widened(radius, level, what_if, windows, plans)
-    radius = radius + missed_effects(forecaster, windows, plans)
-    predicted = zip(within_valid(forecaster.predict(windows, plans), history.plant), radius, strict=True)
-    return [replace(latest, forecast=values[None], radius=reach[None]) for values, reach in predicted]
+        distribution = widened(distribution, what_if, windows, plans)
+    answers = distribution.widened(missed_effects(forecaster, windows, plans)).answer(questions)
+    tables = {"forecast": predicted} | answers._asdict()
+    return [replace(latest, **{name: each[[plan]] for name, each in tables.items()}) for plan in range(len(plans))]
 
 
 class _Replay:
     """Goes through a recording in time order, with intervals that have adapted by the time it reaches row `first`."""
 
-    def __init__(self, forecaster: Forecaster, recording: Recording, first: int, controls: str, level: float) -> None:
+    def __init__(self, forecaster: Forecaster, recording: Recording, first: int, controls: str) -> None:
         if controls not in forecaster.quantiles:
             raise StgraphError(f"controls are 'recorded', 'held' or 'planned', not {controls!r}")
         self.given, recording = recording, forecaster.validated(recording)
         self.forecaster, self.recording, self.controls = forecaster, recording, controls
-        self.tracker = IntervalTracker(recording.plant, forecaster.quantiles[controls], level)
+        self.tracker = ErrorTracker(recording.plant, forecaster.quantiles[controls])
         # Errors on rows that the model learned from are too small to say how wide an interval should be.
         self.unseen = np.ones(len(recording), bool)
         self.unseen[forecaster.seen(recording)] = False
@@ -176,22 +199,18 @@ class _Replay:
         self.skipped = recording.run_start[max(0, recording.run_start[self.row] - WARM_UP)]
         self.windows = forecaster.windows(recording[self.skipped :])
         if len(earlier):
-            self.on_to(earlier)
+            self._forecast(earlier)
 
-    def on_to(self, origins: Rows) -> Forecasts:
-        recording, windows, places = self.recording, self.windows, origins - self.skipped
-        predicted = within_valid(self.forecaster.predict(windows, self.controls, places), recording.plant)
-        rows, radius, place = slice(self.row, origins[-1] + 1), np.empty_like(predicted), 0
-        known = recording.values[rows, windows.targets], recording.age[rows, windows.targets], recording.run[rows]
-        for row, news in enumerate(zip(*known, strict=True), self.row):
-            self.tracker.advance(*news)
-            if row == origins[place]:
-                radius[place] = self.tracker.radius
-                if self.unseen[row]:
-                    self.tracker.issue(predicted[place])
-                place += 1
-        self.row = rows.stop
+    def on_to(self, origins: Rows, questions: Questions) -> Forecasts:
+        recording, distribution = self.recording, self._forecast(origins)
         ahead = origins[:, None, None] + steps_ahead(recording.plant)
         learned = self.learned.take(ahead, mode="clip") & (ahead < len(recording))
-        actual, last = actuals(recording, origins), windows.last[places, None]
-        return Forecasts(self.given, origins, predicted, actual, last, radius, learned)
+        known = actuals(recording, origins), self.windows.last[origins - self.skipped, None], learned
+        answers = distribution.answer(questions)
+        return Forecasts(self.given, origins, distribution.forecast, *known, *answers, questions.quantiles)
+
+    def _forecast(self, origins: Rows) -> Distribution:
+        rows, self.row = slice(self.row, origins[-1] + 1), origins[-1] + 1
+        predicted = self.forecaster.predict(self.windows, self.controls, origins - self.skipped)
+        predicted = within_valid(predicted, self.recording.plant)
+        return self.tracker.track(self.recording, rows, origins, predicted, self.unseen[origins])

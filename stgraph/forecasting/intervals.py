@@ -1,112 +1,99 @@
-"""Conformal intervals by sensor and step, which widen and narrow as errors become known."""
+"""What the validation errors say of later ones, before any of those is known."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stgraph.arrays import Table
 from stgraph.data.split import Split
-from stgraph.data.windows import actuals, steps_ahead
-from stgraph.errors import StgraphError
+from stgraph.data.windows import actuals
+from stgraph.forecasting.distribution import KNOTS, LEVEL, limits
+from stgraph.forecasting.error_shape import HEAVY_TAILED, histogram, shape_of, typical
 from stgraph.plant.plant import Plant
 
-LEVELS = np.linspace(0.01, 0.99, 99)
 WARM_UP = 1000  # earlier origins replayed so that the first interval has already adapted
 
 
 @dataclass(frozen=True)
-class ConformalSettings:
-    own_rate: float = 0.03  # the step of the log half-width, from the misses at its own forecast step
-    shared_rate: float = 0.15  # and from those at all of the target's steps, which are more, so less noisy
-    max_log_factor: float = 5.0  # bounds the wind-up during a long fault
-    longest_wait: int = 1024  # rows for which a forecast is kept until its late measurement arrives
+class CalibrationSettings:
+    assumed: float = 150  # origins that the heavy-tailed shape is worth beside the validation errors
+    mirrored: float = 0.25  # share of those that count for the other tail, since a bias there seldom lasts
+    least_change: float = 0.5  # in typical errors; a smaller forecast change says nothing of the error
 
 
-SETTINGS = ConformalSettings()
+SETTINGS = CalibrationSettings()
 
 
 def within_valid(values: Table, plant: Plant, targets: list[str] | None = None) -> Table:
     """Forecasts or their bounds (..., target), clipped to each target's `valid`. No reading can lie outside it."""
-    low, high = np.array([plant.details[target].valid or (-np.inf, np.inf) for target in targets or plant.targets]).T
-    return values.clip(low, high)
+    return values.clip(*limits(plant, "valid", targets))
 
 
-def bounds(forecast: Table, radius: Table, plant: Plant) -> tuple[Table, Table]:
-    """The lower and upper ends (..., target) of the intervals."""
-    return within_valid(forecast - radius, plant), within_valid(forecast + radius, plant)
+def bounds(forecast: Table, reach: Table, plant: Plant) -> tuple[Table, Table]:
+    """The ends (..., target) of intervals that `reach` so far below and above."""
+    return within_valid(forecast - reach[0], plant), within_valid(forecast + reach[1], plant)
 
 
-def calibrate(errors: Table, split: Split) -> Table:
-    """Split conformal calibration: `error_quantiles` in plant units, from validation errors in standard units."""
-    scaler, targets = split.scaler, split.windows.targets
-    spread = scaler.spread[targets]
-    errors = errors * spread
-    if (flat := spread == 0).any():  # standard units hide the errors of a target that first moved after training
-        origins = split.scored.origins.cpu().numpy()
-        errors = np.where(flat, split.windows.last[origins, None] - actuals(split.recording, origins), errors)
-    return error_quantiles(errors, fallback=np.where(flat, np.maximum(abs(scaler.centre[targets]), 1), spread))
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Split conformal calibration with normalised errors (Papadopoulos et al., 2008), for one control mode.
 
-
-def error_quantiles(errors: Table, fallback: Table) -> Table:
-    """Quantiles (level, horizon, target) of absolute validation errors; `fallback` per target where there are none."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        quantiles = np.nanquantile(abs(errors), LEVELS, axis=0, method="higher")
-        # A radius of zero could never grow by a factor.
-        quantiles = np.maximum(quantiles, 0.05 * np.nanmean(abs(errors), axis=0))
-        widest = np.nanmax(quantiles, axis=1, keepdims=True)
-    quantiles = np.where(np.isnan(quantiles), widest, quantiles)
-    return np.where(np.isnan(quantiles), fallback, np.maximum(quantiles, 1e-3 * fallback))
-
-
-class IntervalTracker:
-    """Adaptive conformal inference (after Gibbs and Candès, 2021) on the half-widths (horizon, target) of a stream.
-
-    Each starts at its validation quantile, and its logarithm moves by `rate * (missed - (1 - level))`, so coverage
-    tends to `level` in the long run whatever the errors' distribution. The steps of a target also move together, led by
-    the early ones, whose errors are known soonest. It sees one row at a time, so it cannot look ahead.
+    A forecast that moves far from the last value errs more: its scale is `size * sqrt(1 + |its change| / change)`.
+    Arrays are (horizon, target), in plant units.
     """
 
-    def __init__(self, plant: Plant, quantiles: Table, level: float) -> None:
-        if not LEVELS[0] <= level <= LEVELS[-1]:
-            raise StgraphError(f"an interval's level lies from {LEVELS[0]} to {LEVELS[-1]}, not {level}")
-        self.level, self.steps = level, steps_ahead(plant)
-        self.start = np.apply_along_axis(lambda column: np.interp(level, LEVELS, column), 0, quantiles)
-        self.asked, self.outputs = self.steps >= 0, np.arange(self.steps.size).reshape(self.steps.shape)
-        lead = self.asked / self.steps.clip(1)
-        self.lead, self.log_factor, self.radius = lead / lead.sum(axis=0), np.zeros_like(self.start), self.start
-        depth = plant.horizon + (SETTINGS.longest_wait if plant.late else 1)
-        self.issued = np.full((2, depth, *self.start.shape), np.nan)  # ring buffers of forecasts and their radii
-        self.row, self.run, self.run_start = -1, -1, 0
-        self.newest = np.full(len(plant.targets), -1)
+    size: Table
+    change: Table
+    half_width: Table  # that held 90% of the errors, for advice to judge a miss by
+    shares: Table  # (bin, target): the histogram of the errors over their scales
 
-    def advance(self, values: Table, age: NDArray[np.integer], run: int) -> None:
-        """Take the next row's targets as they are known. `radius` is then for a forecast made there."""
-        self.row += 1
-        if run != self.run:
-            self.run, self.run_start = run, self.row
-        depth, sampled = self.issued.shape[1], self.row - age
-        self.issued[:, self.row % depth] = np.nan
-        arrived = np.isfinite(values) & (sampled > self.newest)
-        np.copyto(self.newest, sampled, where=arrived)
+    def __mul__(self, factor: Table) -> Self:
+        """For errors that are so many times as large."""
+        return replace(self, size=self.size * factor, half_width=self.half_width * factor)
 
-        made_at = sampled - self.steps
-        forecast, radius = self.issued.reshape(2, -1).take(made_at % depth * self.steps.size + self.outputs, axis=1)
-        due = arrived & self.asked & (made_at >= max(self.run_start, self.row - depth + 1)) & (radius > 0)
-        if due.any():
-            excess = due * ((abs(forecast - values) > radius) - (1 - self.level))
-            step = SETTINGS.own_rate * excess + SETTINGS.shared_rate * (self.lead * excess).sum(axis=0)
-            moved, most = self.log_factor + step, SETTINGS.max_log_factor
-            self.log_factor = np.minimum(np.maximum(moved, -most), most)
-            self.radius = self.start * np.exp(self.log_factor)
+    def growth(self, change: Table) -> Table:
+        """1 where the change is unknown."""
+        return np.sqrt(np.fmax(1 + abs(change) / self.change, 1))
 
-    def issue(self, forecast: Table) -> None:
-        """Remember the present row's forecast, to learn from when its measurements arrive."""
-        self.issued[:, self.row % self.issued.shape[1]] = forecast, self.radius
+    @classmethod
+    def of(cls, errors: Table, changes: Table, fallback: Table) -> Self:
+        """From measurement less forecast (origin, horizon, target). `fallback` is the size where there is none."""
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            mean = np.nanmean(abs(errors), axis=0)
+            half_width = np.maximum(np.nanquantile(abs(errors), LEVEL, axis=0, method="higher"), 0.05 * mean)
+            change = np.nanmean(abs(changes), axis=0) + SETTINGS.least_change * mean
+            change = np.where(change > 0, change, np.inf)
+            errors = errors / np.sqrt(1 + abs(changes) / change)
+            size, half_width = (_filled(each, fallback) for each in (typical(errors), half_width))
+        known = np.isfinite(errors)
+        counts = histogram(np.where(known, errors / size, 0), known / known.any(axis=0).sum(axis=0).clip(1))
+        counts += SETTINGS.mirrored * (counts[::-1] - counts) + SETTINGS.assumed * HEAVY_TAILED
+        return cls(size, change, half_width, counts / counts.sum(axis=0))
 
-    def amend(self, effect: Table) -> None:
-        """Add to the remembered forecasts what they could not know: `effect`, on the next row and those after it."""
-        forecasts, horizon = self.issued[0], len(self.steps)
-        for back in range(horizon):
-            forecasts[(self.row - back) % len(forecasts), back:] += effect[: horizon - back]
+    @classmethod
+    def of_absolute(cls, percentiles: Table) -> Self:
+        """From the percentiles 1 to 99 of the absolute errors, which is all that saved formats 1 to 4 hold.
+
+        It starts with the 90% intervals that they gave.
+        """
+        errors, half_width = np.concatenate([-percentiles, percentiles] * 4), percentiles[round(100 * LEVEL) - 1]
+        shares = cls.of(errors, np.zeros_like(errors), fallback=np.zeros(errors.shape[-1])).shares
+        size = half_width / shape_of(shares)[abs(KNOTS - (1 + LEVEL) / 2).argmin()]
+        return cls(size, np.full_like(size, np.inf), half_width, shares)
+
+
+def calibrate(errors: Table, split: Split) -> Calibration:
+    """From the validation errors, as forecast less measurement in standard units."""
+    scaler, targets, origins = split.scaler, split.windows.targets, split.scored.origins.cpu().numpy()
+    spread, moved = scaler.spread[targets], actuals(split.recording, origins) - split.windows.last[origins, None]
+    flat = spread == 0  # standard units hide the errors of a target that first moved after training
+    errors = np.where(flat, moved, -errors * spread)
+    return Calibration.of(errors, moved - errors, np.where(flat, np.maximum(abs(scaler.centre[targets]), 1), spread))
+
+
+def _filled(sizes: Table, fallback: Table) -> Table:
+    """A step with no error takes its target's largest size. None is zero, which could never grow by a factor."""
+    sizes = np.where(np.isnan(sizes), np.nanmax(sizes, axis=0), sizes)
+    return np.where(np.isnan(sizes), fallback, np.maximum(sizes, 1e-3 * fallback))

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from stgraph.errors import StgraphError
 from stgraph.progress import log
 
-FORMAT = 2
+FORMAT = 3
 APPLICATION = int.from_bytes(b"STGR")
 SCRIPTS = Path(__file__).with_name("templates")  # record-N.sql makes format N of the one before
 LONG_WAIT, SHORT_WAIT, RETRY = 30, 0.05, 0.5  # seconds: for a lock at start and stop, while running, and between tries

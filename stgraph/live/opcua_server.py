@@ -9,7 +9,9 @@ from datetime import UTC, datetime
 from asyncua import Node, Server, ua
 from asyncua.crypto.permission_rules import User, UserRole
 
+from stgraph.data.windows import steps_ahead
 from stgraph.errors import StgraphError
+from stgraph.forecasting.distribution import specified
 from stgraph.live import state
 from stgraph.live.access import Access
 from stgraph.live.certificates import as_der
@@ -23,6 +25,7 @@ ENCRYPTED = [
 ]
 NUMBER, TEXT, FLAG = ua.VariantType.Double, ua.VariantType.String, ua.VariantType.Boolean
 GOOD, OLD, NOTHING = ua.StatusCodes.Good, ua.StatusCodes.UncertainLastUsableValue, ua.StatusCodes.BadNoData
+OVER_HORIZON = ("Forecast", "Lower", "Upper", "POffSpec")
 REFRESH = 1.0  # seconds between looks at what changes without a row: staleness, and the state of the advice
 
 Address = tuple[str, ...]
@@ -48,6 +51,10 @@ def variables(service: Service) -> Iterator[Variable]:
     for target in plant.targets:
         for name in ("Forecast", "Lower", "Upper"):
             yield ("Sensors", target, name), NUMBER, now["forecasts"].get(target, {}).get(name.lower()), stale
+    answers = service.latest and service.latest.answers
+    for column, place in enumerate(specified(plant)):
+        chances = answers and answers.p_off_spec[steps_ahead(plant)[:, place] >= 0, column].tolist()
+        yield ("Sensors", plant.targets[place], "POffSpec"), NUMBER, chances, stale
     if adviser := service.pipeline.adviser:
         yield ("Advice", "State"), TEXT, advice["state"], False
         moves = {move["control"]: move["to"] for move in advice["moves"] if advice["state"] == "pending"}
@@ -70,7 +77,7 @@ class Publisher:
                 if path != address:
                     self.nodes[path] = await parent.add_folder(node, name)
                     continue
-                empty = [0.0] if path[0] == "Sensors" and path[-1] in ("Forecast", "Lower", "Upper") else None
+                empty = [0.0] if path[0] == "Sensors" and path[-1] in OVER_HORIZON else None
                 first = ua.Variant(empty or {NUMBER: 0.0, TEXT: "", FLAG: False}[kind], kind)
                 self.nodes[path] = await parent.add_variable(node, name, first)
 

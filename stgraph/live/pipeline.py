@@ -17,6 +17,7 @@ from stgraph.control.input_checks import RecentCorrections
 from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.forecasting.caveats import warn_if_no_better
+from stgraph.forecasting.distribution import Answers
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import WARM_UP
 from stgraph.io.alignment.screening import WILD
@@ -38,7 +39,7 @@ class RowResult:
     reading: Reading
     assessment: Assessment
     forecast: Table | None = None  # (horizon, target), with the controls held
-    radius: Table | None = None
+    answers: Answers | None = None  # its interval, and its chance of lying off spec
     doubted: list[str] = field(default_factory=list)  # sensors that were rejected or corrected within the last window
     regime: Table | None = None  # memberships
     classes: dict[str, float] | None = None
@@ -48,6 +49,13 @@ class RowResult:
     @property
     def time(self) -> pd.Timestamp:
         return self.assessment.time
+
+    @property
+    def radius(self) -> Table | None:
+        """How far the interval reaches below and above the forecast."""
+        if self.forecast is None or self.answers is None:
+            return None
+        return np.stack([self.forecast - self.answers.lower, self.answers.upper - self.forecast])
 
     @property
     def statuses(self) -> list[str]:
@@ -105,10 +113,10 @@ class Pipeline:
             self.forecasts.recall(validated, None)
             return replace(result, refusal=idle if self.adviser else None)
         windows = self.forecaster.windows(validated)
-        forecast, radius = self.forecasts.step(windows) or (None, None)
+        forecast, answers = self.forecasts.step(windows) or (None, None)
         batch = windows.batch(torch.tensor([len(recent) - 1], device=windows.device), self.plant.window)
         regime = self.forecaster.regimes(batch)[0].cpu().numpy()
-        result = replace(result, forecast=forecast, radius=radius, regime=regime, classes=self._classes(recent))
+        result = replace(result, forecast=forecast, answers=answers, regime=regime, classes=self._classes(recent))
         try:
             return replace(result, advice=self._advice(validated, result))
         except Refusal as refusal:

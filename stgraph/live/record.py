@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from stgraph.arrays import Flags, Table
+from stgraph.arrays import Table
 from stgraph.data.windows import steps_ahead
 from stgraph.errors import StgraphError
-from stgraph.forecasting.intervals import bounds
+from stgraph.forecasting.distribution import Answers, of_all_targets
 from stgraph.identification.regimes import NAMES as REGIMES
 from stgraph.live.database import Database, damaged
 from stgraph.live.pipeline import RowResult
@@ -84,11 +84,8 @@ class LiveRecord:
         db.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?)", cells)
         late = ((at, self.ids[column], sampled, value) for column, sampled, value in reading.late)
         db.executemany("INSERT INTO late VALUES (?, ?, ?, ?)", late)
-        if (forecast := result.forecast) is not None and (radius := result.radius) is not None:
-            lower, upper = bounds(forecast, radius, self.plant)
-            clipped = (lower > forecast - radius) | (upper < forecast + radius)
-            self._add_forecasts(db, "outlooks", at, self.steps >= 0, forecast, radius)
-            self._add_forecasts(db, "clipped", at, (self.steps >= 0) & clipped, lower, upper)
+        if result.forecast is not None and result.answers:
+            self._add_forecasts(db, at, result.forecast, result.answers)
         if found.event is not None and found.alarm:
             db.execute(
                 "INSERT INTO alarms VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
@@ -96,9 +93,12 @@ class LiveRecord:
                 (instant(found.event), found.event.isoformat(), row[1], float(found.score), json.dumps(found.suspects)),
             )
 
-    def _add_forecasts(self, db: Connection, table: str, at: int, kept: Flags, first: Table, second: Table) -> None:
-        parts = (self.target_ids[kept.T.nonzero()[0]], *(each.T[kept.T] for each in (self.steps, first, second)))
-        db.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?, ?)", zip(repeat(at), *(p.tolist() for p in parts)))
+    def _add_forecasts(self, db: Connection, at: int, forecast: Table, answers: Answers) -> None:
+        asked, chances = self.steps.T >= 0, of_all_targets(answers.p_off_spec, self.plant)
+        tables = (self.steps, forecast, answers.lower, answers.upper, chances)
+        columns = (self.target_ids[asked.nonzero()[0]], *(each.T[asked] for each in tables))
+        rows = zip(repeat(at), *(column.tolist() for column in columns))
+        db.executemany("INSERT INTO outlooks VALUES (?, ?, ?, ?, 0, ?, ?, ?)", rows)
 
     def _last_rows(self, column: str, rows: int, until: int | None) -> list[tuple[int, Any]]:
         query = f"SELECT at, {column} FROM rows WHERE at BETWEEN ? AND ? ORDER BY at DESC LIMIT ?"

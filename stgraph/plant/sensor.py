@@ -1,15 +1,24 @@
 """What the plant file may say about one sensor."""
 
 from datetime import timedelta
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, FiniteFloat, PositiveFloat
+from pydantic import BeforeValidator, Field, FiniteFloat, PositiveFloat
 
 from stgraph.plant.derived import Derived
 from stgraph.plant.fields import Duration, Limits, Names, Numbers, OpenLimits, PositiveSpan, Span, YamlSection
 
 INPUT_RULES = ("max_rate", "iqr", "hampel", "frozen", "smooth")
 Correction = Literal["forecast", "blend", "median", "exponential", "interpolation"]
+
+
+def _open_ends(limits: Any) -> Any:
+    if not isinstance(limits, list | tuple) or len(limits) != 2:
+        return limits
+    return [end if limit is None else limit for limit, end in zip(limits, ("-inf", "inf"), strict=True)]
+
+
+Spec = Annotated[OpenLimits, BeforeValidator(_open_ends)]
 
 
 class Sensor(YamlSection):
@@ -43,6 +52,8 @@ class Sensor(YamlSection):
     # How the monitor judges and repairs it.
     tolerance: PositiveFloat | None = None
     correction: Correction | None = None
+
+    spec: Spec | None = None  # a target's forecasts come with the chance of lying outside it
 
     # Limits on advice.
     range: Limits | None = None

@@ -1,11 +1,15 @@
 """A forecast or a backtest's score in a few lines, for the terminal."""
 
+from functools import partial
+
 import pandas as pd
 
+from stgraph.formatting import number
 from stgraph.plant.names import printable
 from stgraph.plant.plant import MACHINE
 
 MOST_TARGETS, MOST_MACHINES = 20, 10
+NOTABLE = 0.05  # chance of being off spec
 
 
 def summary(forecast: pd.DataFrame, level: float) -> str:
@@ -22,26 +26,49 @@ def _summary(forecast: pd.DataFrame, level: float, lead: str) -> str:
     targets, steps = forecast.sensor.unique(), forecast.groupby("sensor").step
     at_ends = (forecast.step == steps.transform("min")) | (forecast.step == steps.transform("max"))
     shown = forecast[at_ends & forecast.sensor.isin(targets[:MOST_TARGETS])].sort_values("sensor", kind="stable")
-    table = shown.filter(["sensor", "plan", "time", "forecast", "lower", "upper"])
+    table = shown.filter(["sensor", "plan", "time", "forecast", "lower", "upper", *forecast.filter(regex=r"^q\d")])
+    if "p_off_spec" in forecast:
+        table = table.assign(**{"off spec": shown["p_off_spec"].map(_chance)})
     lines = [f"{lead} {forecast.origin.iloc[0]}, with {level:.0%} intervals:"]
-    lines += map(printable, table.to_string(index=False, float_format="{:.6g}".format).split("\n"))
+    lines += map(printable, table.to_string(index=False, float_format=number).split("\n"))
     if len(targets) > MOST_TARGETS:
         lines.append(f"and {len(targets) - MOST_TARGETS} more targets")
-    return "\n".join(lines)
+    return "\n".join(lines + _likeliest_off_spec(forecast))
+
+
+def _likeliest_off_spec(forecast: pd.DataFrame) -> list[str]:
+    """Each target's worst step, which may lie between those shown; the worst targets first."""
+    if "p_off_spec" not in forecast:
+        return []
+    ranked = forecast[forecast["p_off_spec"] >= NOTABLE].sort_values("p_off_spec", ascending=False, kind="stable")
+    lines = []
+    for row in ranked.drop_duplicates(list(ranked.filter(["sensor", "plan"])))[:MOST_TARGETS].to_dict("records"):
+        name = row["sensor"] + (f" under {row['plan']}" if "plan" in row else "")
+        lines.append(f"The chance that {name} is off spec peaks at {row['time']}: {_chance(row['p_off_spec'])}.")
+    return list(map(printable, lines)) or [f"No step has a chance of {NOTABLE:.0%} or more of being off spec."]
+
+
+def _chance(share: float) -> str:
+    """Never rounded to a certainty."""
+    return "-" if pd.isna(share) else "<1%" if share < 0.01 else ">99%" if share > 0.99 else f"{share:.0%}"
 
 
 def score_summary(score: pd.DataFrame, level: float) -> str:
     """`BacktestScore`'s table. Where there are many targets, the worst are listed."""
     titles = {False: "Unseen rows", True: "Rows that the model learned from, so too good"}
     names = {"mae": "MAE", "relative_mae": "MAE / last value's", "coverage": f"in {level:.0%} interval"}
+    names |= {"p_off_spec": "off spec: forecast", "off_spec": "found"}
     lines = []
     for learned, rows in score.groupby("learned"):
         relative = rows["relative_mae"].mean()
         ratio = f"{relative:.3f} times the MAE of repeating the last value"
         lines.append(f"{titles[bool(learned)]}: {'no target moved' if pd.isna(relative) else ratio}")
         shown = rows.sort_values("relative_mae", ascending=False)[:MOST_TARGETS].sort_index().drop(columns="learned")
-        table = shown.assign(coverage=shown["coverage"].map("{:.1%}".format)).rename(columns=names)
-        lines += map(printable, table.to_string(index=False, na_rep="-", float_format="{:.4g}".format).split("\n"))
+        shares = shown.filter(["coverage", "p_off_spec", "off_spec"]).map("{:.1%}".format, na_action="ignore")
+        table = shown.assign(**shares).rename(columns=names)
+        lines += map(
+            printable, table.to_string(index=False, na_rep="-", float_format=partial(number, digits=4)).split("\n")
+        )
         if len(rows) > MOST_TARGETS:
             lines.append(f"and {len(rows) - MOST_TARGETS} more {'' if MACHINE in rows else 'targets, '}which do better")
     if score["learned"].all():

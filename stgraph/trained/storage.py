@@ -16,6 +16,7 @@ from stgraph.files.layouts import MODEL
 from stgraph.files.paths import check_output_folder
 from stgraph.files.staging import atomic
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.intervals import Calibration
 from stgraph.forecasting.machines import Machine
 from stgraph.forecasting.saved_form import SavedForm
 from stgraph.identification.operating_range import normal_from_moments
@@ -47,10 +48,10 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
     arrays["opening"] = forecaster.opening
     groups = {
         "forecaster": {name: torch.tensor(array) for name, array in arrays.items()},
-        "quantiles": {mode: torch.tensor(array) for mode, array in forecaster.quantiles.items()},
         "norms": {name: torch.tensor(array) for name, array in NormalOperation.of(forecaster).arrays().items()},
         "regimes": forecaster.regimes.state_dict(),
     } | {f"member{n}": member.model.state_dict() for n, member in enumerate(forecaster.members)}
+    groups |= _calibration_groups(forecaster.quantiles)
     if forecaster.what_if:
         groups["response"] = forecaster.what_if.state_dict()
     for n, machine in enumerate(forecaster.machines.values()):
@@ -70,6 +71,13 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
         FORM.write(draft, plant, description, groups)
 
 
+def _calibration_groups(calibrations: dict[str, Calibration]) -> dict[str, dict]:
+    return {
+        f"errors_{mode}": {name: torch.tensor(array) for name, array in vars(each).items()}
+        for mode, each in calibrations.items()
+    }
+
+
 def load(folder: Path, device: str = "auto") -> Forecaster:
     if not (folder / FORM.description).exists() and (inside := sorted(folder.glob(f"models/*/{FORM.description}"))):
         raise StgraphError(f"{folder} holds a benchmark; give one of its models, such as {inside[0].parent}")
@@ -87,7 +95,13 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         _upgrade_3(plant, description, groups)
     if description["format"] <= 4:
         _upgrade_4(plant, description, groups)
-    arrays, quantiles = ({k: v.numpy() for k, v in groups[name].items()} for name in ("forecaster", "quantiles"))
+    if absolute := groups.get("quantiles"):
+        groups |= _calibration_groups({mode: Calibration.of_absolute(each.numpy()) for mode, each in absolute.items()})
+    arrays = {name: each.numpy() for name, each in groups["forecaster"].items()}
+    quantiles = {
+        mode: Calibration(**{name: each.numpy() for name, each in groups[f"errors_{mode}"].items()})
+        for mode in ("recorded", "held", "planned")
+    }
     scaler = Scaler(arrays["centre"], arrays["spread"], description["daily"], arrays["limits"])
     graph = PlantGraph(plant, [Link(**link) for link in description["links"]], scaler)
     members = []

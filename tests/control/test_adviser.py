@@ -115,7 +115,8 @@ def test_moves_are_no_larger_than_the_goal_needs_and_caution_softens_them():
 
 
 def test_a_control_of_modest_strength_is_moved_for_the_goal_but_not_for_a_margin():
-    errors = {"planned": 0 * plain().forecaster.quantiles["planned"] + 30}
+    planned = plain().forecaster.quantiles["planned"]
+    errors = {"planned": replace(planned, half_width=0 * planned.half_width + 30)}
     model = stgraph.TrainedModel(replace(plain().forecaster, quantiles=plain().forecaster.quantiles | errors))
     plan = model.advise(STEADY, "level=102..").plan["valve"]
     assert plan.max() == plan.iloc[-1] == pytest.approx(50 + (2 + 30 / 4) / 2, abs=0.3)

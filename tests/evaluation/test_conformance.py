@@ -41,7 +41,7 @@ def test_a_broken_rule_is_caught(model, broken, words):
 def test_intervals_that_look_ahead_are_caught(monkeypatch):
     def from_all_errors(*arguments):
         honest = backtest(*arguments)
-        return replace(honest, radius=honest.radius + np.nanmax(abs(honest.forecast - honest.actual), axis=0))
+        return replace(honest, upper=honest.upper + np.nanmax(abs(honest.forecast - honest.actual), axis=0))
 
     monkeypatch.setattr("stgraph.evaluation.conformance.backtest", from_all_errors)
     with pytest.raises(ConformanceError, match="an interval depends on later data"):

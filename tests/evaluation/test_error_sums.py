@@ -14,9 +14,8 @@ def test_scores_summed_in_pieces_agree_with_scikit_learn(seed, size):
     actual = rng.normal([5, -3e8, 0], [1, 40, 0.1], (30, 4, 3))
     forecast = actual + rng.normal(0, [1, 9, 0.1], actual.shape)
     actual[rng.random(actual.shape) < 0.3] = np.nan
-    whole = Forecasts(
-        None, np.arange(30), forecast, actual, np.zeros((30, 1, 3)), np.ones_like(actual), actual > np.inf
-    )
+    answers = forecast - 1, forecast + 1, np.empty((30, 0, 4, 3)), np.empty((30, 4, 0))
+    whole = Forecasts(None, np.arange(30), forecast, actual, np.zeros((30, 1, 3)), actual > np.inf, *answers)
     pieces = [whole[first : first + size] for first in range(0, 30, size)]
     sums = ErrorSums.pooled([ErrorSums.of(piece, {}) for piece in pieces])
 

@@ -31,15 +31,17 @@ def test_a_late_value_widens_its_interval_only_once_it_is_known():
         return (rows.upper - rows.lower).to_numpy()
 
     np.testing.assert_allclose(widths(upset)[:120], widths(history)[:120])
-    assert widths(upset)[135] > 2 * widths(history)[135]
+    assert widths(upset)[120] > 2 * widths(history)[120]
 
 
 def test_the_latest_forecast_equals_the_backtest_at_that_origin():
-    history = tank_history(1100)
-    model = stgraph.train(tank(), history[:800], "ridge")
-    replayed = model.backtest(history, controls="held").query("origin == @history.time[1000]")
-    columns = ["forecast", "lower", "upper"]
-    np.testing.assert_allclose(model.forecast(history[:1001])[columns], replayed[columns], rtol=1e-5)
+    history = tank_history(2600)
+    model = stgraph.train(tank(sensors={"level": {"spec": [90, 110]}}), history[:800], "ridge")
+    replayed, columns = model.backtest(history, controls="held", quantiles=0.2), ["forecast", "lower", "upper", "q0.2"]
+    for row in (1000, 2550):  # the second is further on than `forecast` replays
+        latest, same = model.forecast(history[: row + 1], quantiles=[0.2]), replayed.origin == history.time[row]
+        np.testing.assert_allclose(latest[columns], replayed[same][columns], rtol=1e-5)
+        np.testing.assert_allclose(latest.p_off_spec, replayed[same].p_off_spec, rtol=1e-2)
 
 
 def test_a_backtest_is_the_same_in_pieces_and_without_the_runs_that_it_does_not_need(monkeypatch):

@@ -64,17 +64,21 @@ def replay(path, model=None, rows=60, **options):
     return stgraph.serve(model or tank_model(), data=later_rows()[:rows], record=path, **options)
 
 
-def test_a_record_of_format_1_opens_whole_and_is_continued(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_record_of_an_older_format_opens_whole_and_is_continued(tmp_path, version):
     with scripted(tmp_path) as live:
         live.api.answer(live.api.state()["advice"], "confirm")
         live.advance(3)
     old = tmp_path / "old" / "live.sqlite"
     old.parent.mkdir()
-    marks = f"PRAGMA application_id = {database.APPLICATION}; PRAGMA user_version = 1;"
-    change(old, marks + (database.SCRIPTS / "record-1.sql").read_text())
+    marks = f"PRAGMA application_id = {database.APPLICATION}; PRAGMA user_version = {version};"
+    change(old, marks + "".join((database.SCRIPTS / f"record-{n + 1}.sql").read_text() for n in range(version)))
     for table in query(old, "SELECT name FROM sqlite_master WHERE type = 'table'").name:
         columns = ", ".join(query(old, f"SELECT * FROM {table}").columns)
         change(old, f"ATTACH '{live.record}' AS new; INSERT INTO {table} SELECT {columns} FROM new.{table}")
+    change(old, "UPDATE outlooks SET radius = step")
+    if version == 2:
+        change(old, "INSERT INTO clipped SELECT at, sensor, step, forecast, 1000 FROM outlooks WHERE step = 2")
     before = {name: query(old, f"SELECT * FROM {name}") for name in ("readings", "forecasts", "rows", "advice")}
     with scripted(old.parent, first=34):
         assert query(old, "PRAGMA user_version").user_version[0] == FORMAT

@@ -15,8 +15,9 @@ from stgraph.live.reading import Quality
 from stgraph.live.sources import readings_of
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import STATUS_NAMES, rows_of
-from tests.plants import plant_from
+from tests.plants import plant_from, tank
 from tests.services import later_rows, query, tank_model
+from tests.steered import steered_history
 
 AWKWARD = """
 name: awkward
@@ -175,6 +176,17 @@ def assert_same_forecasts(model, data, path, rows):
         expected = model.forecast(recording[: row + 1])
         found = recorded.loc[recording.times[row].isoformat()].loc[zip(expected.sensor, expected.step, strict=True)]
         np.testing.assert_allclose(found, expected[["forecast", "lower", "upper"]], rtol=1e-5)
+
+
+def test_a_replay_gives_the_chance_of_going_off_spec_though_an_operator_reacts(tmp_path):
+    history, path = steered_history(3100), tmp_path / "live.sqlite"
+    model = stgraph.train(tank(sensors={"level": {"spec": [None, history.level[3090]]}}), history[:3000], "ridge")
+    assert model.forecaster.steered
+    replay(model, history[3000:3091], path)
+    assert_same_forecasts(model, history[3000:], path, [90])
+    expected = model.forecast(history[3000:3091]).dropna(subset="p_off_spec")
+    found = query(path, "SELECT * FROM off_spec ORDER BY origin, step").tail(len(expected))
+    np.testing.assert_allclose(found.p_off_spec, expected.p_off_spec, rtol=1e-3)
 
 
 def test_a_replay_gives_the_forecasts_and_statuses_of_the_file_though_it_is_restarted(tmp_path):

@@ -1,0 +1,47 @@
+"""The shape of standardised errors, kept as a histogram so that it can be added to and forgotten."""
+
+import numpy as np
+from scipy.special import stdtr
+
+from stgraph.arrays import Table
+from stgraph.forecasting.distribution import KNOTS, interpolate
+
+# Bins are even in asinh(z / CORE): linear near zero and logarithmic in the tails. Saved models hold such histograms.
+CORE, WIDTH, BINS = 0.2, 0.125, 129
+EDGES = (np.arange(BINS + 1) - BINS / 2) * WIDTH
+# What is assumed until errors say otherwise: Student's t with 3 degrees of freedom, whose tails fall as a power.
+HEAVY_TAILED = np.diff(stdtr(3, 0.866 * CORE * np.sinh(EDGES)))[:, None]  # its `typical` error is 1
+LEAST_SHARE = 0.1  # of that one's quantiles, so that a biased forecast keeps an interval on both sides
+
+
+def typical(errors: Table) -> Table:
+    """(mean √|e|)² down the first axis: a size that one upset sways less than the mean. NaN if none is known."""
+    roots = np.sqrt(abs(errors))
+    count = np.isfinite(roots).sum(axis=0)
+    return np.divide(np.nansum(roots, axis=0), count, out=np.full(count.shape, np.nan), where=count > 0) ** 2
+
+
+def histogram(errors: Table, weights: Table) -> Table:
+    """Counts (bin, target) of finite errors (..., target). Each is shared between the two nearest bins (linear
+    binning), so that rounding in a forecast cannot make a quantile jump."""
+    targets = errors.shape[-1]
+    place = (np.arcsinh(errors.astype(np.float32) / CORE) / WIDTH + BINS // 2).clip(0, BINS - 1.001)
+    whole = np.floor(place)
+    cells, above = (whole.astype(np.intp) * targets + np.arange(targets)).ravel(), (place - whole) * weights
+    counts = np.bincount(cells, (weights - above).ravel(), BINS * targets)
+    counts[targets:] += np.bincount(cells, above.ravel(), (BINS - 1) * targets)
+    return counts.reshape(BINS, targets)
+
+
+def shape_of(counts: Table) -> Table:
+    """The quantiles (knot, target) of a histogram: each tail as it is, but the median held at zero."""
+    side = np.sign(KNOTS - 0.5)[:, None]
+    return side * np.maximum(side * _quantiles(counts), LEAST)
+
+
+def _quantiles(counts: Table) -> Table:
+    below = np.concatenate([np.zeros_like(counts[:1]), counts.cumsum(axis=0)])
+    return CORE * np.sinh(interpolate(KNOTS[:, None] * below[-1], below[:, None], EDGES))
+
+
+LEAST = LEAST_SHARE * abs(_quantiles(HEAVY_TAILED))

@@ -1,0 +1,184 @@
+"""The distribution of each forecast's error, which follows the errors that are known by then."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from stgraph.arrays import Flags, Rows, Table
+from stgraph.data.recording import Recording
+from stgraph.data.windows import steps_ahead
+from stgraph.forecasting.distribution import KNOTS, Distribution
+from stgraph.forecasting.error_shape import BINS, histogram, shape_of
+from stgraph.forecasting.intervals import Calibration
+from stgraph.io.times import from_index, microseconds
+from stgraph.plant.plant import Plant
+
+TYPICAL_NORMAL = 0.676  # the `typical` error of a standard normal distribution
+
+
+@dataclass(frozen=True)
+class TrackerSettings:
+    """Both windows together are shorter than `WARM_UP`, so a replay from there arrives at the very same state."""
+
+    block: int = 32  # rows, by the clock, that are worked out at once; the windows move on between blocks
+    fewest: int = 4  # measurements; with fewer, a target's block stays open, so a sparse one is remembered longer
+    size_blocks: int = 8
+    size_prior: float = 8  # measurements that the validation errors are worth
+    shape_blocks: int = 18
+    shape_prior: float = 20
+    size_filling: float = 0.5  # and until a window is full, they fill this share of the rest
+    shape_filling: float = 1
+    half_lives: tuple[float, ...] = (1.5, 12)  # rows, of the averages of recent errors
+    shares: tuple[float, ...] = (0.3, 0.35)  # their weights; the rest goes to the window
+    longest_wait: int = 1024  # rows for which a forecast is kept until its late measurement arrives
+    largest: float = 1e4  # typical errors; a larger one counts as this
+
+
+SETTINGS = TrackerSettings()
+
+
+class SlidingSum:
+    """Sums (..., target) over each target's last few blocks."""
+
+    def __init__(self, blocks: int, shape: tuple[int, ...]) -> None:
+        self.open, self.closed = np.zeros(shape), np.zeros((blocks, *shape))
+        self.count = np.zeros(shape[-1], int)  # of the blocks closed so far
+
+    def move_on(self, full: Flags) -> Table:
+        """Close the `full` targets' blocks, and give the sum."""
+        targets = np.flatnonzero(full)
+        self.closed[self.count[targets] % len(self.closed), ..., targets] = np.moveaxis(self.open[..., targets], -1, 0)
+        self.open[..., targets], self.count = 0, self.count + full
+        return self.closed.sum(axis=0) + self.open
+
+    @property
+    def lacking(self) -> Table:
+        """The blocks that are still empty, for each one that is not."""
+        return (len(self.closed) - self.count).clip(0) / self.count.clip(1)
+
+
+class ErrorTracker:
+    """Filtered historical simulation (Barone-Adesi et al., 1999): error = scale × volatility × z.
+
+    The scale is known with the forecast: the calibration's, or the forecast's own. The volatility is a weighted mean of
+    the latest, the recent and the last few hundred errors over their scales, as in the HAR model (Corsi, 2009); its
+    means are of square roots, which one upset sways less. z has the distribution of the last few hundred such values,
+    so each tail is calibrated by itself. An error counts from the row at which its measurement is known.
+    """
+
+    def __init__(self, plant: Plant, calibration: Calibration) -> None:
+        self.calibration, self.targets, self.steps = calibration, plant.indices(plant.targets), steps_ahead(plant)
+        self.asked, self.outputs = self.steps >= 0, np.arange(self.steps.size).reshape(self.steps.shape)
+        self.weight = self.asked / self.asked.sum(axis=0)
+        lead = self.asked / self.steps.clip(1)  # the early steps' errors are the freshest
+        self.lead = lead / lead.sum(axis=0)
+
+        self.reach = plant.horizon + (SETTINGS.longest_wait if plant.late else 1)
+        # Ring buffers of the forecasts, their changes, their scales before `growth`, and the volatilities.
+        self.issued = np.ones((4, self.reach + SETTINGS.block, *self.steps.shape))
+        self.counted = np.zeros(self.issued.shape[1], bool)
+        self.block_length = SETTINGS.block * microseconds(plant.step)
+        self.row, self.run, self.run_start = -1, -1, 0
+        self.block: int | None = None
+        self.newest = np.full(len(self.targets), -1)
+
+        # A sum comes with its count, on the first axis.
+        self.sizes = SlidingSum(SETTINGS.size_blocks, (2, *self.steps.shape))
+        self.counts = SlidingSum(SETTINGS.shape_blocks, (BINS, len(self.targets)))
+        self.recent = np.zeros((len(SETTINGS.half_lives), 1, 2 * len(self.targets)))
+        lags, kept = np.arange(1, SETTINGS.block + 1), 0.5 ** (1 / np.array(SETTINGS.half_lives)[:, None, None])
+        self.kept, self.smoother = kept ** lags[:, None], np.tril((1 - kept) * kept ** abs(lags[:, None] - lags))
+
+    def track(
+        self,
+        recording: Recording,
+        rows: slice,
+        origins: Rows,
+        forecasts: Table,
+        counted: Flags,
+        deviations: Table | None = None,
+    ) -> Distribution:
+        """Take the next `rows`, and give the distributions of the forecasts (origin, horizon, target) made in them.
+
+        Only the `counted` origins' errors are learned from. `deviations` are the forecasts' own standard deviations,
+        and NaN where they have none.
+        """
+        values, run = recording.values[rows, self.targets], recording.run[rows]
+        age, blocks = recording.age[rows, self.targets], from_index(recording.times[rows]) // self.block_length
+        places, self.last = origins - rows.start, values[-1:]
+        changes, sizes = self._scales(forecasts, values[places], deviations)
+        scale, shape = sizes * self.calibration.growth(changes), np.empty((len(KNOTS), len(origins), 1, age.shape[1]))
+        cuts = [0, *np.flatnonzero((blocks[1:] != blocks[:-1]) | (run[1:] != run[:-1])) + 1, len(run)]
+        cuts = [cut for first, end in pairwise(cuts) for cut in range(first, end, SETTINGS.block)] + cuts[-1:]
+        for (first, end), within in zip(pairwise(cuts), pairwise(places.searchsorted(cuts)), strict=True):
+            self._enter(blocks[first], run[first])
+            made, slots = slice(*within), (self.row + 1 + np.arange(end - first)) % self.issued.shape[1]
+            here = places[made] - first
+            self.issued[:3, slots[here]] = forecasts[made], changes[made], sizes[made]
+            self.counted[slots] = False
+            self.counted[slots[here]] = counted[made]
+            scale[made] *= self._learn(values[first:end], age[first:end], slots)[here]
+            shape[:, made] = self.shape[:, None, None]
+        return Distribution(forecasts, scale, shape)
+
+    def at_last_row(self, forecasts: Table, deviations: Table | None = None) -> Distribution:
+        """For other forecasts from the row that was taken last, such as those of plans."""
+        changes, sizes = self._scales(forecasts, self.last, deviations)
+        scale = sizes * self.calibration.growth(changes) * self.issued[3, self.row % self.issued.shape[1]]
+        return Distribution(forecasts, scale, self.shape[:, None, None])
+
+    def amend(self, effect: Table) -> None:
+        """Add to the remembered forecasts what they could not know: `effect`, on the next row and those after it."""
+        horizon = len(self.steps)
+        for back in range(horizon):
+            self.issued[:2, (self.row - back) % self.issued.shape[1], back:] += effect[: horizon - back]
+
+    def _scales(self, forecasts: Table, last: Table, deviations: Table | None) -> tuple[Table, Table]:
+        changes, sizes = forecasts - last[:, None], np.broadcast_to(self.calibration.size, forecasts.shape)
+        if deviations is None:
+            return changes, sizes
+        own = deviations > 0
+        return np.where(own, np.nan, changes), np.where(own, TYPICAL_NORMAL * deviations, sizes)
+
+    def _enter(self, block: int, run: int) -> None:
+        if run != self.run:
+            self.run, self.run_start = run, self.row + 1
+        if block != self.block:
+            full = self.sizes.open[1].max(axis=0) >= SETTINGS.fewest
+            self.block, (total, count) = block, self.sizes.move_on(full)
+            prior = SETTINGS.size_prior + SETTINGS.size_filling * self.sizes.lacking * count
+            self.size, counts = (total + prior) / (count + prior), self.counts.move_on(full)
+            prior = SETTINGS.shape_prior + SETTINGS.shape_filling * self.counts.lacking * counts.sum(axis=0)
+            self.shape = shape_of(counts + prior * self.calibration.shares)
+
+    def _learn(self, values: Table, age: Rows, slots: Rows) -> Table:
+        """Score the forecasts whose measurements arrive in these rows of one block, and give each row's volatility."""
+        rows = self.row + 1 + np.arange(len(values))[:, None]
+        sampled = np.where(np.isfinite(values), rows - age, -1)
+        newest = np.maximum.accumulate(np.concatenate([self.newest[None], sampled]))
+        self.row, self.newest = self.row + len(values), newest[-1]
+
+        made_at = np.where(sampled > newest[:-1], sampled, -2)[:, None] - self.steps
+        made_in = made_at % self.issued.shape[1]
+        oldest = np.maximum(self.run_start, rows - self.reach + 1)[:, None]
+        due = self.asked & (made_at >= oldest) & (made_at < rows[:, None]) & self.counted[made_in]
+        issued, cells = self.issued.reshape(4, -1), made_in * self.steps.size + self.outputs
+        forecast, change, size = issued[:3].take(cells, axis=1)
+        errors = (values[:, None] - forecast) / (size * self.calibration.growth(change))
+        due &= np.isfinite(errors)  # a recalled forecast may lack a target
+        errors = np.where(due, errors, 0).clip(-SETTINGS.largest, SETTINGS.largest)
+
+        roots = np.stack([np.sqrt(abs(errors)), due])
+        self.sizes.open += roots.sum(axis=1)
+        self.issued[3, slots] = volatility = (self.size * self._recent(roots)[:, None]) ** 2
+        self.counts.open += histogram(errors / issued[3].take(cells), due * self.weight)
+        return volatility
+
+    def _recent(self, roots: Table) -> Table:
+        """The recent errors (row, target) as a multiple of the window's. Where there were few, it is nearer to 1."""
+        count = roots.shape[1]
+        news = np.einsum("srht,ht->rst", roots, self.lead).reshape(count, -1)
+        self.recent = self.kept[:, :count] * self.recent[:, -1:] + self.smoother[:, :count, :count] @ news
+        total, weight = np.einsum("k,krst->srt", SETTINGS.shares, self.recent.reshape(-1, count, 2, roots.shape[-1]))
+        return 1 - weight + total / (self.lead * self.size).sum(axis=0)
