@@ -68,7 +68,8 @@ class Monitoring(MonitoringResult):
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the readings to `m.csv`, and the other tables beside it as `m.alarms.csv` and so on."""
         tables = {"readings": self.pieces()} | {name: getattr(self, name) for name in (*TABLES, "classes")}
-        tables["events"] = self.events.assign(suspects=["; ".join(names) for names in self.events["suspects"]])
+        lists = {name: self.events[name] for name in ("suspects", "directions", "sizes")}
+        tables["events"] = self.events.assign(**{name: each.map(_joined) for name, each in lists.items()})
         for name, place in table_paths(Path(path), overwrite, self.classes is not None, self.recording).items():
             write_table(tables[name], place)
 
@@ -80,6 +81,10 @@ class Monitoring(MonitoringResult):
         protect_inputs([Path(path)], self.recording)
         check_output_file(Path(path), overwrite, "a report")
         write_report(self, Path(path), self.machines)
+
+
+def _joined(items: list) -> str:
+    return "; ".join(each if isinstance(each, str) else "" if np.isnan(each) else f"{each:.6g}" for each in items)
 
 
 def table_paths(path: Path, overwrite: bool, classified: bool, data: Data | Recording) -> dict[str, Path]:
