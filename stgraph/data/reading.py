@@ -44,11 +44,14 @@ def record(aligned: Aligned, in_place: bool = False) -> Recording:
     values = plain.values if in_place or plant.stoppages else readings.copy()
     raw = Overlay(values, columns, readings[:, columns]) if not plant.stoppages else readings
     measured = Overlay(values, columns, np.empty((len(values), len(columns)), order="F"))
+    wait = np.zeros(age.shape, np.int32, order="F") if plant.late else plain.wait
     for sensor, samples in _samples(plain, aligned.reported, timed):
         column = plant.position[sensor]
         values[:, column], age[:, column] = as_known(plain, samples)
         measured.patch[:, np.searchsorted(columns, column)] = samples.scored
-    return replace(plain, values=values, measured=measured, readings=raw)
+        if sensor in plant.late:
+            wait[:, column] = samples.known - np.arange(len(values))
+    return replace(plain, values=values, measured=measured, readings=raw, wait=wait)
 
 
 def _samples(

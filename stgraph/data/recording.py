@@ -19,7 +19,12 @@ from stgraph.io.times import from_index, microseconds, to_index
 from stgraph.overlay import Overlay
 from stgraph.plant.plant import MACHINE, Plant
 
-TABLES = ("values", "age", "measured", "readings")
+TABLES = ("values", "age", "measured", "readings", "wait")
+
+
+def starting_columns(plant: Plant) -> list[int]:
+    """A forecast needs a reading of one of these: a target or, since a soft sensor needs no assay, any sensor."""
+    return plant.indices(plant.targets if min(plant.horizons.values()) else plant.sensors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +34,8 @@ class Recording(Sourced):
     `values` holds the inputs as known at each row, and `age` how many steps before that row they were sampled.
     `measured` holds the fresh measurements that are scored, at the row where they were sampled. The views differ
     for late, held and filled values, and share the memory of all other columns: index `measured` and `readings` for
-    the cells that you need, since taking either whole may make a copy. A run has a row for every step.
+    the cells that you need, since taking either whole may make a copy. `wait` has the rows until a late measurement is
+    known, which reach past the last row if it is not known by then. A run has a row for every step.
 
     A stoppage is a run in which both views are empty. `readings` keeps what was read, stopped or not.
 
@@ -47,8 +53,11 @@ class Recording(Sourced):
     readings: Table | Overlay = field(default_factory=lambda: np.empty(0))  # by default, `measured`
     machine: pd.Categorical | None = None  # of each row of a fleet
     offsets: Table | None = None  # (machine, sensor), if they have been subtracted to bring a fleet to one level
+    wait: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))  # by default, none is late
 
     def __post_init__(self) -> None:
+        if self.wait.shape != self.age.shape:
+            object.__setattr__(self, "wait", np.broadcast_to(np.int32(0), self.age.shape))
         if len(self.stopped) != len(self):
             object.__setattr__(self, "stopped", np.zeros(len(self), bool))
         if self.readings.shape != self.measured.shape:
@@ -184,7 +193,7 @@ class Recording(Sourced):
 
     @cached_property
     def _has_target(self) -> NDArray[np.bool_]:
-        return any_reading(self.values, self.plant.indices(self.plant.targets))
+        return any_reading(self.values, starting_columns(self.plant))
 
     @cached_property
     def _measured_before(self) -> dict[int, Rows]:

@@ -61,5 +61,5 @@ def with_old_sensors(old: Plant, recording: Recording) -> Recording:
         np.where(present, table[:, columns], np.nan)
         for table in (recording.values, recording.measured, recording.readings)
     )
-    age = recording.age[:, columns]
-    return replace(recording, plant=old, values=values, measured=measured, readings=readings, age=age)
+    age, wait = recording.age[:, columns], recording.wait[:, columns]
+    return replace(recording, plant=old, values=values, measured=measured, readings=readings, age=age, wait=wait)

@@ -93,9 +93,8 @@ class History:
             self.segment[row] = self.segment[row - 1] + (seen.run[row] != seen.run[row - 1])
             if self.segment[row] == self.segment[row - 1]:
                 self._carry_on(seen, row)
-        return Recording(
-            self.plant, seen.times, self.segment, self.values, self.age, seen.measured, self.stopped, self.readings
-        )
+        tables = self.values, self.age, seen.measured, self.stopped, self.readings
+        return Recording(self.plant, seen.times, self.segment, *tables, wait=seen.wait)
 
     def _carry_on(self, seen: Recording, row: int) -> None:
         """Where a row brings no news, what was known stands, though its sample may have been dropped."""
