@@ -10,7 +10,7 @@ from stgraph.control.adviser import Adviser
 from stgraph.control.goals import Goals, parse_goals
 from stgraph.control.input_checks import RecentCorrections
 from stgraph.control.replay import AdviceReplay, replay, replayed_rows
-from stgraph.data.plans import Plan, read_plan
+from stgraph.data.plans import Plan, read_plan, with_known
 from stgraph.data.reading import read
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, nearest
@@ -29,7 +29,7 @@ HELD = "controls held"
 def advise(adviser: Adviser, history: Recording, plan: Plan | None, method: str) -> Advice:
     _check_method(method)
     recent, forecaster = adviser.recent(history), adviser.forecaster
-    validated = checked(forecaster, history)
+    validated = checked(forecaster, history := with_known(history, plan))
     given = None if plan is None else read_plan(plan, validated)
     if method == "policy":
         adviser.learn_policy(validated)
@@ -85,5 +85,12 @@ def plot(
     plant = forecaster.plant
     held = np.full((plant.horizon, len(plant.controls)), np.nan)
     settings = {HELD: held} | {name: read_plan(plan, history) for name, plan in plans.items()}
-    forecasts = forecast(forecaster, history, np.stack(list(settings.values())) if plans else None, level)
+    if plant.known:  # of which each plan may give its own future
+        each = zip([None, *plans.values()], settings.values(), strict=True)
+        forecasts = [
+            forecast(forecaster, with_known(history, plan), own[None] if plans else None, level)[0]
+            for plan, own in each
+        ]
+    else:
+        forecasts = forecast(forecaster, history, np.stack(list(settings.values())) if plans else None, level)
     return what_if_plot(settings, forecasts, level, parse_goals(goals, plant.targets) if goals else ())

@@ -1,10 +1,11 @@
 """From goals and the latest history to a plan."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from stgraph.arrays import Table
+from stgraph.arrays import Table, forward_filled
 from stgraph.control import CAUTION
 from stgraph.control.advice import Advice, Refusal
 from stgraph.control.controller import Controller
@@ -47,6 +48,7 @@ class Adviser:
         self.sensors = [goal.sensor for goal in self.goals]
         self.move = [move] if isinstance(move, str) else list(move or [])
         self.costs = unit_costs(plant, prices) if minimise else None
+        self.by_state: dict[tuple[float, ...], Controller] = {}
         self.controller = self._new_controller() if forecaster.process_model or not forecaster.what_if else None
 
     @property
@@ -99,4 +101,22 @@ class Adviser:
         controller = self.prepared(history)
         validated = self.forecaster.validated(history)
         check_inputs(self.forecaster, validated, self.sensors, self.controls, controller.error[-1])
-        return controller.advise(validated, given)
+        return (self._in_state(validated, given) or controller).advise(validated, given)
+
+    def _in_state(self, history: Recording, given: Table | None) -> Controller | None:
+        """Where a gain differs with a mode or grade: the controller for the one that runs at the end of the plan."""
+        plant, model = history.plant, self.forecaster.process_model
+        categories = sorted(
+            {each.indicator.category for each in model.by_state if each.indicator.source} if model else ()
+        )
+        if not (model and categories):
+            return None
+        future = np.full((plant.horizon, len(plant.sensors)), np.nan)
+        future[:, plant.indices(plant.known)] = history.known_ahead
+        future[:, plant.indices(plant.controls)] = np.nan if given is None else given
+        rows = np.vstack([history.values[history.run_start[-1] :], future])[:, plant.indices(categories)]
+        state = tuple(np.nan_to_num(forward_filled(rows)[-1], nan=np.inf).tolist())
+        if state not in self.by_state:
+            own = replace(self.forecaster, process_model=model.in_states(dict(zip(categories, state, strict=True))))
+            self.by_state[state] = Controller(own, self.goals, self.error, self.move, self.caution, self.costs)
+        return self.by_state[state]

@@ -157,7 +157,8 @@ class Controller:
         columns = dict(zip(self.controls, settings.T, strict=True))
         for name, planned in zip(self.plant.controls, given.T, strict=True):
             if np.isfinite(planned).any() and name not in self.plant.derived:
-                columns[name] = planned
+                words = self.plant.categories.get(name, {})
+                columns[name] = np.array([words.get(each, each) for each in planned], object) if words else planned
         return pd.DataFrame({"time": times} | columns)
 
     def _caveats(

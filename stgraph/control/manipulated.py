@@ -100,6 +100,8 @@ def choose_mvs(
     """
     plant = model.plant
     for name in move:
+        if name in plant.known:
+            raise StgraphError(f"{name!r} is listed under `known`, so it is not ours to move")
         if name not in plant.controls:
             raise StgraphError(f"{name!r} is not a control, so it cannot be moved; {nearest(name, plant.controls)}")
     mvs, left = [], {}
@@ -136,7 +138,7 @@ def _check_movable(what_if: StepResponseModel, model: ProcessModel, name: str) -
     plant = model.plant
     if formula := plant.derived.get(name):
         raise Refusal(f"{name} is computed from {', '.join(formula.inputs)}")
-    if plant.details[name].states:
+    if name in plant.categories or plant.details[name].states:
         raise Refusal(f"{name} switches between states, and advice is for settings on a scale")
     if loop := loops_with_setpoints(model).get(name):
         raise Refusal(f"{name} is set by the controller of {loop[0]}, which would undo a move; move {loop[1]} instead")

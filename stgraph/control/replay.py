@@ -13,6 +13,7 @@ from stgraph.control.controller import Controller
 from stgraph.control.goals import Goal
 from stgraph.control.input_checks import SETTINGS as CHECKS
 from stgraph.control.input_checks import RecentCorrections
+from stgraph.data.known import known_after
 from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.errors import StgraphError
@@ -72,6 +73,8 @@ def replay(adviser: Adviser, recording: Recording, origins: Rows) -> AdviceRepla
             for row in rows_of(recording[:end], done):
                 corrections.note(monitor.step(row))
             history, done = validated[:end][adviser.recent(recording)], end
+            if recording.plant.known:
+                history = history.with_known_ahead(known_after(recording, end - 1, recording.run_end[end - 1] + 1))
             try:
                 advice = adviser.advise(history)
                 corrections.check(forecaster, history, adviser.sensors, controller.error[-1])

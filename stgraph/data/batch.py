@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 EDGE = np.dtype(
     [("source", np.int64), ("target", np.int64), ("lag", np.float32), ("weight", np.float32), ("declared", bool)]
 )
+ABSENT = torch.empty(0)  # a part of a batch that the plant does not have; it gets a last axis of no length
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +138,7 @@ class PlantGraph:
         size, device, edges = batch.past.shape[0], batch.past.device, len(self.links)
         count = torch.arange(size + 1, device=device)
         controls = batch.past.new_zeros(size, self.horizon, self.nodes)
-        controls[..., self.controls] = batch.controls
+        controls[..., self.controls], controls[..., self.known] = batch.controls, batch.known
         series = {"x": batch.past, "mask": batch.mask, "controls": controls}
         by_node = {key: value.mT.flatten(0, 1) for key, value in series.items()} | {"age": batch.age.flatten()}
         by_edge = {
@@ -168,18 +169,25 @@ class GraphBatch:
     controls: Float[Tensor, "batch horizon control"]
     past_clock: Float[Tensor, "batch lookback"]  # time of day in [0, 1); 0 if the record is too short to learn it
     future_clock: Float[Tensor, "batch horizon"]
+    known: Tensor = ABSENT  # (batch, horizon, known): the future of `graph.known`, whatever the controls do
+    past_calendar: Tensor = ABSENT  # (batch, lookback, profile): how the targets usually lie at that time of week
+    future_calendar: Tensor = ABSENT  # (batch, horizon, profile)
+
+    def __post_init__(self) -> None:
+        for name, like in (("known", self.controls), ("past_calendar", self.past), ("future_calendar", self.controls)):
+            if getattr(self, name).ndim < 3:
+                object.__setattr__(self, name, like[..., :0])
 
     def __len__(self) -> int:
         return len(self.past)
 
     def __getitem__(self, samples: slice | Int[Tensor, " sample"]) -> Self:
-        return type(self)(*(getattr(self, field.name)[samples] for field in fields(self)))
+        return type(self)(*(getattr(self, each.name)[samples] for each in fields(self)))
 
     def to(self, device: torch.device | str) -> Self:
-        return type(self)(*(getattr(self, field.name).to(device) for field in fields(self)))
+        return type(self)(*(getattr(self, each.name).to(device) for each in fields(self)))
 
     def recent(self, rows: int) -> Self:
         """The same windows with a shorter past."""
-        return replace(
-            self, past=self.past[:, -rows:], mask=self.mask[:, -rows:], past_clock=self.past_clock[:, -rows:]
-        )
+        pasts = ("past", "mask", "past_clock", "past_calendar")
+        return replace(self, **{name: getattr(self, name)[:, -rows:] for name in pasts})

@@ -90,10 +90,11 @@ def rejections(recording: Recording, limits: Table) -> Iterator[tuple[str, str, 
 
 @lru_cache(maxsize=4)
 def _ruled(plant: Plant) -> list[tuple[str, int]]:
+    """A category is flat and then jumps, which is just what the rules take for a fault."""
     return [
         (sensor, column)
         for sensor, column in plant.position.items()
-        if any(getattr(plant.details[sensor], rule) for rule in INPUT_RULES)
+        if any(getattr(plant.details[sensor], rule) for rule in INPUT_RULES) and sensor not in plant.categories
     ]
 
 

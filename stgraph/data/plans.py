@@ -1,12 +1,14 @@
-"""Control plans: a column per control, with or without a time column."""
+"""Control plans: a column per control or known input, with or without a time column."""
 
 import numpy as np
 import pandas as pd
 
-from stgraph.arrays import Rows, Table
+from stgraph.arrays import Rows, Table, forward_filled
 from stgraph.data.derived import with_derived_controls
+from stgraph.data.known import warn_of_held
 from stgraph.data.recording import Recording
-from stgraph.errors import StgraphError, nearest
+from stgraph.errors import StgraphError, nearest, some
+from stgraph.formatting import number
 from stgraph.io.alignment.screening import screen
 from stgraph.io.frames import as_frames
 from stgraph.io.sources.discovery import Source
@@ -27,9 +29,22 @@ def read_plan(plan: Plan, history: Recording) -> Table:
     Without times, the rows are the steps. A value holds until the next one. In a fleet, `history` is one machine's,
     and a plan that has a column of machines holds the controls of those that it leaves out.
     """
+    return with_derived_controls(_read(plan, history, history.plant.controls), history)
+
+
+def with_known(history: Recording, plan: Plan | None) -> Recording:
+    """With the future of the known inputs that the plan gives, which overrules the data's. It names those left held."""
+    if plan is not None and history.plant.known:
+        given = _read(plan, history, history.plant.known)
+        history = history.with_known_ahead(np.where(np.isnan(given), history.known_ahead, given))
+    warn_of_held(history)
+    return history
+
+
+def _read(plan: Plan, history: Recording, sensors: list[str]) -> Table:
     plant, now = history.plant, history.times[-1:].as_unit("us")
     plan = as_frames(plan, [control for control in plant.controls if control not in plant.derived])
-    values = np.full((plant.horizon, len(plant.controls)), np.nan)
+    values, anything = np.full((plant.horizon, len(sensors)), np.nan), False
     with _opened(plan, history) as store:
         where = "the plan" if isinstance(plan, pd.DataFrame) else str(plan)
         notes = [name for name in store.names if is_heading("unit", name) and name not in plant.position]
@@ -52,16 +67,35 @@ def read_plan(plan: Plan, history: Recording) -> Table:
                 raise StgraphError(f"{where} sets {name!r} twice for the same time")
             for reason, example in screened.examples.items():
                 problem = "outside its `valid` limits" if reason == "outside valid" else "not a value that it can take"
+                if reason == "unknown state":
+                    problem += f"; its states are {some(plant.details[control].states, 8)}"
                 raise StgraphError(f"{where} sets {name!r} to {example!r}, which is {problem}")
+            _check_states(screened.values, control, history, where)
             steps = _steps(store, tag.timeline.times, history, where)
             given = ~np.isnan(screened.values) & (steps <= plant.horizon)
-            values[steps[given] - 1, plant.controls.index(control)] = screened.values[given]
+            anything |= bool(given.any())
+            if control not in sensors:
+                continue
+            values[steps[given] - 1, sensors.index(control)] = screened.values[given]
             if np.isfinite(screened.values[~given]).any():
                 log.warning("%s: values of %s past the horizon of %d steps have no effect", where, name, plant.horizon)
-    if np.isnan(values).all():
+    if not anything:
         end = history.after(-1, plant.horizon)[0]
         raise StgraphError(f"{where} sets no control between {now[0]}, the last row of data, and {end}")
-    return with_derived_controls(pd.DataFrame(values).ffill().to_numpy(copy=True), history)
+    return forward_filled(values)
+
+
+def _check_states(settings: Table, sensor: str, history: Recording, where: str) -> None:
+    """A valve that reads `closed`, `open` or a position may take any position."""
+    words = history.plant.categories.get(sensor, {})
+    others, past = (
+        each[np.isfinite(each) & ~np.isin(each, list(words))]
+        for each in (settings, history.values[:, history.plant.position[sensor]])
+    )
+    if len(words) > 1 and len(others) and not len(past):
+        raise StgraphError(
+            f"{where} sets {sensor!r} to {number(others[0])}, but its states are {some(words.values(), 8)}"
+        )
 
 
 def _opened(plan: Plan, history: Recording) -> TagStore:
@@ -76,9 +110,10 @@ def _opened(plan: Plan, history: Recording) -> TagStore:
 
 
 def _control(plant: Plant, column: str, where: str) -> str:
-    named = {fold(name): control for control in plant.controls for name in (*plant.details[control].aliases, control)}
-    if not (control := column if column in plant.controls else named.get(fold(column))):
-        hint = nearest(column, plant.controls) if plant.controls else f"{plant.name} has none"
+    given = plant.controls + plant.known
+    named = {fold(name): control for control in given for name in (*plant.details[control].aliases, control)}
+    if not (control := column if column in given else named.get(fold(column))):
+        hint = nearest(column, given) if given else f"{plant.name} has none"
         raise StgraphError(f"{where} has the column {column!r}, which is not a control; {hint}")
     if control in plant.derived:
         raise StgraphError(f"{where}: {column!r} is computed; plan {', '.join(plant.derived[control].inputs)} instead")

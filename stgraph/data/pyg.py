@@ -53,6 +53,7 @@ class WindowDataset(Dataset):
         controls = torch.zeros(len(plant.sensors), plant.horizon, dtype=torch.float32)
         y = torch.full_like(controls, torch.nan)
         controls[windows.controls], y[windows.targets] = batch.controls[0].T, example.labels[0].T
+        controls[windows.known] = batch.known[0].T
         window = {"x": batch.past[0].T, "mask": batch.mask[0].T, "controls": controls, "origin": example.origins}
         return Data(**self.graph.to_dict(), **window, y=y.nan_to_num(), y_mask=y.isfinite())
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stgraph.arrays import Rows
+from stgraph.data.known import up_to_the_present
 from stgraph.data.recording import Recording
 from stgraph.data.samples import SensorSamples, as_known, derive_samples, read_samples
 from stgraph.data.stoppages import stopped_rows, without_rows
@@ -19,7 +20,7 @@ from stgraph.plant.plant import Plant
 
 
 def read(plant: PlantFile | Plant, data: Data, machine: str | None = None) -> Recording:
-    return replace(record(align(plant, data, machine), in_place=True), sources=paths_in(data))
+    return replace(up_to_the_present(record(align(plant, data, machine), in_place=True)), sources=paths_in(data))
 
 
 def record(aligned: Aligned, in_place: bool = False) -> Recording:

@@ -1,6 +1,6 @@
 """A plant's history on its modelling clock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -54,6 +54,8 @@ class Recording(Sourced):
     machine: pd.Categorical | None = None  # of each row of a fleet
     offsets: Table | None = None  # (machine, sensor), if they have been subtracted to bring a fleet to one level
     wait: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))  # by default, none is late
+    # The known inputs over the horizon, by the machine and time of the row before. So no slice gets another's.
+    ahead: Mapping[tuple[str | None, pd.Timestamp], Table] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.wait.shape != self.age.shape:
@@ -96,6 +98,18 @@ class Recording(Sourced):
         if self.machine is not None:
             table.insert(0, MACHINE, self.machine[rows].repeat(repeats), allow_duplicates=True)
         return table
+
+    @property
+    def known_ahead(self) -> Table:
+        """The known inputs (horizon, known) after the last row; NaN where they are not given."""
+        return self.ahead.get(self._last_row, np.full((self.plant.horizon, len(self.plant.known)), np.nan))
+
+    def with_known_ahead(self, values: Table) -> Self:
+        return replace(self, ahead={**self.ahead, self._last_row: values})
+
+    @property
+    def _last_row(self) -> tuple[str | None, pd.Timestamp]:
+        return None if self.machine is None else self.machine[-1], self.times[-1]
 
     @cached_property
     def sorted_times(self) -> pd.DatetimeIndex:
@@ -171,10 +185,11 @@ class Recording(Sourced):
                 f"this recording was read with another plant, which {difference}; "
                 "pass the files or the DataFrame themselves"
             )
+        ahead = self.ahead if (plant.known, plant.horizon) == (ours.known, ours.horizon) else {}
         if plant.sensors == ours.sensors:
-            return replace(self, plant=plant)
+            return replace(self, plant=plant, ahead=ahead)
         columns = ours.indices(plant.sensors)
-        return replace(self, plant=plant, **{name: getattr(self, name)[:, columns] for name in TABLES})
+        return replace(self, plant=plant, ahead=ahead, **{name: getattr(self, name)[:, columns] for name in TABLES})
 
     def origins(self, start: int = 0, stop: int | None = None) -> Rows:
         """The rows from rank `start` at which a target is known and the horizon ends inside the run, before `stop`."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from stgraph.arrays import Table, each_column, row_blocks
 from stgraph.data import cleaning
+from stgraph.data.encoding import Encoding
 from stgraph.data.recording import Recording
 from stgraph.overlay import Overlay
 
@@ -39,6 +40,7 @@ class Scaler:
     spread: Table
     daily: bool  # whether the training rows can tell time of day from a trend
     limits: Table = field(default_factory=lambda: np.empty((0, 3)))
+    encoding: Encoding = field(default_factory=Encoding)  # `split_rows` fills it in
 
     @classmethod
     def fit(cls, training: Recording) -> Self:
@@ -46,6 +48,9 @@ class Scaler:
         found = np.array([moments(column) for column in each_column(training.values)])
         for column, values in cleaning.cleaned_columns(training, limits):
             found[column] = moments(values)
+        for column in training.plant.indices(list(training.plant.categories)):
+            if found[column, 1]:  # a rare code is no outlier
+                found[column] = np.nanmean(training.values[:, column]), np.nanstd(training.values[:, column])
         centre, spread = np.nan_to_num(found).T
         step = training.plant.step
         rows = max((own.stop - own.start for own in training.machines.values()), default=len(training))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
@@ -10,9 +10,12 @@ import numpy as np
 import torch
 
 from stgraph.arrays import Table, any_reading, row_blocks
+from stgraph.data.categories import codes_in, find_interactions
+from stgraph.data.encoding import Encoding
 from stgraph.data.offsets import levelled
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
+from stgraph.data.seasonal import fit_profiles
 from stgraph.data.windows import Examples, Windows
 from stgraph.errors import StgraphError
 from stgraph.progress import log
@@ -73,7 +76,10 @@ def split_rows(
     for target in plant.targets:
         if np.isnan(training_rows.values[:, plant.position[target]]).all():
             raise StgraphError(f"the target {target!r} has no reading in the training rows; drop it from `targets`")
-    windows = Windows(recording, scaler, device)
+    # A grade that first runs in the validation rows is learned in the final fit.
+    codes = {column: each for column, each in codes_in(recording).items() if scaler.spread[column]}
+    encoding = Encoding(codes, find_interactions(training_rows, scaler, codes), fit_profiles(training_rows, scaler))
+    windows = Windows(recording, scaler := replace(scaler, encoding=encoding), device)
     training = windows.examples(stop=boundary)
     # An origin just before the boundary is scored on validation rows alone, unless it is scored on its own row.
     last = recording.row_at(training_rows.sorted_times[-1]) if len(recording.machines) > 1 else boundary - 1

@@ -14,12 +14,13 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from stgraph.allocator import reusing_memory
-from stgraph.arrays import Rows, Table
+from stgraph.arrays import Rows, Table, forward_filled
 from stgraph.data.batch import GraphBatch
 from stgraph.data.cleaning import cleaned_columns
 from stgraph.data.gaps import Gaps
 from stgraph.data.recording import Recording
-from stgraph.data.scaler import Scaler
+from stgraph.data.scaler import LIMIT, Scaler
+from stgraph.data.seasonal import local_days, slots_at
 from stgraph.plant.plant import Plant
 
 CELLS_PER_BATCH = 500_000  # small enough that a network's activations stay near the cache
@@ -81,10 +82,44 @@ class Windows:
         self.run, self.first_reading = self._tensor(gaps.run), self._tensor(gaps.first_reading)
         self.planned = self.values[:, self.controls]
         self.steps = self._tensor(steps_ahead(plant))
+        self.encoder: Callable[[GraphBatch], GraphBatch] | None = None  # through which every batch passes
+
+        # These two go on for a horizon after each run; `ahead` gives their rows.
+        self.known = plant.indices(plant.known)
+        self.known_inputs = self._tensor(self._known_inputs(values[:, self.known]))
+        self.calendar = self._tensor(self._calendar(zone))
 
         wall = (recording.times.tz_convert(zone) if zone and recording.times.tz else recording.times).tz_localize(None)
         self.day_per_step = scaler.daily * (plant.step / pd.Timedelta(days=1))
         self.clock = self._tensor(scaler.daily * ((wall - wall.normalize()) / pd.Timedelta(days=1)).to_numpy())
+
+    def _run_on(self, table: np.ndarray, after: Callable[[Rows, Rows], np.ndarray]) -> np.ndarray:
+        """The table with a horizon more of each run: `after(last rows, steps)`."""
+        ends, horizon = np.unique(self.recording.run_end), self.recording.plant.horizon
+        rows, steps = ends.repeat(horizon), np.tile(np.arange(1, horizon + 1), len(ends))
+        return np.insert(table, rows + 1, after(rows, steps), axis=0)
+
+    def _known_inputs(self, values: np.ndarray) -> np.ndarray:
+        """They are held after a run, but for what the recording knows of the steps after its last row."""
+        if not self.known:
+            return values
+        table, ahead = self._run_on(values, lambda rows, _: values[rows]), self.recording.known_ahead
+        standard = self.scaler.standardise(ahead, self.known)
+        table[-len(ahead) :] = np.where(abs(standard) < LIMIT, standard, np.nan)
+        return forward_filled(table)
+
+    def _calendar(self, zone: tzinfo | None) -> np.ndarray:
+        recording, profiles = self.recording, self.scaler.encoding.profiles.astype(np.float32)
+        if not profiles.size:
+            return profiles[:0]
+        days = self._run_on(local_days(recording.times, zone), lambda *at: local_days(recording.after(*at), zone))
+        return profiles[slots_at(days, len(profiles) // 7) % len(profiles)]
+
+    def ahead(self, table: Tensor, rows: Tensor, steps: Tensor | int = 0) -> Tensor:
+        """`known_inputs` or `calendar` at so many steps after these rows, up to a horizon."""
+        if not table.shape[1]:
+            return table.new_zeros(*(rows + steps).shape, 0)
+        return _take(table, rows + self.run[rows] * len(self.steps) + steps)
 
     @cached_property
     def measured(self) -> Float[Tensor, "row target"]:
@@ -121,7 +156,10 @@ class Windows:
         # Counted from the origin, since the time of a later event is not known yet.
         clock = time_of_day(self.clock[origin], torch.cat([back, ahead]), self.day_per_step)
         age, controls = _take(self.age, origins).float(), _take(self.planned, future)
-        return GraphBatch(past, mask, age, controls, clock[:, :lookback], clock[:, lookback:])
+        known = self.ahead(self.known_inputs, origin, ahead)
+        calendar = self.ahead(self.calendar, rows), self.ahead(self.calendar, origin, ahead)
+        batch = GraphBatch(past, mask, age, controls, clock[:, :lookback], clock[:, lookback:], known, *calendar)
+        return self.encoder(batch) if self.encoder else batch
 
     def labels(self, origins: Int[Tensor, " batch"]) -> Float[Tensor, "batch horizon target"]:
         """`actuals` in standard units, less their glitches."""

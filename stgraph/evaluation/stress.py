@@ -77,7 +77,7 @@ def stress_curves(forecaster: Forecaster, recording: Recording, start: int, seed
         rows.append((name, 0.0, *unfaulted))
         for level in levels:
             added = fault(np.random.default_rng(seed), recording.values.shape, level, plant.window)
-            added[:, forecaster.graph.controls] = 0
+            added[:, [*forecaster.graph.controls, *forecaster.graph.categories]] = 0
             faulty = replace(recording, values=recording.values + added * forecaster.graph.scaler.spread)
             rows.append((name, level, *errors(forecaster.windows(faulty))))
     return pd.DataFrame(rows, columns=["fault", "level", "relative_mae", "rmse"])

@@ -35,7 +35,9 @@ def export(forecaster: Forecaster, path: Path) -> None:
         program = _trace(module, example)
         plant = forecaster.plant
         notes = {"sensors": plant.sensors, "controls": plant.controls, "targets": plant.targets}
+        notes["known"], states = plant.known, {name: plant.details[name].states for name in plant.categories}
         notes_as_text = notes | {"horizons": plant.horizons, "step_seconds": plant.step.total_seconds()}
+        notes_as_text["states"] = states
         program.model.metadata_props.update({name: json.dumps(value) for name, value in notes_as_text.items()})
         for node in program.model.graph:
             node.metadata_props.clear()  # stack traces, with the paths of this machine
@@ -62,12 +64,19 @@ def _example(forecaster: Forecaster) -> dict[str, Tensor]:
     """Inputs of the right shapes. A plant gets `age` only if it has values that stand for more than one row."""
     graph, plant, rng = forecaster.graph, forecaster.plant, np.random.default_rng(0)
     random_walk = rng.normal(0, 0.1, (forecaster.lookback + graph.horizon, graph.nodes)).cumsum(axis=0)
-    history, future = np.split(graph.scaler.centre + graph.scaler.spread * random_walk, [forecaster.lookback])
+    readings = graph.scaler.centre + graph.scaler.spread * random_walk
+    for column, codes in graph.scaler.encoding.codes.items():
+        readings[:, column] = rng.choice(codes, len(readings))
+    history, future = np.split(readings, [forecaster.lookback])
     inputs = {"history": history, "time_of_day": np.array([0.3])}
     if plant.late or any(each.held or each.fill or each.derived for each in plant.details.values()):
         inputs["age"] = np.zeros(graph.nodes)
     if graph.controls:
         inputs["controls"] = future[:, graph.controls]
+    if graph.known:
+        inputs["known"] = future[:, graph.known]
+    if graph.scaler.encoding.weekly:
+        inputs["weekday"] = np.array([4.0])
     return {name: torch.tensor(np.ascontiguousarray(array)) for name, array in inputs.items()}
 
 

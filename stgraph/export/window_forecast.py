@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from stgraph.data.batch import GraphBatch
 from stgraph.data.ranges import RANGES, Signature
 from stgraph.data.scaler import glitches
+from stgraph.data.seasonal import EARLY
 from stgraph.data.windows import time_of_day as clock_at
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.io.codes import CODES
@@ -31,9 +32,16 @@ class WindowForecast(nn.Module):
             self.derived[place, plant.position[sensor]] = 1
 
     def forward(
-        self, history: Tensor, time_of_day: Tensor, age: Tensor | None = None, controls: Tensor | None = None
+        self,
+        history: Tensor,
+        time_of_day: Tensor,
+        age: Tensor | None = None,
+        controls: Tensor | None = None,
+        known: Tensor | None = None,
+        weekday: Tensor | None = None,
     ) -> Tensor:
         graph, scaler, rows = self.graph, self.graph.scaler, len(history)
+        history = self._in_states(history, list(range(graph.nodes)))
         history = history.where((self.low <= history) & (history <= self.high) & ~self._faulty(history), torch.nan)
         mask = ~history.isnan() & ~glitches(scaler.z_scores(torch, history), _running_max)
         filled = _forward_filled(_forward_filled(history.where(mask, torch.nan)).flip(0)).flip(0)
@@ -41,18 +49,40 @@ class WindowForecast(nn.Module):
         if age is None:
             newest = (mask * torch.arange(1, rows + 1)[:, None]).amax(dim=0)
             age = torch.where(newest > 0, rows - newest, graph.window)
-        plan = filled[-1:, graph.controls].expand(graph.horizon, -1)
-        if controls is not None:
-            plan = _forward_filled(torch.cat([plan[:1], controls]))[1:]
         steps, day_per_step = torch.arange(1 - rows, graph.horizon + 1), graph.plant.step.total_seconds() / 86400
         clock = clock_at(time_of_day, steps, day_per_step) * scaler.daily
-        past, planned = scaler.z_scores(torch, filled), scaler.z_scores(torch, plan, graph.controls)
-        parts = (past, mask, age.float(), planned, clock[:rows], clock[rows:])
+        plan, known = self._future(filled, controls, graph.controls), self._future(filled, known, graph.known)
+        calendar = self._calendar(time_of_day + steps.double() * day_per_step + (0 if weekday is None else weekday))
+        parts = (scaler.z_scores(torch, filled), mask, age.float(), plan, clock[:rows], clock[rows:])
+        parts += (known, calendar[:rows], calendar[rows:])
         change = self.forecaster(GraphBatch(*(part[None] for part in parts)), planned=True)
         if not self.knows_stops:  # see `Forecaster.in_unknown_stop`
             change = change * ~self.ranges.in_stop(history[-graph.window :], graph.targets, torch).any()
         forecast = filled[-1, graph.targets] + change[0].double() * torch.asarray(scaler.spread[graph.targets])
         return forecast.maximum(self.low[graph.targets]).minimum(self.high[graph.targets])
+
+    def _future(self, past: Tensor, given: Tensor | None, columns: list[int]) -> Tensor:
+        """In standard units. NaN holds a value."""
+        future = past[-1:, columns].expand(self.graph.horizon, -1)
+        if given is not None:
+            future = _forward_filled(torch.cat([future[:1], self._in_states(given, columns)]))[1:]
+        return self.graph.scaler.z_scores(torch, future, columns)
+
+    def _in_states(self, values: Tensor, columns: list[int]) -> Tensor:
+        """NaN for a code that the plant does not have, as in a file."""
+        plant = self.graph.plant
+        for place, name in enumerate(plant.sensors[column] for column in columns):
+            if plant.details[name].category:
+                listed = (values[..., None] == values.new_tensor(list(plant.categories[name]))).any(2)
+                values = values.where(listed | (torch.arange(len(columns)) != place), torch.nan)
+        return values
+
+    def _calendar(self, days: Tensor) -> Tensor:
+        """As `Windows` gives it, at so many days from Monday."""
+        profiles = torch.asarray(self.graph.scaler.encoding.profiles).float()
+        if not profiles.numel():
+            return torch.zeros(len(days), 0)
+        return profiles[(days * (len(profiles) // 7) + EARLY).floor().long() % len(profiles)]
 
     def _faulty(self, history: Tensor) -> Tensor:
         """One window shows no drift and no response of other sensors, so a reading that is merely far off passes."""

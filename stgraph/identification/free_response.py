@@ -49,7 +49,7 @@ class WhatIfFit:
         towards = np.where(np.isnan(errors), 0, free.cpu().numpy() - held)
         towards *= [steps > 0 for steps in graph.plant.horizons.values()]
         share = (-np.nansum(errors * towards, axis=(0, 1)) / (np.square(towards).sum(axis=(0, 1)) + 1e-12)).clip(0, 1)
-        share *= bool(model.steered)
+        share *= bool(model.steered) and not graph.known  # whose future only the members read
         model.linear_share.copy_(torch.tensor(share))
         return model, errors + share * towards
 
@@ -61,7 +61,7 @@ def fit_what_if(graph: PlantGraph, process_model: ProcessModel, windows: Windows
     clean, parts = without_spikes(running), sections(graph, process_model)
     model = StepResponseModel(graph, len(parts), max(len(section.controls) for section in parts))
     model.take_responses(process_model)
-    model.to(windows.device)
+    model.take_states(process_model).to(windows.device)
     model.seen[:], model.normal[:] = operating_range(running)
     training_weights = torch.zeros_like(model.drift_weights)
     for number, section in enumerate(parts):

@@ -9,6 +9,7 @@ from stgraph.data.stoppages import find_stops
 from stgraph.identification.assessment import Assessment
 from stgraph.identification.between_runs import between_runs
 from stgraph.identification.box_jenkins import BoxJenkins
+from stgraph.identification.by_state import identify_by_state
 from stgraph.identification.closed_loop import SETTINGS, ClosedLoop
 from stgraph.identification.estimation_data import EstimationData
 from stgraph.identification.objections import objections, without_unknown_loops
@@ -22,9 +23,13 @@ BETWEEN_RUNS = "it moved only between runs"
 
 
 def identify(recording: Recording) -> ProcessModel:
-    # 1. Choose the rows. Everything falls together in a stop, which would pass for gains.
-    plant, recording = recording.plant, stops.left_out(recording) if (stops := find_stops(recording)) else recording
-    data = EstimationData.of(recording)
+    """Everything falls together in a stop, which would pass for gains, so stops are left out."""
+    return identify_by_state(stops.left_out(recording) if (stops := find_stops(recording)) else recording, _identify)
+
+
+def _identify(recording: Recording) -> ProcessModel:
+    # 1. Choose the rows.
+    plant, data = recording.plant, EstimationData.of(recording)
     unusable = {control: reason for control in plant.controls if (reason := _unusable(data, control))}
 
     # 2. Find the feedback.

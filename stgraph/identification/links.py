@@ -57,14 +57,15 @@ def link_search(recording: Recording, scaler: Scaler, links: list[Link]) -> Driv
     for link in links:
         expected[plant.position[link.source], plant.position[link.target]] = (link.lag or 0) / step
     earliest = np.where(expected < 1, 0, 1).astype(np.int16)
-    earliest[plant.indices(plant.controls)] = 0
+    earliest[plant.indices(plant.controls + plant.known)] = 0
     earliest[share_readings(plant)] = BARRED
     for name in plant.derived:  # the past of its inputs may say more than its own
         earliest[plant.indices(list(_inputs(plant, name))), plant.position[name]] = 1
     # The inputs of `latest` take turns to read one quantity, for which the derived sensor stands.
     turns = np.isin(plant.sensors, [name for formula in plant.derived.values() for name in formula.latest])
     earliest[(turns | turns[:, None]) & np.isnan(expected)] = BARRED
-    earliest[:, [name in plant.controls or plant.details[name].external for name in plant.sensors]] = BARRED
+    given = {*plant.controls, *plant.known, *(name for name, words in plant.categories.items() if len(words) > 2)}
+    earliest[:, [name in given or plant.details[name].external for name in plant.sensors]] = BARRED
     wanted = max(USUAL_MAX_LAG, 2 * plant.window, 2 * np.nan_to_num(expected).max())
     max_lag = int(min(wanted, MAX_LAG, len(recording) // 8))
     return DriverSearch(Prewhitened(recording, scaler, SETTINGS), expected, earliest, max_lag)

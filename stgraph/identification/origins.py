@@ -50,7 +50,7 @@ def without_spikes(windows: Windows) -> Windows:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty sensors
         low, high = np.nanquantile(values[:: len(values) // SETTINGS.max_rows + 1], [0.03, 0.97], axis=0)
     middle, reach = (low + high) / 2, np.where(high > low, SETTINGS.spike * (high - low), np.inf)
-    reach[windows.controls] = np.inf
+    reach[[*windows.controls, *windows.scaler.encoding.codes]] = np.inf
     if not (np.fmax(np.fmax.reduce(values) - middle, middle - np.fmin.reduce(values)) > reach).any():
         return windows
     return Windows(windows.recording, _SpikeScaler(**vars(windows.scaler), middle=middle, reach=reach), windows.device)

@@ -1,14 +1,16 @@
 """The process model: how far and how fast each control moves each target. `identify` fits it."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from math import nan
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
 from stgraph.arrays import Table
-from stgraph.identification.response import Response, Z
+from stgraph.data.indicators import Indicator
+from stgraph.identification.response import NO_EFFECT, Response, Z
 from stgraph.identification.step_test import StepTest
 from stgraph.identification.transfer_function import TransferFunction
 from stgraph.plant.plant import Plant
@@ -27,6 +29,14 @@ class Feedback:
     setpoint: str = ""
 
 
+class StateResponse(NamedTuple):
+    """To a category's switch from its `usual` state to another, or to a control while a category is in one state."""
+
+    indicator: Indicator
+    response: Response
+    usual: float
+
+
 @dataclass(frozen=True, eq=False)
 class ProcessModel:
     """It is the same for every horizon and forecaster. `graph`, what-if, advice and root cause all read it."""
@@ -36,6 +46,7 @@ class ProcessModel:
     disturbances: list[Response]  # from measured disturbances; only those that are identified
     feedback: list[Feedback]
     step_tests: dict[str, StepTest]  # for the controls that have a gain which is not identified
+    by_state: list[StateResponse] = field(default_factory=list)  # in full, what some of `responses` only sum up
 
     def response(self, source: str, target: str) -> Response:
         return self._by_pair[source, target]
@@ -43,6 +54,30 @@ class ProcessModel:
     @cached_property
     def _by_pair(self) -> dict[tuple[str, str], Response]:
         return {(each.source, each.target): each for each in (*self.responses, *self.disturbances)}
+
+    @cached_property
+    def states(self) -> dict[tuple[str, str], list[StateResponse]]:
+        """`by_state`, for each control and target."""
+        found: dict[tuple[str, str], list[StateResponse]] = {}
+        for each in self.by_state:
+            found.setdefault((each.response.source, each.response.target), []).append(each)
+        return found
+
+    def in_states(self, readings: Mapping[str, float]) -> Self:
+        """With the gains that hold while the categories read so."""
+
+        def local(response: Response) -> Response:
+            states = self.states.get((response.source, response.target))
+            if not states or not states[0].indicator.source:
+                return response
+            category = states[0].indicator.category
+            for indicator, own, _ in states:
+                if indicator.code == readings[category]:
+                    state = f"while {category} is {self.plant.word(category, indicator.code)}"
+                    return replace(own, reason=own.reason and f"{state}, {own.reason}")
+            return response.withdrawn(f"it depends on {category}, which has no known state now")
+
+        return replace(self, responses=list(map(local, self.responses)), by_state=[])
 
     def curve(self, source: str, target: str, steps: int) -> tuple[Table, Table, Table]:
         """The response to a unit step from the row of the move on, and the two ends of its interval."""
@@ -53,15 +88,28 @@ class ProcessModel:
     def gains(self) -> pd.DataFrame:
         """The table `gains.csv`. The rate of an integrating target is for each second."""
         step, rows = self.plant.step.total_seconds(), []
-        for each in (response.per_second(step) for response in self.responses):
+        for control, response, unit in (line for each in self.responses for line in self.lines(each)):
+            each = response.per_second(step)
             gains = each.gain, each.low, each.high
             times = (nan, nan) if each.untimed else (each.dead_time * step, each.settling * step)
-            rows.append((each.source, each.target, *gains, self.unit(each), *times, each.status))
+            rows.append((control, each.target, *gains, unit, *times, each.status))
         return pd.DataFrame(rows, columns=COLUMNS)
 
-    def unit(self, response: Response) -> str:
-        target, source = (self.plant.details[name].unit or "unit" for name in (response.target, response.source))
-        return f"{target} per {source}" + " per second" * response.integrating
+    def lines(self, response: Response) -> Iterator[tuple[str, Response, str]]:
+        """The name, response and unit of each line of `gains.csv`. What differs by state has no number as a whole."""
+        states = self.states.get((response.source, response.target), [])
+        whole = response.withdrawn("") if states and response.status != NO_EFFECT else response
+        yield response.source, whole, "by state" if states else self.unit(response)
+        for indicator, own, usual in states:
+            yield indicator.name(self.plant), own, self.unit(own, None if indicator.source else (usual, indicator.code))
+
+    def unit(self, response: Response, switch: tuple[float, float] | None = None) -> str:
+        plant = self.plant
+        target, source = (plant.details[name].unit or "unit" for name in (response.target, response.source))
+        rate = " per second" * response.integrating
+        if switch := switch or ((0, 1) if plant.categories.get(response.source, {}).keys() == {0, 1} else None):
+            return f"{target}{rate} from " + " to ".join(plant.word(response.source, code) for code in switch)
+        return f"{target} per {source}{rate}"
 
     def content(self) -> dict[str, Any]:
         """Plain data that `parse` reads back."""
@@ -70,6 +118,7 @@ class ProcessModel:
             "disturbances": [_filled(each) for each in self.disturbances],
             "feedback": [asdict(each) for each in self.feedback],
             "step_tests": [asdict(each) for each in self.step_tests.values()],
+            "by_state": [(asdict(indicator), _filled(response), usual) for indicator, response, usual in self.by_state],
         }
 
     @classmethod
@@ -78,7 +127,8 @@ class ProcessModel:
             [_response(**each) for each in content[key]] for key in ("responses", "disturbances")
         )
         tests = {each["control"]: StepTest(**each) for each in content["step_tests"]}
-        return cls(plant, responses, disturbances, [Feedback(**each) for each in content["feedback"]], tests)
+        by_state = [StateResponse(Indicator(**a), _response(**b), usual) for a, b, usual in content.get("by_state", ())]
+        return cls(plant, responses, disturbances, [Feedback(**each) for each in content["feedback"]], tests, by_state)
 
 
 def _filled(response: Response) -> dict[str, Any]:

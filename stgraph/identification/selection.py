@@ -33,7 +33,7 @@ def select_sensors(split: Split, keep: int) -> Split:
     if not (hidden := unwanted_sensors(split.training, keep)):
         return split
     plant = split.recording.plant
-    kept = set(np.delete(plant.sensors, hidden)) - {*plant.targets, *plant.controls}
+    kept = set(np.delete(plant.sensors, hidden)) - {*plant.targets, *plant.controls, *plant.known}
     log.info("kept besides the targets and controls: %s", ", ".join(sorted(kept)) or "none")
     return split_rows(split.recording, split.windows.device, split.boundary, hidden)
 
@@ -41,7 +41,7 @@ def select_sensors(split: Split, keep: int) -> Split:
 def unwanted_sensors(training: Examples, keep: int) -> list[int]:
     """All but the `keep` most telling of the sensors that are neither targets nor controls."""
     windows = training.windows
-    context = np.setdiff1d(np.arange(windows.values.shape[1]), [*windows.targets, *windows.controls])
+    context = np.setdiff1d(np.arange(windows.values.shape[1]), [*windows.targets, *windows.controls, *windows.known])
     if keep >= len(context):
         return []
     return sorted(context[np.argsort(-importance(training)[context], kind="stable")[keep:]].tolist())

@@ -7,6 +7,7 @@ The step responses are the process model's, over the steps that a forecast needs
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from stgraph.data.bins import GeometricBins
 from stgraph.identification import screening
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.response import NOT_IDENTIFIED
+from stgraph.identification.state_steps import StateSteps
 from stgraph.linear.standardise import Standardise
 
 # These two are part of the saved format.
@@ -64,6 +66,14 @@ class StepResponseModel(nn.Module):
         # If not, holding the controls is no news to the members, and their forecast is the free response.
         self.steered = nn.Buffer(torch.tensor(True))
         self.left_to_members = nn.Buffer(torch.tensor(False))  # the effect of a plan, in some older saved models
+        self.by_state: StateSteps | None = None
+        scaled = [node not in graph.scaler.encoding.codes for node in graph.controls]
+        self.on_a_scale = nn.Buffer(torch.tensor(scaled, dtype=torch.bool), persistent=False)
+
+    def take_states(self, process_model: ProcessModel | None) -> Self:
+        if process_model and process_model.by_state:
+            self.by_state = StateSteps(self.graph, process_model.by_state, self.reach, UNKNOWN)
+        return self
 
     def take_responses(self, process_model: ProcessModel) -> None:
         plant, scaler = self.graph.plant, self.graph.scaler
@@ -71,7 +81,7 @@ class StepResponseModel(nn.Module):
         least, loops = np.zeros(self.steps.shape[1:]), {(each.control, each.sensor) for each in process_model.feedback}
         for control, target in np.ndindex(*self.steps.shape[1:]):
             response = process_model.response(plant.controls[control], plant.targets[target])
-            if not plant.horizons[response.target]:
+            if not plant.horizons[response.target] or (response.source, response.target) in process_model.states:
                 continue
             tables[:, :, control, target] = response.curve(self.reach), response.standard_error(self.reach)
             if response.status == NOT_IDENTIFIED and response.source not in plant.derived:
@@ -134,13 +144,19 @@ class StepResponseModel(nn.Module):
         offsets: Float[Tensor, "batch step control"],
         past: Float[Tensor, "#batch row node"] | None = None,
         targets: list[int] | slice = slice(None),
+        known: Float[Tensor, "#batch step known"] | None = None,
     ) -> Float[Tensor, "batch reach target"]:
         """The targets' response to setting the controls this far from where they stand. The last setting stays.
 
-        Given the `past`, gains follow the operating point. Where a setpoint moves, its loop's output only obeys it.
+        Given the `past`, gains follow the operating point and the categories, and a switch of one has its effect.
+        Where a setpoint moves, its loop's output only obeys it.
         """
         offsets = offsets * (offsets.abs().amax(dim=1, keepdim=True) @ self.loops == 0)
         response = superpose(moves_of(offsets), self.steps[..., targets])
+        if past is not None and self.by_state:
+            response = response + superpose(
+                moves_of(self.by_state(offsets, past, known)), self.by_state.steps[..., targets]
+            )
         if past is None or not len(self.scheduled):
             return response
         control, target, _ = self.scheduled.T
@@ -156,9 +172,15 @@ class StepResponseModel(nn.Module):
         after, halfway, before = sum((gain - 1) * ((path - middle) / (end - middle)).clamp(0, 1) for gain, end in ends)  # type: ignore[misc]
         return 1 + (after + 4 * halfway + before) / 6
 
-    def standard_error(self, offsets: Float[Tensor, "batch step control"]) -> Float[Tensor, "batch reach target"]:
+    def standard_error(
+        self, offsets: Float[Tensor, "batch step control"], past: Float[Tensor, "#batch row node"] | None = None
+    ) -> Float[Tensor, "batch reach target"]:
         """The standard error of `forced_response`, if each control's response is off by a factor of its own."""
-        each = [superpose(moves_of(offsets[..., [n]]), self.doubt[:, [n]]) for n in range(offsets.shape[-1])]
+        doubt = self.doubt
+        if past is not None and self.by_state:
+            offsets = torch.cat([offsets, self.by_state(offsets, past)], dim=-1)
+            doubt = torch.cat([doubt, self.by_state.doubt], dim=1)
+        each = [superpose(moves_of(offsets[..., [n]]), doubt[:, [n]]) for n in range(offsets.shape[-1])]
         return torch.stack(each).norm(dim=0)
 
     def forecast_plan(
@@ -171,12 +193,15 @@ class StepResponseModel(nn.Module):
         One window may come with many plans.
         """
         horizon, present = self.graph.horizon, batch.past[:, -1:, self.graph.controls]
-        usual = (
-            self._linear(batch, self.control_section, self.move_weights) * (self.loops.sum(dim=1) == 0) * self.steered
-        )
-        held = members(replace(batch, controls=present + usual)) - self.forced_response(usual, batch.past)[:, :horizon]
+        moved = (self.loops.sum(dim=1) == 0) & self.on_a_scale & self.steered
+        usual = self._linear(batch, self.control_section, self.move_weights) * moved
+
+        def forced(offsets: Tensor) -> Tensor:
+            return self.forced_response(offsets, batch.past, known=batch.known)[:, :horizon]
+
+        held = members(replace(batch, controls=present + usual)) - forced(usual)
         held = held + self.linear_share * (self.free_response(batch)[:, :horizon] - held)
-        return held + self.forced_response(batch.controls - present, batch.past)[:, :horizon]
+        return held + forced(batch.controls - present)
 
 
 def moves_of(offsets: Float[Tensor, "batch step control"]) -> Float[Tensor, "batch step control"]:

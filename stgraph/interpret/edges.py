@@ -51,7 +51,7 @@ def edge_table(forecaster: Forecaster, process: ProcessModel, recording: Recordi
     """
     evidence = Evidence(recording, forecaster.graph.scaler)
     responses = {pair: response for pair, response in _responses(process).items() if evidence.is_possible(pair)}
-    findings = _findings(evidence, responses)
+    findings = _by_state(_findings(evidence, responses), process)
     rows: list[tuple] = []
     for pair, each in findings.items():
         link = evidence.links.get(pair)
@@ -62,6 +62,7 @@ def edge_table(forecaster: Forecaster, process: ProcessModel, recording: Recordi
     pairs = list(map(evidence.columns, findings))
     learned = {ends: lag for member in forecaster.members for ends, lag in member.model.delays().items()}
     gains = {pair: each.per_second(evidence.step).gain for pair, each in responses.items() if each.status == IDENTIFIED}
+    gains = {pair: gain for pair, gain in gains.items() if pair not in process.states}
     edges = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
     return edges.assign(
         model_lag_seconds=np.array([learned.get(pair, nan) * evidence.step for pair in pairs]),
@@ -95,6 +96,22 @@ def _findings(evidence: Evidence, responses: dict[Pair, Response]) -> dict[Pair,
             # The sign and the lag may be those of a controller, or of another control that moved with this one.
             findings[pair] = Finding(NOT_IDENTIFIED, response.reason, finding.weight, stability=finding.stability)
     return dict(sorted(findings.items(), key=lambda item: -item[1].weight))
+
+
+def _by_state(findings: dict[Pair, Finding], process: ProcessModel) -> dict[Pair, Finding]:
+    """A category's numbers have no order, so an edge from one has no sign, and a test along them may miss it."""
+    for pair, states in process.states.items():
+        if signs := {each.response.gain > 0 for each in states if each.response.status == IDENTIFIED}:
+            finding = findings.get(pair, Finding(SUPPORTED, stability=nan))
+            if not states[0].indicator.source:
+                findings[pair] = Finding(SUPPORTED, "its states differ in their effect", finding.weight, stability=nan)
+            elif len(signs) > 1:
+                findings[pair] = replace(finding, sign="mixed")
+    unordered = {name for name, words in process.plant.categories.items() if len(words) > 2}
+    return {
+        pair: replace(each, sign="mixed") if each.sign and pair[0] in unordered else each
+        for pair, each in findings.items()
+    }
 
 
 def _with_gain(evidence: Evidence, finding: Finding, response: Response) -> Finding:

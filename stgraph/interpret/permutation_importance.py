@@ -80,6 +80,7 @@ class Permutations:
         with reusing_memory():
             self.intact = torch.cat([forecaster(self.batch[at : at + size]) for at in range(0, len(examples), size)])
         self.implied, self.donors_implied = _implied_levels(self.batch, self.donors, forecaster.graph.window)
+        self.implied[:, forecaster.graph.categories] = self.donors_implied[:, forecaster.graph.categories] = 0
         self.errors = self.intact - examples.changes
         self.step_weights = _step_weights(every.thinned(PERMUTATION.scale_windows))
         self.chances = _donor_chances(self.donors, forecaster.graph.controls)
@@ -145,7 +146,7 @@ class Permutations:
     def _swap(
         self, batch: GraphBatch, trials: Tensor, sources: Tensor, donors: Tensor, offsets: Tensor, rows: Tensor | None
     ) -> None:
-        """In place: each source's readings plus `offsets`, their mask and age, and its plan if it is a control."""
+        """In place: each source's readings plus `offsets`, their mask and age, and its future if that is given."""
         graph, lent = self.forecaster.graph, self.donors
         lookback = batch.past.shape[1]
         if rows is None:
@@ -155,9 +156,13 @@ class Permutations:
             ours[trials, :, sources] = theirs.where(rows[:lookback], ours[trials, :, sources])
         if rows[lookback - 1]:
             batch.age[trials, sources] = lent.age[donors, sources]
-        planned, controls = (sources[:, None] == sources.new_tensor(graph.controls)).nonzero().T
-        cells, plans = (trials[planned], slice(None), controls), lent.controls[donors[planned], :, controls]
-        batch.controls[cells] = (plans + offsets[planned]).where(rows[lookback:], batch.controls[cells])
+        for nodes, ours, theirs in (
+            (graph.controls, batch.controls, lent.controls),
+            (graph.known, batch.known, lent.known),
+        ):
+            given, places = (sources[:, None] == sources.new_tensor(nodes)).nonzero().T
+            cells, future = (trials[given], slice(None), places), theirs[donors[given], :, places]
+            ours[cells] = (future + offsets[given]).where(rows[lookback:], ours[cells])
 
 
 def _operations(forecaster: Forecaster, window: GraphBatch) -> int:

@@ -27,6 +27,9 @@ SETPOINT_WORDS = {"sp", "set", "setpoint", "setpt", "sv", "cmd", "command", "dem
 OUTPUT_WORDS = {"y", "quality", "lab", "assay"}
 ACTUATOR_WORDS = {"valve", "damper", "choke", "heater", "speed", "rpm", "op", "mv"}
 SUPPLY_WORDS = {"flow", "feed", "air", "fuel", "coal", "pci", "dose", "load"}
+CODE_WORDS = {"grade", "mode", "recipe", "product", "code", "sku", "state", "status", "type", "program", "phase", "id"}
+QUANTITY_WORDS = {"temp", "temperature", "pressure", "level", "rate", "count", "current", "voltage", "weight"}
+AHEAD_WORDS = {"forecast", "forecasted", "schedule", "scheduled", "planned", "tariff"}
 ANALYSIS = re.compile(
     r"(?<![a-z\d])(lab|lims|assay|analysis|basicity|purity|viscosity|mfi|kappa|brix|ash|sul(f|ph)ur|t?fe|si|mn|cu|zn"
     r"|(fe|ca|mg|mn|k2|na2)o|(si|ti|s)o2|al2o3|co2?|h2|ch4|nox)(?![a-z\d])"
@@ -44,6 +47,7 @@ class _TagSummary:
     held: bool
     steps: bool
     set_by_hand: bool
+    coded: bool
     in_every_part: bool  # of a benchmark's split
     varied: bool
     digest: int
@@ -54,7 +58,7 @@ class _TagSummary:
         parts = default_parts(len(column)).values()
         in_every_part = all(np.diff(tag.rows.searchsorted([part.start, part.stop])) for part in parts)
         varied = any(len(np.unique(some)) > 10 for some in (tag.values[:100], tag.values))
-        behaviour = tag.spacing, tag.dead, tag.counts_up, tag.held, tag.steps, tag.set_by_hand
+        behaviour = tag.spacing, tag.dead, tag.counts_up, tag.held, tag.steps, tag.set_by_hand, tag.coded
         return cls(tag.sentinels, *behaviour, in_every_part, varied, hash((tag.rows.tobytes(), tag.values.tobytes())))
 
 
@@ -119,6 +123,18 @@ class Draft:
         return stages
 
     @cached_property
+    def categories(self) -> list[str]:
+        """Those that have no words. A setpoint stays on a few whole numbers too, so the name must say so."""
+        quantities = QUANTITY_WORDS | SETPOINT_WORDS | ACTUATOR_WORDS | SUPPLY_WORDS
+        named = (tag for tag in self.sensors if _words(tag) & CODE_WORDS and not _words(tag) & quantities)
+        plain = (tag for tag in named if tag not in self.survey.states and not self.survey.units.get(tag))
+        return [tag for tag in plain if self.summaries[tag].coded]
+
+    @cached_property
+    def possibly_known(self) -> list[str]:
+        return [tag for tag in self.sensors if _words(tag) & AHEAD_WORDS and tag not in (*self._tied, *self.controls)]
+
+    @cached_property
     def _setpoints(self) -> list[str]:
         """An assay is flat and then jumps too, so that alone makes no setpoint."""
 
@@ -140,7 +156,7 @@ class Draft:
         candidates = self.sensors
         for suits in (
             lambda tag: self.summaries[tag].in_every_part,
-            lambda tag: tag not in self._setpoints and tag not in self.survey.states,
+            lambda tag: tag not in self._setpoints and tag not in (*self.survey.states, *self.categories),
             lambda tag: bool(_words(tag) & OUTPUT_WORDS),
             lambda tag: self.summaries[tag].varied,
         ):
@@ -190,9 +206,12 @@ class Draft:
         detail = {
             "unit": self.survey.units.get(tag),
             "states": self.survey.states.get(tag),
+            "category": tag in self.categories,
             "missing": summary.sentinels,
             "on_change": on_change,
-            "held": (summary.held or summary.set_by_hand) and not on_change and tag not in self._setpoints,
+            "held": (summary.held or summary.set_by_hand)
+            and not on_change
+            and tag not in (*self._setpoints, *self.categories),
             "fill": 2 * summary.spacing if summary.spacing > 1 else None,
         }
         return {key: value for key, value in detail.items() if value}

@@ -58,6 +58,9 @@ def _roles(draft: Draft) -> Iterator[str]:
         need = "" if draft.controls else "Advice needs controls. "
         yield f"# {need}A measured flow or speed may stand in for its setpoint; perhaps these:"
         yield from (f"# {line}" for line in _listed("controls", draft.controls + draft.possible_controls))
+    if draft.possibly_known:
+        yield "# Known over the horizon, but not yours to move; perhaps these:"
+        yield from (f"# {line}" for line in _listed("known", draft.possibly_known))
 
 
 def _edges(draft: Draft) -> Iterator[str]:

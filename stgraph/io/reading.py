@@ -79,7 +79,7 @@ def _columns(plant: Plant, store: TagStore) -> Columns:
     for sensor in plant.tags:
         spellings = (found for name in (*plant.details[sensor].aliases, sensor) for found in store.spellings(name))
         columns[sensor] = [name for name in dict.fromkeys(spellings) if name == sensor or name not in plant.position]
-    for needing, role in plant.roles.items():
+    for needing, role in (plant.roles | dict.fromkeys(plant.known, "known input")).items():
         for sensor in plant.tags_for([needing]):
             if not columns[sensor]:
                 others = [name for name in store.names if name not in plant.position]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from stgraph.arrays import Rows, Table
+from stgraph.io.alignment.screening import MAX_STATES
 from stgraph.io.codes import sentinels_in
 from stgraph.io.relations import resolution
 
@@ -82,6 +83,12 @@ class TagProfile:
             return False
         usual = np.median(self.holds)
         return bool(np.mean(abs(self.holds - usual) <= usual / 4) >= PROFILE.on_schedule)
+
+    @property
+    def coded(self) -> bool:
+        """It stays on each of a few whole numbers."""
+        codes = np.unique(self.values)
+        return 2 < len(codes) <= MAX_STATES and not (codes % 1).any() and len(self.jumps) <= len(self.values) / 3
 
     @property
     def set_by_hand(self) -> bool:

@@ -62,7 +62,7 @@ class TagBuffer:
         self.sparse = bool(name in plant.late or sensor.fill or sensor.aggregate == "sum") or (
             events and name in plant.targets
         )
-        self.constant = name in plant.controls or sensor.held or sensor.on_change
+        self.constant = name in (*plant.controls, *plant.known) or sensor.held or sensor.on_change
         self.waiting: list[TagSample] = []
         self.standing = TagSample(0, math.nan, Quality.MISSING)
 

@@ -16,6 +16,7 @@ from stgraph.control.adviser import Adviser
 from stgraph.control.input_checks import RecentCorrections
 from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
+from stgraph.errors import some
 from stgraph.forecasting.caveats import warn_if_no_better
 from stgraph.forecasting.distribution import Answers
 from stgraph.forecasting.forecaster import Forecaster
@@ -85,6 +86,10 @@ class Pipeline:
         self.corrections = RecentCorrections(self.plant, self.history.size)
         self.validator, self.rejected = forecaster.validator(), list[str]()
         warn_if_no_better(forecaster)
+        if self.plant.known:
+            log.warning(
+                "a live source gives no future of %s, so forecasts hold it as it stands", some(self.plant.known)
+            )
         self.memory = max(self.history.size, monitor.memory, WARM_UP)  # the rows to recall after a restart
 
     def recall(self, earlier: Sequence[tuple[Reading, Table | None]]) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable
 
 import networkx as nx
 
+from stgraph.data.indicators import STAGE
 from stgraph.plant.plant import Plant
 
 FEWEST = 3  # two of a kind are too often a coincidence, and would gain little
@@ -21,7 +22,8 @@ def kinds(plant: Plant) -> list[list[str]]:
     The first rule that gives a sensor enough others decides: the same name or place in stages that repeat, the same
     name but for its numbers, or a row of declared edges.
     """
-    left, found = set(plant.sensors), []
+    left, found = {name for name in plant.sensors if not plant.details[name].category}, []
+    left.difference_update(plant.stages.get(STAGE, ()))
     for rule in (_by_stage, _by_name, _by_path):
         groups = defaultdict(list)
         for sensor, label in rule(plant, left).items():

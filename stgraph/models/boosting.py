@@ -46,6 +46,7 @@ class Features(NamedTuple):
 
 
 class LightGBM(Model):
+    reads_calendar = True
     uses_graph = True
 
     @dataclass(frozen=True)

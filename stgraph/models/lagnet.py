@@ -24,6 +24,7 @@ LAG_UNIT = 5.0  # steps per unit of the learned shift, so that a lag can travel 
 
 
 class LagNet(Model):
+    reads_calendar = True
     uses_graph = True
 
     @dataclass(frozen=True)

@@ -43,6 +43,8 @@ class HeldOutWindows(NamedTuple):
 
 
 class Ridge(Model):
+    reads_calendar = True
+
     @dataclass(frozen=True)
     class Settings:
         penalties: tuple[PositiveFloat, ...] = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)

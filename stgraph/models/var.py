@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.bins import GeometricBins, from_last
+from stgraph.data.encoder import Encoder
 from stgraph.data.windows import Examples
 from stgraph.errors import StgraphError
 from stgraph.linear.relevance import SETTINGS as RELEVANCE
@@ -48,6 +49,8 @@ Forecast = Float[Tensor, "batch horizon target"]
 class VAR(Model):
     """A late or held target's measurement is not the next value that is known of it, so it has a second equation."""
 
+    reads_calendar = True
+
     def __init__(self, settings: NoSettings, graph: PlantGraph) -> None:
         super().__init__(settings, graph)
         if not self.suits(graph):
@@ -71,6 +74,7 @@ class VAR(Model):
 
     @staticmethod
     def suits(graph: PlantGraph) -> bool:
+        graph = Encoder(graph).graph
         past, planned = graph.window * graph.nodes, graph.horizon * len(graph.controls)
         return graph.nodes <= TUNING.sensors and past <= TUNING.past and planned <= TUNING.planned
 

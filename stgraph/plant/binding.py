@@ -30,7 +30,7 @@ def bind(file: PlantFile, columns: Iterable[str], step: timedelta | None = None)
     if both := [sensor for sensor in controls if sensor in targets]:
         raise file.error(("controls",), f"{both[0]!r} is a target too; a control's future is given, not forecast")
     members = {stage: sensors for stage, sensors in stages.members.items() if sensors}
-    details = resolve_details(stages, targets, controls)
+    details = resolve_details(stages, targets, controls, known)
     if file.step == "event":
         members, details = members | {ELAPSED: [ELAPSED]}, details | {ELAPSED: Sensor(unit="s")}
     stoppages = [

@@ -10,7 +10,7 @@ INPUT_COUNTS = {"difference": (2, 2), "ratio": (2, 2), "peak": (3, None)}
 TAP_HOLE = {"held": True, "missing": [0.0]}  # what the inputs of `latest` are, unless the file says otherwise
 
 
-def resolve_details(stages: Stages, targets: list[str], controls: list[str]) -> dict[str, Sensor]:
+def resolve_details(stages: Stages, targets: list[str], controls: list[str], known: list[str]) -> dict[str, Sensor]:
     """Detail for every sensor; a derived one comes after its inputs.
 
     What is said of one sensor overrules what is said of a stage or pattern.
@@ -30,7 +30,9 @@ def resolve_details(stages: Stages, targets: list[str], controls: list[str]) -> 
             if not group and "smooth" in given and (sensor in targets or sensor in controls):
                 raise file.error((*at, "smooth"), f"{name!r} is a target or a control; only other inputs are smoothed")
             # A setpoint is flat and then jumps, which is just what the rules take for a fault.
-            spared = () if not group else INPUT_RULES if sensor in controls else ("smooth",) * (sensor in targets)
+            spared = (
+                () if not group else INPUT_RULES if sensor in (*controls, *known) else ("smooth",) * (sensor in targets)
+            )
             details[sensor] = details[sensor].model_copy(update={k: v for k, v in given.items() if k not in spared})
             detail = details[sensor]
             if detail.category and (detail.derived or detail.aggregate in ("mean", "sum")):

@@ -10,7 +10,9 @@ from stgraph.errors import some
 def plant_html(content: Mapping[str, Any], edges: Iterable[Mapping[str, Any]], count: int) -> str:
     """`content` has a plant file's keys, and each of the `count` edges has an edge's."""
     spans = [f"{key} {_span(content[key])}" for key in ("step", "window", "horizon")]
-    roles = [f"{key.capitalize()}: {some(content[key])}" for key in ("targets", "controls") if content.get(key)]
+    roles = [
+        f"{key.capitalize()}: {some(content[key])}" for key in ("targets", "controls", "known") if content.get(key)
+    ]
     stages = ((stage, some(members)) for stage, members in content["stages"].items())
     return markup.card(
         f"Plant {content['name']}",

@@ -109,6 +109,9 @@ class Plant:
             if (detail.states or detail.category) and detail.aggregate not in ("mean", "sum")
         }
 
+    def word(self, category: str, code: float) -> str:
+        return self.categories[category].get(code, f"{code:.15g}")
+
     @cached_property
     def position(self) -> dict[str, int]:
         return {sensor: index for index, sensor in enumerate(self.sensors)}

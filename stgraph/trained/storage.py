@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from stgraph.data.batch import PlantGraph
+from stgraph.data.encoding import Encoding
 from stgraph.data.ranges import Ranges
 from stgraph.data.scaler import Scaler
 from stgraph.errors import StgraphError
@@ -59,6 +60,7 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
     description = {
         "name": forecaster.name,
         "daily": bool(scaler.daily),
+        "encoding": scaler.encoding.content(),
         "trained_on": [time.isoformat() for time in forecaster.trained_on],
         "zone": getattr(forecaster.trained_on[0].tz, "key", None),  # an offset alone forgets daylight saving
         "members": [asdict(member.recipe) | {"fit": member.notes()} for member in forecaster.members],
@@ -102,7 +104,9 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         mode: Calibration(**{name: each.numpy() for name, each in groups[f"errors_{mode}"].items()})
         for mode in ("recorded", "held", "planned")
     }
-    scaler = Scaler(arrays["centre"], arrays["spread"], description["daily"], arrays["limits"])
+    # Before format 5, members read a category's numbers as they were.
+    encoding = Encoding.parse(description["encoding"]) if "encoding" in description else Encoding()
+    scaler = Scaler(arrays["centre"], arrays["spread"], description["daily"], arrays["limits"], encoding)
     graph = PlantGraph(plant, [Link(**link) for link in description["links"]], scaler)
     members = []
     for n, saved in enumerate(description["members"]):
@@ -117,7 +121,8 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         first, last = first.tz_convert(zone), last.tz_convert(zone)
     regimes = Regimes(graph).to(device)
     regimes.load_state_dict(groups["regimes"])
-    what_if = restore(StepResponseModel(graph), groups["response"]).to(device) if "response" in groups else None
+    process_model = description["process_model"] and ProcessModel.parse(plant, description["process_model"])
+    what_if = restore(StepResponseModel(graph), groups["response"]) if "response" in groups else None
     return Forecaster(
         name=description["name"],
         graph=graph,
@@ -125,8 +130,8 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         members=members,
         weights=arrays["weights"],
         quantiles=quantiles,
-        process_model=description["process_model"] and ProcessModel.parse(plant, description["process_model"]),
-        what_if=what_if,
+        process_model=process_model,
+        what_if=what_if and what_if.take_states(process_model).to(device),
         normal_operation=NormalOperation.from_arrays({name: each.numpy() for name, each in groups["norms"].items()}),
         trained_on=(first, last),
         opening=arrays["opening"],

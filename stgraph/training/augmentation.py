@@ -28,9 +28,9 @@ def jitter(values: Float[Tensor, "*rows node"], graph: PlantGraph, size: float) 
 
 @lru_cache(maxsize=1)
 def _noisy(graph: PlantGraph, device: torch.device) -> Tensor:
-    """Controls are plans, which no instrument measures, and a constant sensor stays at zero."""
+    """No instrument measures a plan or a category, and a constant sensor stays at zero."""
     noisy = graph.scaler.spread > 0
-    noisy[graph.controls] = False
+    noisy[graph.controls + graph.known + graph.categories] = False
     return torch.tensor(noisy, device=device)
 
 

@@ -8,9 +8,11 @@ import torch
 
 from stgraph import catalog
 from stgraph.data.batch import GraphBatch, PlantGraph
+from stgraph.data.encoder import Encoder
 from stgraph.errors import StgraphError, nearest
+from stgraph.models.encoded import Encoded
 from stgraph.models.model import Model
-from stgraph.models.registry import code_digest, model_class
+from stgraph.models.registry import MODELS, code_digest, model_class
 from stgraph.settings import Groups, build, merge
 from stgraph.training.regime_heads import RegimeHeads
 from stgraph.training.settings import TrainerSettings
@@ -35,7 +37,12 @@ class Recipe:
 
     def build(self, graph: PlantGraph, seed: int = 0) -> Model:
         torch.manual_seed(seed)
-        model = self.kind(self.settings, graph)
+        # A user's own model is promised the plant's own nodes.
+        encoder = Encoder(graph, self.kind.reads_calendar) if self.name in MODELS and self.kind.uses_controls else None
+        if encoder is None or encoder.changes_nothing:
+            model = self.kind(self.settings, graph)
+        else:
+            model = Encoded(self.kind(self.settings, encoder.graph), encoder, graph)
         if any(map(torch.nn.parameter.is_lazy, model.parameters())):  # PyG's layers with in_channels=-1
             with torch.no_grad():
                 model.eval()(_blank_window(model))
@@ -45,8 +52,11 @@ class Recipe:
 
 def _blank_window(model: Model) -> GraphBatch:
     graph, past = model.graph, torch.zeros(1, model.lookback, model.graph.nodes)
-    controls = torch.zeros(1, graph.horizon, len(graph.controls))
-    return GraphBatch(past, past == 0, past[:, 0], controls, past[..., 0], torch.zeros(1, graph.horizon))
+    controls, known = (torch.zeros(1, graph.horizon, len(nodes)) for nodes in (graph.controls, graph.known))
+    calendar = (
+        torch.zeros(1, rows, graph.scaler.encoding.profiles.shape[1]) for rows in (model.lookback, graph.horizon)
+    )
+    return GraphBatch(past, past == 0, past[:, 0], controls, past[..., 0], controls.sum(dim=-1), known, *calendar)
 
 
 Recipes = dict[str, Recipe]

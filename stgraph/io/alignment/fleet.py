@@ -24,6 +24,9 @@ def align_fleet(
     """`align` gives the table of one machine."""
     if learn_states:  # all machines number their modes alike
         worded = [sensor for sensor, names in columns.items() if any(piece.words for piece in store.pieces(names))]
+        worded += [
+            sensor for sensor, names in columns.items() if plant.details[sensor].category and store.pieces(names)
+        ]
         found = {
             sensor: screen(store.tag(columns[sensor]), plant.details[sensor], True).new_states for sensor in worded
         }

@@ -1,6 +1,7 @@
 """One sensor's cells to numbers: states are numbered, and what is no reading is masked."""
 
 from dataclasses import dataclass, field
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from stgraph.plant.sensor import Sensor
 
 WILD = 1e20
 MAX_STATES = 64
+MAX_CODES = 1000  # of a tag that is declared a category
 FEW_UNITS = 0.05  # a smaller share of cells in another unit are slips, and are masked rather than refused
 OTHER_SCALE = 10  # numbers with and without a unit that differ by this factor, as 45% and 0.45 do, are in two units
 Mask = NDArray[np.bool_]
@@ -34,12 +36,12 @@ class Screened:
 
 
 def screen(tag: Tag, sensor: Sensor, learn_states: bool) -> Screened:
-    screened = Screened(tag.values, stepwise=bool(sensor.states))
+    screened = Screened(tag.values, stepwise=bool(sensor.states or sensor.category))
     values, codes = screened.values, tag.codes
     if tag.bad is not None:
         screened.mask("bad quality", tag.bad & (~np.isnan(values) | (codes is not None and codes > 0)), "")
         codes = None if codes is None else np.where(tag.bad, 0, codes)
-    if codes is not None and (with_unit := (codes > 0) & ~np.isnan(values)).any():
+    if codes is not None and not sensor.category and (with_unit := (codes > 0) & ~np.isnan(values)).any():
         _read_units(screened, tag.words, np.where(with_unit, codes, 0), sensor)
         codes = np.where(with_unit, 0, codes)
     if np.fmax.reduce(values, initial=0) >= WILD or np.fmin.reduce(values, initial=0) <= -WILD:
@@ -48,11 +50,44 @@ def screen(tag: Tag, sensor: Sensor, learn_states: bool) -> Screened:
         # A sentinel such as -999.9 may have passed through single precision.
         sentinels = np.array(sensor.missing).clip(-WILD, WILD)
         screened.mask("sentinel", np.isin(values, [sentinels, sentinels.astype(np.float32)]))
-    if codes is not None:
+    if codes is not None and not sensor.category:
         _read_words(screened, tag.words, codes, sensor, learn_states)
     if sensor.valid:
         screened.mask("outside valid", (values < sensor.valid[0]) | (values > sensor.valid[1]))
+    if sensor.category:
+        _read_codes(screened, tag.words, codes, sensor, learn_states)
     return screened
+
+
+def _read_codes(screened: Screened, words: list[str], codes: np.ndarray | None, sensor: Sensor, learn: bool) -> None:
+    """Each cell names a state, be it 101, B or 12A. A number stands for itself, and other names get those left free."""
+    values, codes = screened.values, np.zeros(len(screened.values), np.int16) if codes is None else codes
+    read = np.isfinite(values) | (codes > 0)
+    cells, first, which = np.unique(np.nan_to_num(values[read], nan=WILD) + 1j * codes[read], True, True)
+    if len(cells) > MAX_CODES:
+        screened.mask("too many states", read)
+        return
+    names = [f"{cell.real:.15g}" * bool(cell.real != WILD) + words[int(cell.imag)] * bool(cell.imag) for cell in cells]
+    numbers = {name: cell.real for name, cell in zip(names, cells.tolist(), strict=True) if not cell.imag}
+    states = dict(sensor.states)
+    if learn:
+        states |= {name: number for name, number in numbers.items() if number not in states.values()}
+        for name in (names[place] for place in first.argsort()):
+            if not (name in numbers or is_status(name) or _squeezed(name) in map(_squeezed, states)):
+                states[name] = float(next(number for number in count() if number not in states.values()))
+        screened.new_states = states if states != sensor.states else {}
+    meaning = {_squeezed(name): number for name, number in states.items()}
+    meaning |= {name: number for name, number in numbers.items() if number in states.values()}
+    values[read] = np.array([meaning.get(_squeezed(name), np.nan) for name in names])[which]
+    status = np.zeros(len(values), bool)
+    status[read] = np.array([is_status(name) for name in names], bool)[which]
+    for reason, lost in (("status text", status), ("unknown state", read & ~status)):
+        if (lost := lost & np.isnan(values)).any():
+            screened.mask(reason, lost, names[which[lost[read].argmax()]])
+
+
+def _squeezed(name: str) -> str:
+    return fold(name).replace(" ", "")
 
 
 def _read_units(screened: Screened, words: list[str], codes: np.ndarray, sensor: Sensor) -> None:
@@ -89,6 +124,10 @@ def _read_words(screened: Screened, words: list[str], codes: np.ndarray, sensor:
             screened.new_states = {spelled[word]: number for word, number in states.items()}
         elif spelled.keys() & SWITCH.keys():
             states = SWITCH
+            both = {SWITCH.get(word) for word in spelled} >= {0, 1}
+            screened.new_states = {spelled[word]: SWITCH[word] for word in spelled if word in SWITCH and learn and both}
+    elif states and states.items() <= SWITCH.items():
+        states = SWITCH
     screened.stepwise = bool(states)
     meaning = np.array([states.get(fold(word), np.nan) for word in words])[codes]
     values[said] = meaning[said]

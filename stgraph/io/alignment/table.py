@@ -15,7 +15,7 @@ from stgraph.io.alignment.conflicts import settle_repeats
 from stgraph.io.alignment.gathering import aggregate_of, gather, hold
 from stgraph.io.alignment.rows import Axis, Columns, lay_out, no_readings, timelines
 from stgraph.io.alignment.runs import number_runs
-from stgraph.io.alignment.screening import Screened, screen
+from stgraph.io.alignment.screening import MAX_CODES, Screened, screen
 from stgraph.io.codes import mask_codes
 from stgraph.io.read_log import Masked
 from stgraph.io.sources.store import Tag, TagStore
@@ -144,6 +144,8 @@ class _Filler:
             example = screened.examples[reason]
             if reason == "mixed units":
                 raise StgraphError(f"{name!r} is written with {example}; convert its readings to one unit")
+            if reason == "too many states":
+                raise StgraphError(f"{name!r} has over {MAX_CODES:,} different values, so it is no `category`")
             if reason in ("text", "unknown state") and not read and name in self.plant.roles:
                 raise StgraphError(f"{name!r} holds no numbers, only text such as {example!r}")
             read_log.masked.append(Masked(name, reason, to_index(steps, self.store.zone), counts.tolist(), example))
