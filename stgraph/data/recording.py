@@ -192,22 +192,26 @@ class Recording(Sourced):
         return replace(self, plant=plant, ahead=ahead, **{name: getattr(self, name)[:, columns] for name in TABLES})
 
     def origins(self, start: int = 0, stop: int | None = None) -> Rows:
-        """The rows from rank `start` at which a target is known and the horizon ends inside the run, before `stop`."""
+        """The rows from rank `start` at which a forecast can start and its horizon ends in the run, before `stop`."""
         rows, horizon = np.arange(len(self)), max(self.plant.horizons.values())
-        rows = rows[self._has_target & (self.rank >= start) & (rows + horizon <= self.run_end)]
+        rows = rows[self._can_start & (self.rank >= start) & (rows + horizon <= self.run_end)]
         return rows if stop is None else rows[self.rank[rows + horizon] < stop]
 
     def scored_origins(self, start: int = 0, stop: int | None = None) -> Rows:
-        """Those of `origins` that have a fresh measurement to score, in time order."""
+        """Those of `origins` that have a last value and a fresh measurement to score, in time order."""
         origins = self.origins(start, stop)
         scored = np.zeros(len(origins), bool)
         for horizon, before in self._measured_before.items():
             scored |= before[origins + horizon + 1] > before[origins + (horizon > 0)]
-        origins = origins[scored]
+        origins = origins[scored & self._has_target[origins]]
         return origins[np.argsort(self.rank[origins], kind="stable")] if len(self.machines) > 1 else origins
 
     @cached_property
     def _has_target(self) -> NDArray[np.bool_]:
+        return any_reading(self.values, self.plant.indices(self.plant.targets))
+
+    @cached_property
+    def _can_start(self) -> NDArray[np.bool_]:
         return any_reading(self.values, starting_columns(self.plant))
 
     @cached_property

@@ -18,7 +18,7 @@ class CheckSettings:
     doubtful: float = 3  # an assay that lies further off counts as if it were noisy enough to lie just this far
     suspect: float = 5  # real errors have heavy tails, so a lower limit throws away upsets that should be learned
     confirming: float = 0.5  # the share of its error that the next assay must repeat
-    step: float = 3.2  # of the likelihood ratio test; about one false step in a hundred assays
+    step: float = 2.8  # of the likelihood ratio test; a false step costs little, since later assays take it back
     onsets: int = 12  # the latest assays, at each of which a step may have begun
 
 

@@ -72,7 +72,8 @@ def added(posterior: Posterior, assay: Assays) -> tuple[Table, float]:
     """Add one assay. Gives its four errors, and the variance of its estimate."""
     (value,), level = assay.value, recent_level(posterior, assay.sampled[0])
     mean, variance = posterior.add(assay)
-    innovation = posterior.innovations[posterior.count - 1]
+    # Innovations are independent, so their differences are as large, and an offset cannot hide in its own errors.
+    innovation = np.diff(posterior.innovations[: posterior.count][-2:], prepend=0)[-1] / np.sqrt(2)
     return np.array([innovation, (value - mean) / np.sqrt(variance), value - mean, value - level]), variance
 
 

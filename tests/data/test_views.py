@@ -62,6 +62,8 @@ def test_horizon_zero_scores_the_sample_that_has_not_arrived(sensors, reported):
     assert_array_equal(origins, [3, 6])
     assert_array_equal(actuals(recording, origins)[:, 0], [[2, 12], [3, 13]])
     assert_array_equal(column(recording, "values", "double")[origins], [11, 12])
+    assert_array_equal(column(recording, "wait", "double")[[0, 3, 6]], [2, 2, 2])
+    assert_array_equal(recording.origins(), range(8))
 
 
 @given(st.integers(0, 10**6), st.integers(0, 4), st.booleans(), st.sampled_from([None, 1, 3]))
