@@ -26,6 +26,11 @@ def suite(name: str) -> list[str]:
     return entry("baselines/suites", name)["models"]
 
 
+def is_blend(name: str) -> bool:
+    """Whether a suite is one model, made of its members, and not a list of models to compare."""
+    return name == AUTO or bool(entry("baselines/suites", name).get("blend"))
+
+
 def members(models: Iterable[str]) -> list[str]:
-    """The models that have to be fitted for these: `auto` stands for those that it blends."""
-    return list(dict.fromkeys(part for name in models for part in (suite(AUTO) if name == AUTO else [name])))
+    """The models that have to be fitted for these: a blend stands for its members."""
+    return list(dict.fromkeys(part for name in models for part in (members(suite(name)) if is_blend(name) else [name])))

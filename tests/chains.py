@@ -10,7 +10,7 @@ from stgraph.plant.binding import bind
 from stgraph.training.recipe import recipes
 from tests.plants import plant_from
 
-WITHOUT_DESCENT = ("last", "ha", "hi", "ridge", "lightgbm", "var", "gnar")
+WITHOUT_DESCENT = ("last", "ha", "hi", "ridge", "lightgbm", "var", "gnar", "chronos")
 NETWORKS = [name for name in MODELS if name not in WITHOUT_DESCENT and not name.startswith("pygt")]
 
 

@@ -60,7 +60,7 @@ def build_small(kind, values, group):
 
 
 def entry_small(group, name, entry=catalog.entry):
-    return SUITES[name] if group == "baselines/suites" else entry(group, name)
+    return SUITES.get(name, {}) if group == "baselines/suites" else entry(group, name)
 
 
 def save_blank(figure, target, **options):

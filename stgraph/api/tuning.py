@@ -76,8 +76,8 @@ def tune(
     searched. With `out` the result is saved there, and a call that was killed goes on where it stopped.
     """
     model = name_of(model)
-    if model == catalog.AUTO:
-        raise StgraphError(f"auto is a blend; tune one of its members: {', '.join(catalog.members([model]))}")
+    if catalog.is_blend(model):
+        raise StgraphError(f"{model} is a blend; tune one of its members: {', '.join(catalog.members([model]))}")
     if not 0 < trials <= MAX_TRIALS:
         raise StgraphError(f"ask for 1 to {MAX_TRIALS:,} trials, not {trials:,}")
     words = as_words(overrides)

@@ -39,7 +39,7 @@ class ModelVariant:
         from stgraph.training.recipe import recipes
 
         own = self.own if name == self.model else merge(self.own, overrides.get(name, {}))
-        if self.model == catalog.AUTO:  # it has no settings but its members'
+        if catalog.is_blend(self.model):  # it has no settings but its members'
             return recipes(models, merge(overrides, parse_overrides(own, ("trainer", *catalog.members([self.model])))))
         return recipes(models, merge(overrides, {self.model: own}))
 
@@ -85,7 +85,7 @@ def _listed(models: Models) -> Iterator[tuple[str | None, ModelLike, Overrides]]
 
 
 def _suites() -> set[str]:
-    return catalog.files("baselines/suites").keys() - {catalog.AUTO}
+    return {name for name in catalog.files("baselines/suites") if not catalog.is_blend(name)}
 
 
 def _check_name(name: str, variant: ModelVariant) -> None:
@@ -93,7 +93,7 @@ def _check_name(name: str, variant: ModelVariant) -> None:
 
     if variant.model in _suites():
         raise StgraphError(f"{name} must be one model, and {variant.model} is a suite")
-    if name in (*MODELS, catalog.AUTO, *RESERVED):
+    if name in (*MODELS, *RESERVED) or catalog.is_blend(name):
         raise StgraphError(f"the name {name!r} is taken; call this variant of {variant.model} something else")
     if not re.fullmatch(r"\w[\w-]{0,59}", name) or re.search(r"-(seed|fold)\d+$", name):
         raise StgraphError(

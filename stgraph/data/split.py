@@ -33,6 +33,7 @@ class Split:
     training: Examples
     validation: Examples
     everything: Examples
+    most_scored: int = SCORED_WINDOWS
 
     @property
     def training_rows(self) -> Recording:
@@ -41,7 +42,7 @@ class Split:
     @property
     def scored(self) -> Examples:
         """The validation windows on which members are scored and blended, and intervals are calibrated."""
-        return self.validation.thinned(SCORED_WINDOWS)
+        return self.validation.thinned(self.most_scored)
 
     def truth(self) -> tuple[Table, Table]:
         """The measurements and the last values of `scored`, in standard units."""
@@ -52,7 +53,8 @@ class Split:
     def fingerprint(self) -> str:
         """Changes when anything that a fit depends on does."""
         recording = self.recording
-        digest = hashlib.sha256(repr((recording.plant.file.content(), recording.plant.sensors, self.boundary)).encode())
+        layout = recording.plant.file.content(), recording.plant.sensors, self.boundary, self.most_scored
+        digest = hashlib.sha256(repr(layout).encode())
         tables = (table[rows] for table in (recording.values, recording.measured) for rows in row_blocks(table))
         for array in chain([recording.times.asi8, recording.run], tables):
             digest.update(np.ascontiguousarray(array).data)

@@ -64,7 +64,7 @@ class Benchmark:
         fit_on_workers(jobs, self.workers)
         cards: dict[str, list[Scorecard]] = {}
         failures: dict[str, str] = {}
-        for place, name in enumerate(sorted(entries, key=lambda name: name == catalog.AUTO), 1):
+        for place, name in enumerate(sorted(entries, key=catalog.is_blend), 1):
             label, (model, by_seed) = f"[{place}/{len(entries)}] {name}{self.label}", entries[name]
             try:
                 if broken := [member for member in catalog.members([name]) if member in failures]:

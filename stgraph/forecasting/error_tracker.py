@@ -67,7 +67,9 @@ class ErrorTracker:
     so each tail is calibrated by itself. An error counts from the row at which its measurement is known.
     """
 
-    def __init__(self, plant: Plant, calibration: Calibration) -> None:
+    def __init__(self, plant: Plant, calibration: Calibration, stride: int = 1) -> None:
+        """It learns from the forecast of every `stride`th row by the clock."""
+        self.stride, self.step = stride, microseconds(plant.step)
         self.calibration, self.targets, self.steps = calibration, plant.indices(plant.targets), steps_ahead(plant)
         self.asked, self.outputs = self.steps >= 0, np.arange(self.steps.size).reshape(self.steps.shape)
         self.weight = self.asked / self.asked.sum(axis=0)
@@ -78,7 +80,6 @@ class ErrorTracker:
         # Ring buffers of the forecasts, their changes, their scales before `growth`, and the volatilities.
         self.issued = np.ones((4, self.reach + SETTINGS.block, *self.steps.shape))
         self.counted = np.zeros(self.issued.shape[1], bool)
-        self.block_length = SETTINGS.block * microseconds(plant.step)
         self.row, self.run, self.run_start = -1, -1, 0
         self.block: int | None = None
         self.newest = np.full(len(self.targets), -1)
@@ -89,6 +90,10 @@ class ErrorTracker:
         self.recent = np.zeros((len(SETTINGS.half_lives), 1, 2 * len(self.targets)))
         lags, kept = np.arange(1, SETTINGS.block + 1), 0.5 ** (1 / np.array(SETTINGS.half_lives)[:, None, None])
         self.kept, self.smoother = kept ** lags[:, None], np.tril((1 - kept) * kept ** abs(lags[:, None] - lags))
+
+    def ticks(self, recording: Recording, rows: slice | Rows) -> Rows:
+        """The rows' times in steps, which do not depend on where a file or a stream starts."""
+        return from_index(recording.times[rows]) // self.step
 
     def track(
         self,
@@ -105,8 +110,9 @@ class ErrorTracker:
         and NaN where they have none.
         """
         values, run = recording.values[rows, self.targets], recording.run[rows]
-        age, blocks = recording.age[rows, self.targets], from_index(recording.times[rows]) // self.block_length
-        places, self.last = origins - rows.start, values[-1:]
+        age, ticks = recording.age[rows, self.targets], self.ticks(recording, rows)
+        places, blocks, self.last = origins - rows.start, ticks // SETTINGS.block, values[-1:]
+        counted = counted & (ticks[places] % self.stride == 0)
         changes, sizes = self._scales(forecasts, values[places], deviations)
         scale, shape = sizes * self.calibration.growth(changes), np.empty((len(KNOTS), len(origins), 1, age.shape[1]))
         cuts = [0, *np.flatnonzero((blocks[1:] != blocks[:-1]) | (run[1:] != run[:-1])) + 1, len(run)]
@@ -145,7 +151,7 @@ class ErrorTracker:
         if run != self.run:
             self.run, self.run_start = run, self.row + 1
         if block != self.block:
-            full = self.sizes.open[1].max(axis=0) >= SETTINGS.fewest
+            full = self.sizes.open[1].max(axis=0) >= SETTINGS.fewest / self.stride
             self.block, (total, count) = block, self.sizes.move_on(full)
             prior = SETTINGS.size_prior + SETTINGS.size_filling * self.sizes.lacking * count
             self.size, counts = (total + prior) / (count + prior), self.counts.move_on(full)

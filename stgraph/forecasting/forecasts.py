@@ -12,6 +12,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.windows import actuals, steps_ahead
 from stgraph.errors import StgraphError
 from stgraph.forecasting.caveats import checked, widened, widened_where_silent
+from stgraph.forecasting.costly import stride
 from stgraph.forecasting.distribution import LEVEL, Distribution, Levels, Questions, of_all_targets
 from stgraph.forecasting.error_tracker import ErrorTracker
 from stgraph.forecasting.fleet import stretches
@@ -186,7 +187,7 @@ class _Replay:
             raise StgraphError(f"controls are 'recorded', 'held' or 'planned', not {controls!r}")
         self.given, recording = recording, forecaster.validated(recording)
         self.forecaster, self.recording, self.controls = forecaster, recording, controls
-        self.tracker = ErrorTracker(recording.plant, forecaster.quantiles[controls])
+        self.tracker = ErrorTracker(recording.plant, forecaster.quantiles[controls], stride(forecaster))
         # Errors on rows that the model learned from are too small to say how wide an interval should be.
         self.unseen = np.ones(len(recording), bool)
         self.unseen[forecaster.seen(recording)] = False
@@ -194,6 +195,7 @@ class _Replay:
         self.learned = ~self.unseen | (np.roll(~self.unseen, 1) & (recording.times == forecaster.trained_on[1]))
         known = any_reading(recording.values[:first], forecaster.graph.targets)
         earlier = np.flatnonzero(self.unseen[:first] & known)[-WARM_UP:]
+        earlier = earlier[self.tracker.ticks(recording, earlier) % self.tracker.stride == 0]
         self.row = earlier[0] if len(earlier) else first
         # No window reaches into an earlier run, but the count that tells a glitch from a new level does.
         self.skipped = recording.run_start[max(0, recording.run_start[self.row] - WARM_UP)]

@@ -6,6 +6,7 @@ from stgraph.arrays import Table
 from stgraph.data.recording import Recording
 from stgraph.data.windows import Windows
 from stgraph.forecasting.caveats import widened_where_silent
+from stgraph.forecasting.costly import stride
 from stgraph.forecasting.distribution import Answers, Distribution, Questions
 from stgraph.forecasting.error_tracker import ErrorTracker
 from stgraph.forecasting.forecaster import Forecaster
@@ -17,7 +18,8 @@ class ForecastStream:
         self.forecaster, self.graph, response = forecaster, forecaster.graph, forecaster.what_if
         self.responses = response.steps.cpu().numpy() if response and forecaster.steered else None
         calibration = forecaster.quantiles["held" if self.responses is None else "planned"]
-        self.tracker, self.questions = ErrorTracker(forecaster.plant, calibration), Questions(forecaster.plant, level)
+        self.tracker = ErrorTracker(forecaster.plant, calibration, stride(forecaster))
+        self.questions = Questions(forecaster.plant, level)
         self.controls = np.zeros(len(self.graph.controls))  # where they stand, in standard units
         self.target_known = False  # in this run
         self.other_rows = False  # than the training rows, at the same times; only the first of them tell

@@ -19,6 +19,7 @@ from stgraph.data.stoppages import find_stops
 from stgraph.data.windows import Examples
 from stgraph.errors import StgraphError
 from stgraph.forecasting.blending import blend, member_names
+from stgraph.forecasting.costly import early_validation, is_costly, sparsely_scored
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import calibrate
 from stgraph.forecasting.machines import learn_machines, opening_of
@@ -132,18 +133,23 @@ def _member_fit(
 
 def _split(work: Workspace, name: str, recipes: Recipes) -> tuple[Recording, Split, Split]:
     """The rows without outages, their split, and that split with only the sensors that this model reads."""
-    keep, *others = {recipe.trainer.keep_sensors for recipe in _members(name, recipes)}
+    members = _members(name, recipes)
+    keep, *others = {recipe.trainer.keep_sensors for recipe in members}
     if others:
         raise StgraphError(f"the members of {name} read the same sensors; set trainer.keep_sensors for all of them")
     device = pick_device(next(iter(recipes.values())).trainer.device)
     if device not in work.splits:
-        work.splits[device] = _split_usable_rows(work, device)
+        start = early_validation(work.recording, members) if work.validation_start is None else work.validation_start
+        work.splits[device] = _split_usable_rows(replace(work, validation_start=start), device)
     rows, split = work.splits[device]
-    if keep is None:
-        return rows, split, split
-    from stgraph.identification.selection import select_sensors  # LightGBM is slow to import
+    splits = [split, split]
+    if keep is not None:
+        from stgraph.identification.selection import select_sensors  # LightGBM is slow to import
 
-    return rows, split, work.once(select_sensors, split, keep)
+        splits[1] = work.once(select_sensors, split, keep)
+    if is_costly(members):
+        splits = [work.once(sparsely_scored, each) for each in splits]
+    return rows, splits[0], splits[1]
 
 
 def _split_usable_rows(work: Workspace, device: torch.device) -> tuple[Recording, Split]:

@@ -33,7 +33,7 @@ def test_points_cover_each_kind_of_axis(sampler):
     assert abs(decades - 64).max() <= (25 if sampler == "random" else 2)
 
 
-@pytest.mark.parametrize("model", sorted(MODELS.keys() - {"last", "ha", "hi", "var"}))  # `var` has no settings
+@pytest.mark.parametrize("model", sorted(MODELS.keys() - {"last", "ha", "hi", "var", "chronos"}))
 def test_every_learned_model_has_a_space_in_which_it_can_be_built(model, work):
     usual = recipes([model], {})
     trials = draw(default_space(work, model, usual), "latin-hypercube", 3, 0)

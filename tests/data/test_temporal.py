@@ -118,7 +118,7 @@ def test_the_core_imports_neither_extra_and_says_how_to_install_the_bridge():
     script = """
 import sys, stgraph.models.registry as registry
 [registry.model_class(name) for name in registry.MODELS]
-assert not {"torch_geometric_temporal", "pennylane", "dask"} & set(sys.modules)
+assert not {"torch_geometric_temporal", "pennylane", "dask", "chronos"} & set(sys.modules)
 sys.modules["torch_geometric_temporal"] = None
 sys.modules["stgraph.data.temporal"].package()
 """

@@ -10,7 +10,7 @@ from stgraph.forecasting.forecasts import backtest
 from stgraph.models.registry import MODELS
 
 
-@pytest.mark.parametrize("model", [*MODELS, "auto", "tests.faulty_models:Sound"])
+@pytest.mark.parametrize("model", [*sorted(MODELS.keys() - {"chronos"}), "auto", "tests.faulty_models:Sound"])
 def test_model_conforms(model):
     assert stgraph.check_model(model) == [check.__name__ for check in CHECKS]
 

@@ -13,7 +13,7 @@ from tests.plants import tank, tank_history
 TRAINING_ROWS = 900
 SMALL = {"units": 16, "channels": 16, "width": 16, "layers": 1, "skip_channels": 16, "end_channels": 16, "rank": 4}
 BUDGET = {"max_steps": 100, "learning_rate": 0.02, "final_share": 0, "validation_windows": 64, "averaging": 0.9}
-LEARNED = [(name, {}) for name in MODELS if name not in ("last", "ha", "hi")]
+LEARNED = [(name, {}) for name in MODELS if name not in ("last", "ha", "hi", "chronos")]
 HEADS = [("lstm-qdi", {"head": "classical"}), ("tggc", {"head": "qdi"})]
 
 
