@@ -39,7 +39,7 @@ class Blend:
     """The weights, and the blend's forecasts of the validation rows: in standard units, by control mode."""
 
     weights: Table  # (member, target)
-    changes: dict[str, Table]  # from the last value
+    changes: dict[str, Table]  # from the last value, as `every_change` gives them
     errors: dict[str, Table]
     relative_mae: float | None
 
@@ -60,9 +60,9 @@ def blend(name: str, results: list[MemberResult], split: Split) -> Blend:
         helped = sharing.helped.cpu().numpy() if sharing else None
         trust = catalog.entry("baselines/suites", name)["trust"]
         weights = blend_weights(forecasts["recorded"], actual, last, trust, helped)
-    changes = {mode: _mixed(weights, each - last) for mode, each in forecasts.items()}
-    errors = {mode: last + change - actual for mode, change in changes.items()}
-    score = relative_mae(last + changes["recorded"], actual, last)
+    changes = {mode: np.vstack([_mixed(weights, each - last)[None], each - last]) for mode, each in forecasts.items()}
+    errors = {mode: last + change[0] - actual for mode, change in changes.items()}
+    score = relative_mae(last + changes["recorded"][0], actual, last)
     return Blend(weights, changes, errors, score if np.isfinite(score) else None)
 
 
@@ -110,21 +110,35 @@ def _shared_share(pair: Table, tolerance: float, horizons: float) -> Table:
 
 
 def blended_change(members: list[Member], weights: Table, batch: GraphBatch) -> Tensor:
-    """Each target's change from its last value, in standard units.
+    """Each target's change from its last value, in standard units."""
+    needed = [
+        row.any() or (member is members[-1] and _sharing(members)) for member, row in zip(members, weights, strict=True)
+    ]
+    own = {place: _own_change(members[place], batch) for place in range(len(members)) if needed[place]}
+    return _blended(members, weights, own, batch)
 
-    The other members have learned this machine's levels. On another one, `gnar` takes over where sharing helps.
-    """
-    first, sharing = members[0].model, _sharing(members)
-    last = first.last(batch)
-    change, shares = last.new_zeros(len(batch), first.graph.horizon, last.shape[-1]), last.new_tensor(weights)
-    for member, share, row in zip(members, shares, weights, strict=True):
-        if row.any() or (sharing and member is members[-1]):
-            own = member.model(batch.recent(member.model.lookback)) - last
-            change = change + share * own
+
+def every_change(members: list[Member], weights: Table, batch: GraphBatch) -> Tensor:
+    """`blended_change`, and then each member's own."""
+    own = [_own_change(member, batch) for member in members]
+    return torch.stack([_blended(members, weights, dict(enumerate(own)), batch), *own])
+
+
+def _own_change(member: Member, batch: GraphBatch) -> Tensor:
+    return member.model(batch.recent(member.model.lookback)) - member.model.last(batch)
+
+
+def _blended(members: list[Member], weights: Table, own: dict[int, Tensor], batch: GraphBatch) -> Tensor:
+    """The other members have learned this machine's levels. On another one, `gnar` takes over where sharing helps."""
+    shares, sharing = batch.past.new_tensor(weights), _sharing(members)
+    change = batch.past.new_zeros(len(batch), members[0].model.graph.horizon, weights.shape[1])
+    for place, each in own.items():
+        change = change + shares[place] * each
     if sharing is None:
         return change
     room = (SETTINGS.new_machine_share - shares[-1]).clamp(min=0) / (1 - shares[-1]).clamp(min=1e-6)
-    return change + sharing.unfamiliar(batch)[:, None, None] * sharing.helped * room * (own - change)
+    towards = own[len(members) - 1] - change
+    return change + sharing.unfamiliar(batch)[:, None, None] * sharing.helped * room * towards
 
 
 def _sharing(members: list[Member]) -> GNAR | None:

@@ -18,10 +18,12 @@ from stgraph.data.validation import Validated, Validator
 from stgraph.data.windows import Examples, Windows
 from stgraph.errors import StgraphError
 from stgraph.forecasting.blending import blended_change
+from stgraph.forecasting.intervals import Calibration
 from stgraph.forecasting.machines import Machine, opens_alike
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.regimes import Regimes
 from stgraph.identification.step_response_model import StepResponseModel
+from stgraph.online.learner import Learner
 from stgraph.plant.plant import Plant
 from stgraph.training.member import Member
 
@@ -52,7 +54,7 @@ class Forecaster:
     graph: PlantGraph
     members: list[Member]
     weights: Table  # (member, target); a target with no weight gets its last value
-    quantiles: dict[str, Table]  # of validation errors, for each control mode
+    quantiles: dict[str, Calibration]  # of validation errors, for each control mode
     trained_on: tuple[pd.Timestamp, pd.Timestamp]
     regimes: Regimes
     process_model: ProcessModel | None  # for a plant with controls; saved formats 1 to 3 have none
@@ -61,6 +63,7 @@ class Forecaster:
     opening: Table  # the targets' first training rows
     relative_mae: float | None = None  # on the validation rows, as a share of the last value's
     machines: dict[str, Machine] = field(default_factory=dict)  # of a fleet; `fleet.py` gives each one's forecaster
+    online: Learner | None = None  # as it stood after the training rows; `online.py` takes it on from there
 
     @property
     def plant(self) -> Plant:
@@ -118,7 +121,8 @@ class Forecaster:
 
         The controls are as `recorded`, `held` where they stand, or `planned`: as recorded, but taken as a free choice.
         Or they are plans (plan, horizon, control) for one origin, in which NaN holds a control.
-        The forecasts are not clipped to `valid`, which would hide their slope from an optimiser.
+        The forecasts are not clipped to `valid`, which would hide their slope from an optimiser. They lack what is
+        learned online, which `OnlineForecaster` adds.
         """
         windows = history if isinstance(history, Windows) else self.windows(history)
         origins = np.array([len(windows.recording) - 1]) if origins is None else origins

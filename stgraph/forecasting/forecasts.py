@@ -19,6 +19,8 @@ from stgraph.forecasting.fleet import stretches
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import WARM_UP, within_valid
 from stgraph.forecasting.missed_effects import missed_effects
+from stgraph.forecasting.online import OnlineForecaster
+from stgraph.online.learner import MEMORY, SCORED
 from stgraph.progress import about
 
 PIECE = 1_000_000  # forecasts that are held at a time
@@ -170,7 +172,7 @@ def forecast(
     latest, windows = replay.on_to(np.array([origin]), questions), replay.windows
     if plans is None:
         plans = np.full((1, history.plant.horizon, len(windows.controls)), np.nan)
-    predicted = within_valid(forecaster.predict(windows, plans), history.plant)
+    predicted = within_valid(forecaster.predict(windows, plans) + replay.online.correction, history.plant)
     distribution = widened_where_silent(replay.tracker.at_last_row(predicted), windows)
     if what_if and forecaster.linear_plans:
         distribution = widened(distribution, what_if, windows, plans)
@@ -180,7 +182,7 @@ def forecast(
 
 
 class _Replay:
-    """Goes through a recording in time order, with intervals that have adapted by the time it reaches row `first`."""
+    """Goes through a recording in time order. Its forecasts and intervals have adapted by row `first`."""
 
     def __init__(self, forecaster: Forecaster, recording: Recording, first: int, controls: str) -> None:
         if controls not in forecaster.quantiles:
@@ -197,9 +199,13 @@ class _Replay:
         earlier = np.flatnonzero(self.unseen[:first] & known)[-WARM_UP:]
         earlier = earlier[self.tracker.ticks(recording, earlier) % self.tracker.stride == 0]
         self.row = earlier[0] if len(earlier) else first
+        self.online = OnlineForecaster(forecaster, controls)
+        self.online_row = min(self.row, max(0, first - SCORED)) if forecaster.online else self.row
+        observed = np.arange(max(0, first - MEMORY) if forecaster.online else self.row, self.online_row)
         # No window reaches into an earlier run, but the count that tells a glitch from a new level does.
-        self.skipped = recording.run_start[max(0, recording.run_start[self.row] - WARM_UP)]
+        self.skipped = recording.run_start[max(0, recording.run_start[observed.min(initial=self.online_row)] - WARM_UP)]
         self.windows = forecaster.windows(recording[self.skipped :])
+        self.online.observe(self.windows, observed[self.unseen[observed]] - self.skipped)
         if len(earlier):
             self._forecast(earlier)
 
@@ -213,6 +219,7 @@ class _Replay:
 
     def _forecast(self, origins: Rows) -> Distribution:
         rows, self.row = slice(self.row, origins[-1] + 1), origins[-1] + 1
-        predicted = self.forecaster.predict(self.windows, self.controls, origins - self.skipped)
+        passed, self.online_row = np.arange(self.online_row, self.row), self.row
+        predicted = self.online.on_to(self.windows, passed - self.skipped, self.unseen[passed], origins - self.skipped)
         predicted = within_valid(predicted, self.recording.plant)
         return self.tracker.track(self.recording, rows, origins, predicted, self.unseen[origins])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stgraph.arrays import Table
+from stgraph.arrays import Flags, Table
 from stgraph.data.recording import Recording
 from stgraph.data.windows import Windows
 from stgraph.forecasting.caveats import widened_where_silent
@@ -11,6 +11,7 @@ from stgraph.forecasting.distribution import Answers, Distribution, Questions
 from stgraph.forecasting.error_tracker import ErrorTracker
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import within_valid
+from stgraph.forecasting.online import OnlineForecaster
 
 
 class ForecastStream:
@@ -22,22 +23,29 @@ class ForecastStream:
         self.questions = Questions(forecaster.plant, level)
         self.controls = np.zeros(len(self.graph.controls))  # where they stand, in standard units
         self.target_known = False  # in this run
+        self.online = OnlineForecaster(forecaster, "planned")
         self.other_rows = False  # than the training rows, at the same times; only the first of them tell
 
     def step(self, windows: Windows) -> tuple[Table, Answers] | None:
         """The forecast from the last row with the controls held, and its interval and chance of lying off spec."""
         recent = windows.recording
         self._advance(recent)
+        row = np.array([len(recent) - 1])
+        forecast = within_valid(self.online.on_to(windows, row, self._unseen(recent)[row], row)[0], self.graph.plant)
         if not self.target_known:
             self._track(recent, None)
             return None
-        held = np.full((1, self.graph.horizon, len(self.graph.controls)), np.nan)
-        forecast = within_valid(self.forecaster.predict(windows, held)[0], self.graph.plant)
         answers = widened_where_silent(self._track(recent, forecast), windows).answer(self.questions)
         return forecast, Answers(*(each[0] for each in answers))
 
+    def learn(self, recent: Recording, count: int) -> None:
+        """Learn online from the last `count` rows, from which no forecast is wanted now."""
+        if self.forecaster.online:
+            rows = np.arange(len(recent) - count, len(recent))
+            self.online.on_to(self.forecaster.windows(recent), rows, self._unseen(recent)[rows], rows[:0])
+
     def recall(self, recent: Recording, forecast: Table | None) -> None:
-        """Take in a row from which no forecast is wanted now."""
+        """Let the intervals take in such a row, with the forecast that was once made from it."""
         self._advance(recent)
         self._track(recent, forecast)
 
@@ -64,8 +72,11 @@ class ForecastStream:
 
     def _counts(self, recent: Recording) -> bool:
         """Errors on rows that the model learned from are too small to say how wide an interval should be."""
-        seen = range(len(recent))[self.forecaster.seen(recent)]
+        return bool(self._unseen(recent)[-1] and np.isfinite(recent.values[-1, self.graph.targets]).any())
+
+    def _unseen(self, recent: Recording) -> Flags:
+        unseen = np.ones(len(recent), bool)
+        unseen[self.forecaster.seen(recent)] = False
         if recent.times[0] == self.forecaster.trained_on[0]:
-            self.other_rows = not seen
-        learned = len(recent) - 1 in seen and not self.other_rows
-        return not learned and bool(np.isfinite(recent.values[-1, self.graph.targets]).any())
+            self.other_rows = bool(unseen.all())
+        return unseen | self.other_rows

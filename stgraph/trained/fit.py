@@ -23,6 +23,7 @@ from stgraph.forecasting.costly import early_validation, is_costly, sparsely_sco
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import calibrate
 from stgraph.forecasting.machines import learn_machines, opening_of
+from stgraph.forecasting.online_fit import fit_learner
 from stgraph.identification.free_response import fit_what_if
 from stgraph.identification.identify import identify
 from stgraph.identification.links import estimate_links
@@ -81,13 +82,13 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     what_if, errors = None, blended.errors | {"planned": blended.errors["recorded"]}
     if process_model and any(member.model.uses_controls for member in members):
         linear = work.once(fit_what_if, graph, process_model, split.windows, split.training)
-        what_if, errors["planned"] = linear.with_members(blended.changes["held"], split.scored)
+        what_if, errors["planned"] = linear.with_members(blended.changes["held"][0], split.scored)
     quantiles = {controls: calibrate(each, split) for controls, each in errors.items()}
 
     # 5. Learn normal operation, of every sensor.
     normal_operation = work.once(_learn_normal_operation, rows, every_sensor, work.once(find_links, every_sensor))
 
-    return Forecaster(
+    forecaster = Forecaster(
         name=name,
         graph=graph,
         regimes=regimes,
@@ -102,6 +103,10 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
         relative_mae=blended.relative_mae,
         machines=learn_machines(work.recording, rows, every_sensor, errors["recorded"]),
     )
+
+    # 6. Let what learns online go through the last rows, so that it is ready for the next.
+    online = fit_learner(forecaster, split, blended.changes) if name == catalog.AUTO else None
+    return replace(forecaster, online=online)
 
 
 def member_fits(work: Workspace, name: str, recipes: Recipes, seed: int = 0, final: bool = True) -> list[MemberFit]:

@@ -1,6 +1,7 @@
 """Fitting a trained model's process model and intervals again, to other rows, with its members as they are."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -9,8 +10,10 @@ from stgraph.data.outages import without_outages
 from stgraph.data.recording import Recording
 from stgraph.data.split import Split, split_rows
 from stgraph.errors import StgraphError
+from stgraph.forecasting.blending import every_change
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import calibrate
+from stgraph.forecasting.online_fit import fit_learner
 from stgraph.identification.free_response import fit_what_if
 from stgraph.identification.identify import identify
 from stgraph.progress import log
@@ -47,16 +50,22 @@ def split_for(forecaster: Forecaster, recording: Recording) -> Split:
 
 @torch.no_grad()
 def refit(forecaster: Forecaster, split: Split) -> Forecaster:
-    """Step 4 of `fit`, on a split from `split_for`."""
+    """Steps 4 and 6 of `fit`, on a split from `split_for`."""
 
     def changes(held: bool) -> Table:
-        return split.scored.collect(lambda batch: [forecaster(batch)], forecaster.lookback, held)[0].cpu().numpy()
+        every = partial(every_change, forecaster.members, forecaster.weights)
+        return (
+            torch.stack(split.scored.collect(lambda batch: list(every(batch)), forecaster.lookback, held)).cpu().numpy()
+        )
 
-    actual, held = split.scored.changes.cpu().numpy(), changes(held=True)
-    errors = dict.fromkeys(("recorded", "planned"), changes(held=False) - actual) | {"held": held - actual}
+    actual, recorded, held = split.scored.changes.cpu().numpy(), changes(held=False), changes(held=True)
+    errors = dict.fromkeys(("recorded", "planned"), recorded[0] - actual) | {"held": held[0] - actual}
     process_model, what_if = identify(split.recording) if forecaster.plant.controls else None, None
     if process_model and forecaster.what_if:
         linear = fit_what_if(forecaster.graph, process_model, split.windows, split.training)
-        what_if, errors["planned"] = linear.with_members(held, split.scored)
+        what_if, errors["planned"] = linear.with_members(held[0], split.scored)
     quantiles = {controls: calibrate(each, split) for controls, each in errors.items()}
-    return replace(forecaster, process_model=process_model, what_if=what_if, quantiles=quantiles)
+    refitted = replace(forecaster, process_model=process_model, what_if=what_if, quantiles=quantiles)
+    return replace(
+        refitted, online=forecaster.online and fit_learner(refitted, split, {"recorded": recorded, "held": held})
+    )

@@ -26,6 +26,7 @@ from stgraph.identification.regimes import Regimes
 from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.models.registry import model_class
 from stgraph.monitor.normal_operation import NormalOperation
+from stgraph.online.learner import Learner
 from stgraph.plant.plant import Link, Plant
 from stgraph.settings import build
 from stgraph.training.devices import pick_device
@@ -53,6 +54,8 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
         "regimes": forecaster.regimes.state_dict(),
     } | {f"member{n}": member.model.state_dict() for n, member in enumerate(forecaster.members)}
     groups |= _calibration_groups(forecaster.quantiles)
+    if forecaster.online:
+        groups["online"] = {name: torch.tensor(array) for name, array in forecaster.online.arrays().items()}
     if forecaster.what_if:
         groups["response"] = forecaster.what_if.state_dict()
     for n, machine in enumerate(forecaster.machines.values()):
@@ -136,6 +139,7 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         trained_on=(first, last),
         opening=arrays["opening"],
         relative_mae=description["relative_mae"],
+        online=Learner.from_arrays({name: each.numpy() for name, each in groups.get("online", {}).items()}),
         machines={
             name: Machine.from_arrays({key: each.numpy() for key, each in groups[f"machine{n}"].items()}, last.tz)
             for n, name in enumerate(description.get("machines", ()))
@@ -187,4 +191,4 @@ def _upgrade_3(plant: Plant, description: dict, groups: dict) -> None:
 
 def _upgrade_4(plant: Plant, description: dict, groups: dict) -> None:
     """Format 4 did not learn online."""
-    description["online"] = None
+    groups["online"] = {}

@@ -1,0 +1,1 @@
+"""Learning from each row after training. Start reading at `learner.py`."""

@@ -1,0 +1,93 @@
+"""All that a model learns from the rows after its training: more members, and the blend of them with the fitted ones.
+
+It forgets, so a forecast depends on the last `MEMORY` rows alone, and need not go through all those since training.
+"""
+
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, Self, get_args, get_type_hints
+
+import numpy as np
+
+from stgraph.arrays import Rows, Table
+from stgraph.online.arx import RecursiveARX
+from stgraph.online.blend import AdaptiveBlend
+from stgraph.online.levels import Ratio, recent_levels
+from stgraph.online.neighbours import Analogues, LikeSettings
+from stgraph.online.series import Selection, Series
+
+SCORED = 2000  # rows whose errors set the weights: ten of the blend's long memories, so an older one counts e⁻¹⁰
+MEMORY = 3000  # and before those, rows that the members learn from
+ARX_MEMORIES = (40, 300)
+MOST_SEARCHED = 24  # targets; with more, the search for alike rows would take longer than all else
+FURTHEST = 6  # in deviations: the largest change that a member may forecast
+
+
+@dataclass(eq=False)
+class Learner:
+    selection: Selection
+    fast: RecursiveARX
+    slow: RecursiveARX
+    ratio: Ratio
+    analogues: Analogues | None
+    like_settings: LikeSettings | None
+    recorded: AdaptiveBlend  # of forecasts that know the controls,
+    held: AdaptiveBlend  # and of those that hold them
+
+    @classmethod
+    def fit(cls, selection: Selection, series: Series, scale: Table) -> Self:
+        """The `series` of training rows give sizes and a library. It has yet to go through any row in order."""
+        searched, has_inputs = len(selection.places) <= MOST_SEARCHED, bool(selection.inputs.size)
+        return cls(
+            selection,
+            RecursiveARX.fit(series, ARX_MEMORIES[0]),
+            RecursiveARX.fit(series, ARX_MEMORIES[1]),
+            Ratio.fit(series),
+            Analogues.fit(series) if searched else None,
+            LikeSettings.fit(series) if searched and has_inputs else None,
+            AdaptiveBlend(scale),
+            AdaptiveBlend(scale),
+        )
+
+    @property
+    def _learning(self) -> list[RecursiveARX | Analogues | LikeSettings]:
+        return [member for member in (self.fast, self.slow, self.analogues, self.like_settings) if member]
+
+    def forget(self, rows: float) -> None:
+        """So many rows go by unseen."""
+        for part in (*self._learning, self.recorded, self.held):
+            part.forget(rows)
+
+    def learn(self, series: Series, ticks: Rows) -> None:
+        """From the next rows. `ticks` are their times in steps."""
+        for member in self._learning:
+            member.learn(series, ticks)
+
+    def forecasts(self, series: Series) -> Table:
+        """Each member's change (member, row, step, target), from each of the rows that were last learned from."""
+        changes = [*recent_levels(series), *(member.forecast(series) for member in (self.ratio, *self._learning))]
+        return np.stack(np.broadcast_arrays(*changes)).clip(-FURTHEST, FURTHEST).mT
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return _flattened(self)
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self | None:
+        """None, if there are none."""
+        return _rebuilt(cls, arrays)
+
+
+def _flattened(part: Any, prefix: str = "") -> dict[str, np.ndarray]:
+    if not is_dataclass(part):
+        return {} if part is None else {prefix[:-1]: np.array(part, order="C")}
+    return {
+        k: v for each in fields(part) for k, v in _flattened(getattr(part, each.name), f"{prefix}{each.name}.").items()
+    }
+
+
+def _rebuilt(kind: Any, arrays: dict[str, np.ndarray], prefix: str = "") -> Any:
+    if (array := arrays.get(prefix[:-1])) is not None:
+        return array.item() if kind in (int, float) else array
+    if not any(name.startswith(prefix) for name in arrays):
+        return None
+    kind = next(each for each in (kind, *get_args(kind)) if is_dataclass(each))
+    return kind(**{name: _rebuilt(hint, arrays, f"{prefix}{name}.") for name, hint in get_type_hints(kind).items()})
