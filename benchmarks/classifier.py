@@ -38,7 +38,7 @@ class Task:
     results: pd.DataFrame | None = None
 
 
-def one_a_day(frames, clock="time", days=1):
+def in_turn(frames, clock="time", days=1):
     """Runs that all start at one time, laid one after another."""
     starts = pd.date_range("2020-01-01", periods=len(frames), freq=f"{days}D")
     moved = [
@@ -62,7 +62,7 @@ def tennessee_eastman(data, development):
     calm = calm.assign(time=clock[: len(calm)], truth=np.where(calm.index % 250 < 80, -1, 0))
     later.append(calm[:250] if development else calm[250:])  # a second normal run, for the false alarms
     names = ["normal", *(f"fault {fault}" for fault in range(1, 22))]
-    return Task(plant, names, one_a_day([run[:cut] for run in runs], days=5), {"": one_a_day(later, days=5)})
+    return Task(plant, names, in_turn([run[:cut] for run in runs], days=5), {"": in_turn(later, days=5)})
 
 
 def skab(data, development):
@@ -74,7 +74,7 @@ def skab(data, development):
         half, odd = divmod(int(path.stem), 2)
         if not (development and odd):
             parts[half % 3 == 1 if development else odd].append(run)
-    return Task("skab", names, one_a_day(parts[0], "datetime"), {"": one_a_day(parts[1], "datetime")})
+    return Task("skab", names, in_turn(parts[0], "datetime"), {"": in_turn(parts[1], "datetime")})
 
 
 def sinter(_, development):
@@ -90,7 +90,7 @@ def sinter(_, development):
                 yield run.assign(truth=np.where(run.index < 150, 0, kind))
 
     seed = 1000 if development else 2000
-    return Task("sinter", names, one_a_day(list(runs(seed, 4))), {"": one_a_day(list(runs(seed + 500, 3)))})
+    return Task("sinter", names, in_turn(list(runs(seed, 4)), days=5), {"": in_turn(list(runs(seed + 500, 3)), days=5)})
 
 
 def extrusion(_, development):

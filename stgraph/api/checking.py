@@ -16,6 +16,7 @@ from stgraph.settings import Overrides, merge, parse_overrides
 
 if TYPE_CHECKING:
     from stgraph.api.check_result import CheckResult
+    from stgraph.api.model import TrainedModel
     from stgraph.io.sources.discovery import Data
 
 OUTLINE = {"name": "", "step": "1s", "window": 1, "horizon": 1, "stages": {"all": "*"}, "targets": "*"}
@@ -23,23 +24,38 @@ OUTLINE = {"name": "", "step": "1s", "window": 1, "horizon": 1, "stages": {"all"
 
 @isolated
 def check(
-    plant: PlantLike,
+    plant: "PlantLike | None" = None,
     data: "Data | None" = None,
     *,
+    against: "TrainedModel | str | Path | None" = None,
     overrides: Overrides = (),
     out: str | Path | None = None,
     overwrite: bool = False,
 ) -> "CheckResult":
-    """Read data as training would, and account for what was read, masked and dropped."""
-    job = Job.of(plant, overrides)
-    history = job.data(data)
+    """Read data as training would, and account for what was read, masked and dropped.
+
+    `against` a model, it also says what has changed since that was trained. The plant is then the model's by default.
+    """
+    if plant is None and (against is None or data is None):
+        raise StgraphError("give a plant file, or a model with --against and the data with --data")
+    job = None if plant is None else Job.of(plant, overrides)
+    if job is None and overrides:
+        raise StgraphError("overrides change a plant file; give one, or the data is read as the model's own says")
+    history = job.data(data) if job else data
+    assert history is not None
     from stgraph.api.check_result import CheckResult, free_paths
     from stgraph.io.reading import align
 
     sources = (*filter(Path.is_file, paths_in(plant)), *paths_in(history))  # a built-in plant's name is no file
     if out is not None:
-        free_paths(out, overwrite, sources)
-    result = CheckResult(align(job.plant, history), sources)
+        free_paths(out, overwrite, sources, against is not None)
+    if against is None:
+        assert job
+        result = CheckResult(align(job.plant, history), sources)
+    else:
+        from stgraph.api.comparing import check_against
+
+        result = check_against(against, job and job.plant, history, sources)
     if out is not None:
         result.save(out, overwrite)
     return result

@@ -29,9 +29,14 @@ def init(
 
 
 def check(
-    plant: options.PlantArgument,
+    plant: Annotated[
+        str | None, Argument(metavar="[PLANT]", help="A plant file, or a built-in name. With --against, the model's.")
+    ] = None,
     overrides: options.OverrideWords = None,
     data: options.OptionalData = None,
+    against: Annotated[
+        Path | None, Option(metavar="MODEL", help="Also say what has changed since this model was trained.")
+    ] = None,
     out: Annotated[
         Path | None, Option(help="Write the aligned table here; counts by period and a coverage picture go beside it.")
     ] = None,
@@ -40,7 +45,8 @@ def check(
     """Show what was read, masked and dropped, and why."""
     print(stgraph.check(**options.given(locals())))
     if out:
-        print(f"\nWrote {out}, {out.stem}.periods.csv and {out.stem}.coverage.svg")
+        changes = f"{out.stem}.changes.csv, " * bool(against)
+        print(f"\nWrote {out}, {changes}{out.stem}.periods.csv and {out.stem}.coverage.svg")
 
 
 def schema() -> None:

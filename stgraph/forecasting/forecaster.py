@@ -20,6 +20,7 @@ from stgraph.errors import StgraphError
 from stgraph.forecasting.blending import blended_change
 from stgraph.forecasting.intervals import Calibration
 from stgraph.forecasting.machines import Machine, opens_alike
+from stgraph.forecasting.training_summary import TrainingSummary
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.regimes import Regimes
 from stgraph.identification.step_response_model import StepResponseModel
@@ -64,6 +65,7 @@ class Forecaster:
     relative_mae: float | None = None  # on the validation rows, as a share of the last value's
     machines: dict[str, Machine] = field(default_factory=dict)  # of a fleet; `fleet.py` gives each one's forecaster
     online: Learner | None = None  # as it stood after the training rows; `online.py` takes it on from there
+    summary: TrainingSummary | None = None  # of the training rows; a fleet's machines have their own
 
     @property
     def plant(self) -> Plant:

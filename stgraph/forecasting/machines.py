@@ -12,6 +12,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
 from stgraph.data.split import Split
 from stgraph.errors import some
+from stgraph.forecasting.training_summary import TrainingSummary
 from stgraph.io.times import from_index, to_index
 from stgraph.progress import log
 from stgraph.training.metrics import mean, ratio, relative_mae
@@ -38,6 +39,7 @@ class Machine:
     relative_mae: float  # on its validation rows; NaN if it has few
     trained_on: pd.DatetimeIndex  # its first and last row
     opening: Table
+    summary: TrainingSummary | None = None
 
     @property
     def alarm_margin(self) -> float:

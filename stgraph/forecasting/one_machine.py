@@ -51,6 +51,7 @@ def as_machine(fleet: Forecaster, machine: Machine) -> Forecaster:
         trained_on=(machine.trained_on[0], machine.trained_on[1]),
         opening=machine.opening,
         machines={},
+        summary=machine.summary,
     )
 
 

@@ -30,6 +30,7 @@ from stgraph.identification.links import estimate_links
 from stgraph.identification.regimes import Regimes
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.progress import log
+from stgraph.trained.summaries import summarised
 from stgraph.training.curves import Callback
 from stgraph.training.devices import pick_device
 from stgraph.training.member import MemberFit
@@ -106,7 +107,9 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
 
     # 6. Let what learns online go through the last rows, so that it is ready for the next.
     online = fit_learner(forecaster, split, blended.changes) if name == catalog.AUTO else None
-    return replace(forecaster, online=online)
+
+    # 7. Summarise the rows and the validation errors, to tell later what has changed.
+    return summarised(replace(forecaster, online=online), rows, split, errors["held"])
 
 
 def member_fits(work: Workspace, name: str, recipes: Recipes, seed: int = 0, final: bool = True) -> list[MemberFit]:

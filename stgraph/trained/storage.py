@@ -1,6 +1,6 @@
 """The saved model: a folder with `model.json` and `weights.safetensors`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import Calibration
 from stgraph.forecasting.machines import Machine
 from stgraph.forecasting.saved_form import SavedForm
+from stgraph.forecasting.training_summary import TrainingSummary
 from stgraph.identification.operating_range import normal_from_moments
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.regimes import Regimes
@@ -60,6 +61,9 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
         groups["response"] = forecaster.what_if.state_dict()
     for n, machine in enumerate(forecaster.machines.values()):
         groups[f"machine{n}"] = {name: torch.tensor(array) for name, array in machine.arrays().items()}
+    for n, each in enumerate([forecaster, *forecaster.machines.values()]):
+        if each.summary:
+            groups[f"summary{n}"] = {name: torch.tensor(array) for name, array in each.summary.arrays().items()}
     description = {
         "name": forecaster.name,
         "daily": bool(scaler.daily),
@@ -141,10 +145,20 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         relative_mae=description["relative_mae"],
         online=Learner.from_arrays({name: each.numpy() for name, each in groups.get("online", {}).items()}),
         machines={
-            name: Machine.from_arrays({key: each.numpy() for key, each in groups[f"machine{n}"].items()}, last.tz)
+            name: replace(Machine.from_arrays(_arrays(groups[f"machine{n}"]), last.tz), summary=_summary(groups, n + 1))
             for n, name in enumerate(description.get("machines", ()))
         },
+        summary=_summary(groups, 0),
     )
+
+
+def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    return {name: each.numpy() for name, each in tensors.items()}
+
+
+def _summary(groups: dict, n: int) -> TrainingSummary | None:
+    """Formats 1 to 4 have none."""
+    return TrainingSummary.from_arrays(_arrays(groups[f"summary{n}"])) if f"summary{n}" in groups else None
 
 
 def _upgrade_1(plant: Plant, description: dict, groups: dict) -> None:
