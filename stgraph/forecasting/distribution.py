@@ -98,18 +98,21 @@ class Distribution:
 
     def answer(self, asked: Questions) -> Answers:
         offsets = (asked.weights @ self.shape.reshape(len(KNOTS), -1)).reshape(-1, *self.shape.shape[1:])
-        values = (self.forecast + self.scale * offsets).clip(*asked.valid)
+        values = self.scale * offsets
+        values += self.forecast
+        if np.isfinite(asked.valid).any():
+            values.clip(*asked.valid, out=values)
         return Answers(values[0], values[1], values[2:].swapaxes(0, 1), self._off_spec(asked))
 
     def _off_spec(self, asked: Questions) -> Table:
         if not asked.specified:
             return np.empty((*self.forecast.shape[:2], 0))
         forecast, scale, shape = (each[..., asked.specified] for each in (self.forecast, self.scale, self.shape))
-        low, high = (interpolate((limit - forecast) / scale, shape, SCORES) for limit in asked.spec)
+        low, high = (_interpolate((limit - forecast) / scale, shape, SCORES) for limit in asked.spec)
         return np.minimum(asked.crossable[0] * ndtr(low) + asked.crossable[1] * ndtr(-high), KNOTS[-1])
 
 
-def interpolate(x: Table, xs: Table, ys: Table) -> Table:
+def _interpolate(x: Table, xs: Table, ys: Table) -> Table:
     """`np.interp`, where each x has its own rising `xs`, down their first axis."""
     after = (xs < x).sum(axis=0).clip(1, len(ys) - 1)
     left, right = (np.take_along_axis(xs, knot[None], axis=0)[0] for knot in (after - 1, after))

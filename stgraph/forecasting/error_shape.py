@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from stgraph.arrays import Table
-from stgraph.forecasting.distribution import KNOTS, interpolate
+from stgraph.forecasting.distribution import KNOTS
 
 # Bins are even in asinh(z / CORE): linear near zero and logarithmic in the tails. Saved models hold such histograms.
 CORE, WIDTH, BINS = 0.2, 0.125, 129
@@ -27,9 +27,11 @@ def histogram(errors: Table, weights: Table) -> Table:
     targets = errors.shape[-1]
     place = (np.arcsinh(errors.astype(np.float32) / CORE) / WIDTH + BINS // 2).clip(0, BINS - 1.001)
     whole = np.floor(place)
-    cells, above = (whole.astype(np.intp) * targets + np.arange(targets)).ravel(), (place - whole) * weights
-    counts = np.bincount(cells, (weights - above).ravel(), BINS * targets)
-    counts[targets:] += np.bincount(cells, above.ravel(), (BINS - 1) * targets)
+    cells = (whole * targets + np.arange(targets, dtype=np.float32)).astype(np.intp).ravel()
+    counts = np.bincount(cells, weights.ravel(), BINS * targets)
+    above = np.bincount(cells, ((place - whole) * weights).ravel(), BINS * targets)
+    counts -= above
+    counts[targets:] += above[:-targets]
     return counts.reshape(BINS, targets)
 
 
@@ -40,8 +42,12 @@ def shape_of(counts: Table) -> Table:
 
 
 def _quantiles(counts: Table) -> Table:
-    below = np.concatenate([np.zeros_like(counts[:1]), counts.cumsum(axis=0)])
-    return CORE * np.sinh(interpolate(KNOTS[:, None] * below[-1], below[:, None], EDGES))
+    """The targets' distribution functions are set end to end, so that one interpolation inverts them all."""
+    below = np.zeros((counts.shape[1], BINS + 1))
+    counts.T.cumsum(axis=1, out=below[:, 1:])
+    shifts = np.arange(len(below))[:, None]
+    places = np.interp(KNOTS + shifts, (below / below[:, -1:] + shifts).ravel(), np.tile(EDGES, len(below)))
+    return CORE * np.sinh(places.T)
 
 
 LEAST = LEAST_SHARE * abs(_quantiles(HEAVY_TAILED))

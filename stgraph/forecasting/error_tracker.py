@@ -10,7 +10,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.windows import steps_ahead
 from stgraph.forecasting.distribution import KNOTS, Distribution
 from stgraph.forecasting.error_shape import BINS, histogram, shape_of
-from stgraph.forecasting.intervals import Calibration
+from stgraph.forecasting.intervals import Calibration, growth
 from stgraph.io.times import from_index, microseconds
 from stgraph.plant.plant import Plant
 
@@ -24,7 +24,7 @@ class TrackerSettings:
     block: int = 32  # rows, by the clock, that are worked out at once; the windows move on between blocks
     fewest: int = 4  # measurements; with fewer, a target's block stays open, so a sparse one is remembered longer
     size_blocks: int = 8
-    size_prior: float = 8  # measurements that the validation errors are worth
+    size_prior: float = 8  # measurements that the validation errors are always worth
     shape_blocks: int = 18
     shape_prior: float = 20
     size_filling: float = 0.5  # and until a window is full, they fill this share of the rest
@@ -42,20 +42,21 @@ class SlidingSum:
     """Sums (..., target) over each target's last few blocks."""
 
     def __init__(self, blocks: int, shape: tuple[int, ...]) -> None:
-        self.open, self.closed = np.zeros(shape), np.zeros((blocks, *shape))
-        self.count = np.zeros(shape[-1], int)  # of the blocks closed so far
+        self.open, self.total = np.zeros(shape), np.zeros(shape)
+        self.closed = np.zeros((shape[-1], blocks, *shape[:-1]))
+        self.blocks, self.count = blocks, np.zeros(shape[-1], int)  # of those closed so far
 
     def move_on(self, full: Flags) -> Table:
         """Close the `full` targets' blocks, and give the sum."""
-        targets = np.flatnonzero(full)
-        self.closed[self.count[targets] % len(self.closed), ..., targets] = np.moveaxis(self.open[..., targets], -1, 0)
-        self.open[..., targets], self.count = 0, self.count + full
-        return self.closed.sum(axis=0) + self.open
+        oldest, closing = (full.nonzero()[0], self.count[full] % self.blocks), np.moveaxis(self.open, -1, 0)[full]
+        np.moveaxis(self.total, -1, 0)[full] += closing - self.closed[oldest]
+        self.closed[oldest], self.open, self.count = closing, self.open * ~full, self.count + full
+        return self.total + self.open
 
     @property
     def lacking(self) -> Table:
         """The blocks that are still empty, for each one that is not."""
-        return (len(self.closed) - self.count).clip(0) / self.count.clip(1)
+        return (self.blocks - self.count).clip(0) / self.count.clip(1)
 
 
 class ErrorTracker:
@@ -71,16 +72,18 @@ class ErrorTracker:
         """It learns from the forecast of every `stride`th row by the clock."""
         self.stride, self.step = stride, microseconds(plant.step)
         self.calibration, self.targets, self.steps = calibration, plant.indices(plant.targets), steps_ahead(plant)
-        self.asked, self.outputs = self.steps >= 0, np.arange(self.steps.size).reshape(self.steps.shape)
-        self.weight = self.asked / self.asked.sum(axis=0)
-        lead = self.asked / self.steps.clip(1)  # the early steps' errors are the freshest
+        asked = self.steps >= 0
+        self.weight, self.unasked = asked / asked.sum(axis=0), np.where(asked, 0, np.nan)
+        lead = asked / self.steps.clip(1)  # the early steps' errors are the freshest
         self.lead = lead / lead.sum(axis=0)
 
-        self.reach = plant.horizon + (SETTINGS.longest_wait if plant.late else 1)
-        # Ring buffers of the forecasts, their changes, their scales before `growth`, and the volatilities.
-        self.issued = np.ones((4, self.reach + SETTINGS.block, *self.steps.shape))
-        self.counted = np.zeros(self.issued.shape[1], bool)
-        self.row, self.run, self.run_start = -1, -1, 0
+        # Ring buffers. A forecast that is not to be learned from is NaN.
+        self.wait = SETTINGS.longest_wait if plant.late else 0
+        ring = (self.wait + plant.horizon + SETTINGS.block, *self.steps.shape)
+        self.forecasts = np.full(ring, np.nan)
+        self.changes, self.scales, self.volatilities = np.ones((3, *ring), np.float32)
+        self.back = np.arange(self.steps.size).reshape(self.steps.shape) - self.steps * self.steps.size
+        self.row, self.run = -1, -1
         self.block: int | None = None
         self.newest = np.full(len(self.targets), -1)
 
@@ -113,43 +116,48 @@ class ErrorTracker:
         age, ticks = recording.age[rows, self.targets], self.ticks(recording, rows)
         places, blocks, self.last = origins - rows.start, ticks // SETTINGS.block, values[-1:]
         counted = counted & (ticks[places] % self.stride == 0)
-        changes, sizes = self._scales(forecasts, values[places], deviations)
-        scale, shape = sizes * self.calibration.growth(changes), np.empty((len(KNOTS), len(origins), 1, age.shape[1]))
+        scale, shape = np.empty_like(forecasts), np.empty((len(KNOTS), len(origins), 1, len(self.targets)))
         cuts = [0, *np.flatnonzero((blocks[1:] != blocks[:-1]) | (run[1:] != run[:-1])) + 1, len(run)]
         cuts = [cut for first, end in pairwise(cuts) for cut in range(first, end, SETTINGS.block)] + cuts[-1:]
         for (first, end), within in zip(pairwise(cuts), pairwise(places.searchsorted(cuts)), strict=True):
             self._enter(blocks[first], run[first])
-            made, slots = slice(*within), (self.row + 1 + np.arange(end - first)) % self.issued.shape[1]
-            here = places[made] - first
-            self.issued[:3, slots[here]] = forecasts[made], changes[made], sizes[made]
-            self.counted[slots] = False
-            self.counted[slots[here]] = counted[made]
-            scale[made] *= self._learn(values[first:end], age[first:end], slots)[here]
+            made, slots = slice(*within), (self.row + 1 + np.arange(end - first)) % len(self.forecasts)
+            here, own = places[made] - first, None if deviations is None else deviations[made]
+            issued, (changes, scales) = slots[here], self._scales(forecasts[made], values[places[made]], own)
+            self.forecasts[slots] = np.nan
+            self.forecasts[issued[counted[made]]] = forecasts[made][counted[made]] + self.unasked
+            self.changes[issued], self.scales[issued] = changes, scales
+            scale[made] = scales * self._learn(values[first:end], age[first:end], slots)[here]
             shape[:, made] = self.shape[:, None, None]
         return Distribution(forecasts, scale, shape)
 
     def at_last_row(self, forecasts: Table, deviations: Table | None = None) -> Distribution:
         """For other forecasts from the row that was taken last, such as those of plans."""
-        changes, sizes = self._scales(forecasts, self.last, deviations)
-        scale = sizes * self.calibration.growth(changes) * self.issued[3, self.row % self.issued.shape[1]]
+        scale = self._scales(forecasts, self.last, deviations)[1] * self.volatilities[self.row % len(self.forecasts)]
         return Distribution(forecasts, scale, self.shape[:, None, None])
 
     def amend(self, effect: Table) -> None:
         """Add to the remembered forecasts what they could not know: `effect`, on the next row and those after it."""
         horizon = len(self.steps)
-        for back in range(horizon):
-            self.issued[:2, (self.row - back) % self.issued.shape[1], back:] += effect[: horizon - back]
+        back, step = np.triu_indices(horizon)
+        cells, added = ((self.row - back) % len(self.forecasts), step), effect[step - back]
+        changes, unit = self.changes[cells], self.calibration.change[step]
+        self.scales[cells] *= growth(changes + added, unit) / growth(changes, unit)
+        self.changes[cells] += added
+        self.forecasts[cells] += added
 
     def _scales(self, forecasts: Table, last: Table, deviations: Table | None) -> tuple[Table, Table]:
-        changes, sizes = forecasts - last[:, None], np.broadcast_to(self.calibration.size, forecasts.shape)
+        """The changes on which they rest, and the scales."""
+        changes = forecasts - last[:, None]
+        scales = self.calibration.size * growth(changes, self.calibration.change)
         if deviations is None:
-            return changes, sizes
+            return changes, scales
         own = deviations > 0
-        return np.where(own, np.nan, changes), np.where(own, TYPICAL_NORMAL * deviations, sizes)
+        return np.where(own, np.nan, changes), np.where(own, TYPICAL_NORMAL * deviations, scales)
 
     def _enter(self, block: int, run: int) -> None:
         if run != self.run:
-            self.run, self.run_start = run, self.row + 1
+            self.run, self.forecasts[:] = run, np.nan
         if block != self.block:
             full = self.sizes.open[1].max(axis=0) >= SETTINGS.fewest / self.stride
             self.block, (total, count) = block, self.sizes.move_on(full)
@@ -165,20 +173,18 @@ class ErrorTracker:
         newest = np.maximum.accumulate(np.concatenate([self.newest[None], sampled]))
         self.row, self.newest = self.row + len(values), newest[-1]
 
-        made_at = np.where(sampled > newest[:-1], sampled, -2)[:, None] - self.steps
-        made_in = made_at % self.issued.shape[1]
-        oldest = np.maximum(self.run_start, rows - self.reach + 1)[:, None]
-        due = self.asked & (made_at >= oldest) & (made_at < rows[:, None]) & self.counted[made_in]
-        issued, cells = self.issued.reshape(4, -1), made_in * self.steps.size + self.outputs
-        forecast, change, size = issued[:3].take(cells, axis=1)
-        errors = (values[:, None] - forecast) / (size * self.calibration.growth(change))
-        due &= np.isfinite(errors)  # a recalled forecast may lack a target
-        errors = np.where(due, errors, 0).clip(-SETTINGS.largest, SETTINGS.largest)
+        # A forecast of its own row is not scored there, since its volatility would rest on its own error.
+        arrived = (sampled > newest[:-1]) & (age <= self.wait) & (age + self.steps[0] > 0)
+        cells = (sampled % len(self.forecasts) * self.steps.size)[:, None] + self.back
+        errors = np.where(arrived, values, np.nan)[:, None] - self.forecasts.take(cells, mode="wrap")
+        errors = (errors / self.scales.take(cells, mode="wrap")).clip(-SETTINGS.largest, SETTINGS.largest)
+        due = ~np.isnan(errors)
+        errors = np.where(due, errors.astype(np.float32), 0)
 
-        roots = np.stack([np.sqrt(abs(errors)), due])
+        roots = np.stack([np.sqrt(abs(errors)), due], dtype=float)
         self.sizes.open += roots.sum(axis=1)
-        self.issued[3, slots] = volatility = (self.size * self._recent(roots)[:, None]) ** 2
-        self.counts.open += histogram(errors / issued[3].take(cells), due * self.weight)
+        self.volatilities[slots] = volatility = np.float32(self.size * self._recent(roots)[:, None]) ** 2
+        self.counts.open += histogram(errors / self.volatilities.take(cells, mode="wrap"), due * self.weight)
         return volatility
 
     def _recent(self, roots: Table) -> Table:

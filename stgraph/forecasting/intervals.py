@@ -20,6 +20,7 @@ WARM_UP = 1000  # earlier origins replayed so that the first interval has alread
 class CalibrationSettings:
     assumed: float = 150  # origins that the heavy-tailed shape is worth beside the validation errors
     mirrored: float = 0.25  # share of those that count for the other tail, since a bias there seldom lasts
+    few: float = 2  # a size from this many errors may be luck, and is taken half as large again
     least_change: float = 0.5  # in typical errors; a smaller forecast change says nothing of the error
 
 
@@ -36,12 +37,17 @@ def bounds(forecast: Table, reach: Table, plant: Plant) -> tuple[Table, Table]:
     return within_valid(forecast - reach[0], plant), within_valid(forecast + reach[1], plant)
 
 
+def growth(change: Table, unit: Table) -> Table:
+    """A forecast that moves far from the last value errs more: √(1 + |change| / unit) times. 1 if that is unknown."""
+    return np.sqrt(np.fmax(1 + abs(change) / unit, 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """Split conformal calibration with normalised errors (Papadopoulos et al., 2008), for one control mode.
 
-    A forecast that moves far from the last value errs more: its scale is `size * sqrt(1 + |its change| / change)`.
-    Arrays are (horizon, target), in plant units.
+    A forecast's scale is `size` times its `growth`, whose unit is `change`. Arrays are (horizon, target), in plant
+    units.
     """
 
     size: Table
@@ -53,10 +59,6 @@ class Calibration:
         """For errors that are so many times as large."""
         return replace(self, size=self.size * factor, half_width=self.half_width * factor)
 
-    def growth(self, change: Table) -> Table:
-        """1 where the change is unknown."""
-        return np.sqrt(np.fmax(1 + abs(change) / self.change, 1))
-
     @classmethod
     def of(cls, errors: Table, changes: Table, fallback: Table) -> Self:
         """From measurement less forecast (origin, horizon, target). `fallback` is the size where there is none."""
@@ -65,11 +67,12 @@ class Calibration:
             half_width = np.maximum(np.nanquantile(abs(errors), LEVEL, axis=0, method="higher"), 0.05 * mean)
             change = np.nanmean(abs(changes), axis=0) + SETTINGS.least_change * mean
             change = np.where(change > 0, change, np.inf)
-            errors = errors / np.sqrt(1 + abs(changes) / change)
+            errors = errors / growth(changes, change)
             size, half_width = (_filled(each, fallback) for each in (typical(errors), half_width))
         known = np.isfinite(errors)
         counts = histogram(np.where(known, errors / size, 0), known / known.any(axis=0).sum(axis=0).clip(1))
         counts += SETTINGS.mirrored * (counts[::-1] - counts) + SETTINGS.assumed * HEAVY_TAILED
+        size *= 1 + SETTINGS.few / (SETTINGS.few + known.sum(axis=0).clip(1))
         return cls(size, change, half_width, counts / counts.sum(axis=0))
 
     @classmethod

@@ -31,7 +31,9 @@ def test_a_late_value_widens_its_interval_only_once_it_is_known():
         return (rows.upper - rows.lower).to_numpy()
 
     np.testing.assert_allclose(widths(upset)[:120], widths(history)[:120])
-    assert widths(upset)[120] > 2 * widths(history)[120]
+    wider = (widths(upset) / widths(history))[120:135]
+    assert wider[0] > 1.5
+    assert wider.max() > 2
 
 
 def test_the_latest_forecast_equals_the_backtest_at_that_origin():
