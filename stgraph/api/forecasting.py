@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from stgraph.data.plans import Plan, read_plan
+from stgraph.data.plans import Plan, read_plan, with_known
 from stgraph.data.recording import Recording
 from stgraph.forecasting.caveats import checked, warn_of_unfamiliar
 from stgraph.forecasting.distribution import Levels
@@ -44,7 +44,10 @@ def forecast_table(
 def _from_last_row(
     forecaster: Forecaster, history: Recording, plans: Mapping[str, Plan | None], level: float, quantiles: Levels | None
 ) -> list[pd.DataFrame]:
-    history, plant, settings = checked(forecaster, history), history.plant, None
+    if history.plant.known and len(plans) > 1:  # each may give its own future of those
+        each = (_from_last_row(forecaster, history, {name: plans[name]}, level, quantiles) for name in plans)
+        return [table for (table,) in each]
+    history, plant, settings = checked(forecaster, with_known(history, next(iter(plans.values())))), history.plant, None
     if any(plan is not None for plan in plans.values()):
         held = np.full((plant.horizon, len(plant.controls)), np.nan)
         settings = np.stack([held if plan is None else read_plan(plan, history) for plan in plans.values()])

@@ -54,7 +54,8 @@ def warn_if_no_better(forecaster: Forecaster) -> None:
 def widened(forecasts: Distribution, what_if: StepResponseModel, windows: Windows, plans: Table) -> Distribution:
     """Allowing also for the standard error of each plan's effect."""
     graph = what_if.graph
-    error = what_if.standard_error(what_if.offsets(plans, windows.planned[-1]))[:, : graph.horizon]
+    offsets = what_if.offsets(plans, windows.planned[-1])
+    error = what_if.standard_error(offsets, windows.values[None, -1:])[:, : graph.horizon]
     return forecasts.with_error(error.cpu().numpy() * graph.scaler.spread[graph.targets])
 
 

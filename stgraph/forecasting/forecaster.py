@@ -26,6 +26,7 @@ from stgraph.identification.regimes import Regimes
 from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.online.learner import Learner
 from stgraph.plant.plant import Plant
+from stgraph.soft_sensors.soft_sensor import SoftSensor
 from stgraph.training.member import Member
 
 
@@ -66,6 +67,7 @@ class Forecaster:
     machines: dict[str, Machine] = field(default_factory=dict)  # of a fleet; `fleet.py` gives each one's forecaster
     online: Learner | None = None  # as it stood after the training rows; `online.py` takes it on from there
     summary: TrainingSummary | None = None  # of the training rows; a fleet's machines have their own
+    soft_sensors: tuple[SoftSensor, ...] = ()  # `soft_estimates.py` puts their estimates in place of the members'
 
     @property
     def plant(self) -> Plant:

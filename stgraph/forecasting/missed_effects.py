@@ -9,6 +9,7 @@ from stgraph.arrays import Table
 from stgraph.data.windows import Windows
 from stgraph.errors import some
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.identification.by_state import unknown_states
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.response import NOT_IDENTIFIED
 from stgraph.identification.step_response_model import StepResponseModel
@@ -61,7 +62,7 @@ def missed_effects(forecaster: Forecaster, windows: Windows, plans: Table) -> Ta
             log.warning("%s takes no notice of controls, so the plan for %s counts as zero", forecaster.name, names)
         return missed
     if process_model := forecaster.process_model:
-        for sentence in not_identified(process_model, moved):
+        for sentence in not_identified(process_model, moved) + unknown_states(process_model, windows.recording, plans):
             log.warning("%s", sentence)
     elif warning := _not_estimated(what_if, moved):
         log.warning("%s", warning)

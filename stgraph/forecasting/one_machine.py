@@ -14,6 +14,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.windows import actuals
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.machines import Machine, widened
+from stgraph.soft_sensors.soft_sensor import NEW_MACHINE
 from stgraph.training.metrics import mean, ratio
 
 
@@ -41,6 +42,7 @@ def as_machine(fleet: Forecaster, machine: Machine) -> Forecaster:
         low, high = what_if.seen.new_tensor(graph.scaler.standardise(ends, graph.controls))
         for table in (what_if.seen, what_if.normal):
             table[:2] = table[:2].fmax(low).fmin(high)
+    place = next((n for n, each in enumerate(fleet.machines.values()) if each is machine), NEW_MACHINE)
     return replace(
         fleet,
         graph=graph,
@@ -52,6 +54,7 @@ def as_machine(fleet: Forecaster, machine: Machine) -> Forecaster:
         opening=machine.opening,
         machines={},
         summary=machine.summary,
+        soft_sensors=tuple(replace(sensor, machine=place) for sensor in fleet.soft_sensors),
     )
 
 

@@ -28,7 +28,8 @@ def fit_learner(forecaster: Forecaster, split: Split, changes: dict[str, Table])
     members learned from those rows. The fixed blend's come first.
     """
     graph, plant = forecaster.graph, forecaster.plant
-    places = np.flatnonzero([bool(steps) and target not in plant.late for target, steps in plant.horizons.items()])
+    left = plant.late | set(plant.categories)
+    places = np.flatnonzero([steps > 0 and target not in left for target, steps in plant.horizons.items()])
     if not len(places):
         return None
     size = min(LIBRARY, LIBRARY_CELLS // (lookback(graph) * graph.nodes) + 2)

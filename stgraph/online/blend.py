@@ -29,7 +29,7 @@ class AdaptiveSettings:
     largest_correction: float = 2
 
     evidence: float = 30  # scored rows, with fewer of which the forecast stays nearer the fixed blend's
-    unfamiliar: float = 4  # times the usual forecast change; at that size, half of the fixed blend's is kept
+    unfamiliar: float = 3  # times the usual forecast change; at that size, half of the fixed blend's is kept
 
 
 SETTINGS = AdaptiveSettings()
@@ -89,9 +89,11 @@ class AdaptiveBlend:
         members, outcomes = members / scale[..., None], outcomes / self.scale
         due = self.members.due(members)
         outcomes = np.where(np.isnan(due[..., 0]), np.nan, outcomes)
-        weighted = np.vecdot(members, self._weights(due, outcomes)[:, None])
+        weights = self._weights(due, outcomes)
+        weighted = np.vecdot(members, weights[:, None])
         blend, fixed = weighted + self._correction(members, weighted, outcomes, ticks), members[..., 0]
-        return scale * (fixed + self._confidence(fixed, due[..., 0], outcomes)[:, None] * (blend - fixed))
+        confidence = self._confidence(fixed, due[..., 0], outcomes, np.minimum(1, weights[..., 0] * weights.shape[-1]))
+        return scale * (fixed + confidence[:, None] * (blend - fixed))
 
     def _weights(self, due: Table, outcomes: Table) -> Table:
         loss = np.nan_to_num(abs(due - outcomes[..., None]), copy=False).mean(axis=1)
@@ -119,12 +121,15 @@ class AdaptiveBlend:
         correction = np.vecdot(regressors, self.gram.fit(samples, ticks, _solve)[:, None])
         return correction.clip(-SETTINGS.largest_correction * size, SETTINGS.largest_correction * size)
 
-    def _confidence(self, fixed: Table, due: Table, outcomes: Table) -> Table:
-        """Errors from a quiet spell say little about who is right at a large move, so the fixed blend keeps that."""
+    def _confidence(self, fixed: Table, due: Table, outcomes: Table, standing: Table) -> Table:
+        """Errors in a quiet spell say little of who is right at a large move. So the fixed blend keeps that, as far
+        as it is still in good `standing`."""
         scored = np.isfinite(outcomes)
         usual = self.activity.mean(_mean_over_steps(np.where(scored, due**2, np.nan))) + 1
         unfamiliar = _mean_over_steps(np.where(np.isnan(self.scale), np.nan, fixed**2)) / usual / SETTINGS.unfamiliar**2
-        return np.minimum(1, self.evidence.add(scored.any(axis=1) * 1.0) / SETTINGS.evidence) / (1 + unfamiliar**2)
+        return np.minimum(1, self.evidence.add(scored.any(axis=1) * 1.0) / SETTINGS.evidence) / (
+            1 + standing * unfamiliar**2
+        )
 
 
 def _solve(gram: Table) -> Table:
