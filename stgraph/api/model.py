@@ -327,6 +327,20 @@ class TrainedModel:
         recording = self._read(data, machine, monitoring.read_with_raw)
         return monitoring.monitor(self.forecaster, recording, settings, since, naming.classifier if naming else None)
 
+    def accept(
+        self,
+        data: Data | Recording,
+        since: str | pd.Timestamp | None = None,
+        until: str | pd.Timestamp | None = None,
+        *,
+        machine: str | None = None,
+    ) -> "TrainedModel":
+        """A model for which these rows are normal operation too. Nothing is retrained, and this one stays as it is."""
+        recording = self.read(data, machine)
+        start, stop = _ranks(recording, since, until)
+        rows = recording[((recording.rank >= start) & (recording.rank < stop)).nonzero()[0]]
+        return TrainedModel(monitoring.accept(self.forecaster, rows))
+
     def export(self, path: str | Path, overwrite: bool = False, *, machine: str | None = None) -> None:
         """Write an ONNX model that makes `forecast`'s forecast, from plant units to plant units, for one machine."""
         forecaster = fleet.by_name(self.forecaster, machine)

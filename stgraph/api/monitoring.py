@@ -15,14 +15,18 @@ from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, some
 from stgraph.files.paths import beside, check_output_file, check_table, paths_in, protect_inputs, write_table
 from stgraph.files.staging import together
-from stgraph.forecasting.fleet import Stretch, stretches
+from stgraph.forecasting.fleet import Stretch, by_name, stretches
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.formatting import count
 from stgraph.io.aligned import Aligned
 from stgraph.io.reading import align
 from stgraph.io.sources.discovery import Data
 from stgraph.isolation import isolated
+from stgraph.monitor import acceptance
 from stgraph.monitor.classifier.classifier import Classifier
+from stgraph.monitor.events import Priority
 from stgraph.monitor.monitor import Monitor
+from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.result import MonitoringResult
 from stgraph.monitor.settings import MonitorSettings
 from stgraph.plant.names import printable
@@ -40,25 +44,25 @@ class Monitoring(MonitoringResult):
     machines: dict[str, "Monitoring"] = field(default_factory=dict)  # of a fleet: each one's own result
 
     def __repr__(self) -> str:
-        counts, alarms = self.sensors.sum(numeric_only=True), self.alarms["alarm"]
-        events = f"{len(self.events):,} event{'s' * (len(self.events) != 1)}"
-        events += f"; the {LISTED} longest:" * (len(self.events) > LISTED)
+        counts, alarms, events = self.sensors.sum(numeric_only=True), self.alarms["alarm"], self.events
+        listed = events.assign(urgency=events["priority"].map(list(Priority).index))
+        listed = listed.sort_values(["urgency", "alarms"], ascending=[True, False]).head(LISTED).sort_index()
         lines = [
             f"{len(self.times):,} rows: {counts['corrected']:,} readings corrected, {counts['missing']:,} missing",
-            f"{alarms.sum():,} rows in alarm ({alarms.mean():.1%}), in {events}",
+            f"{alarms.sum():,} rows in alarm ({alarms.mean():.1%}); {count(len(events), 'event')}"
+            + f", of which the {LISTED} most urgent:" * (len(events) > LISTED),
         ]
-        for event in (
-            self.events.sort_values("alarms", ascending=False, kind="stable").head(LISTED).sort_index().itertuples()
-        ):
-            machine = printable(f"machine {event.machine}, ") if self.recording.machines else ""
-            lines.append(f"  {machine}{event.start} to {event.end}: suspect {', '.join(event.suspects[:3])}")
+        for event in listed.itertuples():
+            machine = f"machine {event.machine}, " if self.recording.machines else ""
+            span = f"since {event.start}" if event.standing else f"{event.start} to {event.end}"
+            lines.append(printable(f"  {machine}{span}: {event.kind}, {event.priority} priority: {event.description}"))
         if self.classes is not None:
             found = self.classes["label"].value_counts(sort=False)
             lines.append(printable(f"Rows by class: {', '.join(f'{n:,} {name}' for name, n in found.items() if n)}"))
         if self.drifted:
             names = [name for name, own in self.machines.items() if own.drifted]
             lead = printable(f"Machine {some(names)}") if names else "The plant"
-            lines.append(f"{lead} has drifted from the training rows. If its new state is normal, adapt the model.")
+            lines.append(f"{lead} has drifted from the training rows. If that is normal, accept it or adapt the model.")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -125,6 +129,20 @@ def _one_machine(parts: list[Stretch], settings: MonitorSettings, classifier: Cl
         results = [Monitoring.of(Monitor(each.forecaster, settings), rows[: each.stop], each.start) for each in parts]
     watched = results[0] if len(results) == 1 else Monitoring.joined(results, rows[start:])
     return replace(watched, classifier=classifier, classes=classes)
+
+
+def accept(forecaster: Forecaster, recording: Recording) -> Forecaster:
+    """The same forecaster, whose normal operation includes these rows. The machines of a fleet share their modes."""
+    if len(recording.machines) > 1:
+        raise StgraphError(f"accepting is for one machine's rows; name it with --machine: {some(recording.machines)}")
+    name, before = next(iter(recording.machines), None), NormalOperation.of(forecaster)
+    own = by_name(forecaster, name if forecaster.machines else None)
+    after, machines = acceptance.accept(own.graph, NormalOperation.of(own), recording), dict(forecaster.machines)
+    if machines:
+        name = name or next(iter(machines))
+        machines[name] = replace(machines[name], ranges=after.ranges)
+        after = replace(before, modes=after.modes, extremes=after.extremes, usual=after.usual)
+    return replace(forecaster, normal_operation=after, machines=machines)
 
 
 def read_with_raw(plant: Plant, data: Data, machine: str | None = None) -> Recording:

@@ -29,6 +29,7 @@ for command in (
     models.backtest,
     models.forecast,
     monitoring.monitor,
+    monitoring.accept,
     monitoring.classify,
     advice.advise,
     models.graph,

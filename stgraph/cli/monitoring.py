@@ -57,6 +57,25 @@ def monitor(
         print(trained.adapt(data if since or machine else watched, out=adapt, overwrite=overwrite))
 
 
+def accept(
+    model: options.ModelArgument,
+    data: options.Data,
+    out: options.OutFolder,
+    since: Annotated[str | None, Option(help="The first row to accept, as 2024-03-31 or 2024-03-31T14:00.")] = None,
+    until: Annotated[str | None, Option(help="The last row to accept.")] = None,
+    machine: options.Machine = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Take a stretch of new operation as normal from now on, without retraining."""
+    from stgraph.trained.storage import check_folder
+
+    check_folder(out, overwrite)
+    accepted = stgraph.load(model).accept(data, since, until, machine=machine)
+    accepted.save(out, overwrite)
+    modes = accepted.normal_operation.modes
+    print(f"Saved {out}. Its monitor knows what training showed, and {modes.accepted.sum()} more accepted as normal.")
+
+
 def classify(
     plant: options.PlantArgument,
     out: options.OutFolder,

@@ -17,7 +17,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.monitor.monitor import Monitor
-from stgraph.monitor.rows import Assessment, Status, rows_of
+from stgraph.monitor.rows import Assessment, Assessments, Status, blocks_of
 from stgraph.plant.plant import Plant
 
 
@@ -79,13 +79,15 @@ class RecentCorrections:
     @classmethod
     def of(cls, forecaster: Forecaster, history: Recording) -> Self:
         corrections, monitor = cls(history.plant, forecaster.lookback), Monitor(forecaster)
-        for row in rows_of(history, max(0, len(history) - forecaster.lookback - SETTINGS.warm_up)):
-            corrections.note(monitor.step(row))
+        for block in blocks_of(history, max(0, len(history) - forecaster.lookback - SETTINGS.warm_up)):
+            corrections.note(monitor.assess(block))
         return corrections
 
-    def note(self, found: Assessment) -> None:
-        corrected = np.flatnonzero(found.status == Status.CORRECTED.value)
-        self.rows.append({int(column): found.value[column] for column in corrected})
+    def note(self, found: Assessment | Assessments) -> None:
+        for status, value in zip(np.atleast_2d(found.status), np.atleast_2d(found.value), strict=True):
+            self.rows.append(
+                {int(column): value[column] for column in np.flatnonzero(status == Status.CORRECTED.value)}
+            )
 
     def doubted(self, rows: int) -> list[str]:
         return [self.plant.sensors[column] for column in sorted(set().union(*islice(reversed(self.rows), rows)))]

@@ -18,7 +18,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.errors import StgraphError
 from stgraph.monitor.monitor import Monitor
-from stgraph.monitor.rows import rows_of
+from stgraph.monitor.rows import blocks_of
 from stgraph.progress import progress
 
 MOST_ORIGINS = 500  # by default; each costs a forecast
@@ -70,8 +70,8 @@ def replay(adviser: Adviser, recording: Recording, origins: Rows) -> AdviceRepla
         for end in origins + 1:
             if (first := end - forecaster.lookback - CHECKS.warm_up) > done:
                 monitor, done = Monitor(forecaster), first
-            for row in rows_of(recording[:end], done):
-                corrections.note(monitor.step(row))
+            for block in blocks_of(recording[:end], done):
+                corrections.note(monitor.assess(block))
             history, done = validated[:end][adviser.recent(recording)], end
             if recording.plant.known:
                 history = history.with_known_ahead(known_after(recording, end - 1, recording.run_end[end - 1] + 1))

@@ -16,6 +16,7 @@ from stgraph.live import state
 from stgraph.live.access import Access
 from stgraph.live.certificates import as_der
 from stgraph.live.service import Service
+from stgraph.monitor.reasons import REASON_TEXTS
 
 NAMESPACE = "urn:stgraph:results"
 ENCRYPTED = [
@@ -43,11 +44,17 @@ def variables(service: Service) -> Iterator[Variable]:
     for name, kind in (("Score", NUMBER), ("Alarm", FLAG), ("Failure", FLAG)):
         yield (name,), kind, monitor.get(name.lower()), stale
     yield ("Suspects",), TEXT, ", ".join(monitor.get("suspects", [])), stale
+    standing = [event for event in service.latest.assessment.events if event.standing] if service.latest else []
+    yield ("Events", "Standing"), NUMBER, float(len(standing)), stale
+    for name in ("Kind", "Priority", "Description"):  # of the most urgent
+        yield ("Events", name), TEXT, str(getattr(standing[0], name.lower())) if standing else "", stale
     yield ("Doubted",), TEXT, ", ".join(now["doubted"]), stale
-    for sensor in plant.sensors:
+    reasons = service.latest.assessment.reason.tolist() if service.latest else [0] * len(plant.sensors)
+    for sensor, reason in zip(plant.sensors, reasons, strict=True):
         found = now["sensors"].get(sensor, {})
         yield ("Sensors", sensor, "Value"), NUMBER, found.get("value"), found.get("status") in ("stale", "bad")
         yield ("Sensors", sensor, "Status"), TEXT, found.get("status"), False
+        yield ("Sensors", sensor, "Reason"), TEXT, REASON_TEXTS[reason], False
     for target in plant.targets:
         for name in ("Forecast", "Lower", "Upper"):
             yield ("Sensors", target, name), NUMBER, now["forecasts"].get(target, {}).get(name.lower()), stale

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,7 +25,8 @@ from stgraph.live.forecast_stream import ForecastStream
 from stgraph.live.history import History
 from stgraph.live.reading import QUALITY_NAMES, Quality, Reading
 from stgraph.monitor.monitor import Monitor
-from stgraph.monitor.rows import STATUS_NAMES, Assessment, Row, rows_of
+from stgraph.monitor.rows import STATUS_NAMES, Assessment, Row, blocks_of, rows_of
+from stgraph.online.learner import MEMORY
 from stgraph.progress import log
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Pipeline:
         self.forecaster, self.monitor, self.adviser, self.classifier = forecaster, monitor, adviser, classifier
         self.plant, self.level = forecaster.plant, level
         self.forecasts = ForecastStream(forecaster, level)
-        lookback = max(forecaster.lookback, self.plant.window, classifier.lookback if classifier else 0)
+        lookback = max(self.forecasts.online.lookback, self.plant.window, classifier.lookback if classifier else 0)
         self.history = History(self.plant, max(lookback, adviser.memory if adviser else 0), zone)
         self.corrections = RecentCorrections(self.plant, self.history.size)
         self.validator, self.rejected = forecaster.validator(), list[str]()
@@ -90,7 +90,8 @@ class Pipeline:
             log.warning(
                 "a live source gives no future of %s, so forecasts hold it as it stands", some(self.plant.known)
             )
-        self.memory = max(self.history.size, monitor.memory, WARM_UP)  # the rows to recall after a restart
+        # The rows to recall after a restart.
+        self.memory = max(self.history.size, monitor.memory, MEMORY if forecaster.online else WARM_UP)
 
     def recall(self, earlier: Sequence[tuple[Reading, Table | None]]) -> None:
         """Go through earlier rows again, each with the forecast that was made from it."""
@@ -103,8 +104,12 @@ class Pipeline:
                 taken += [*((blank, None) for blank in blanks), (reading, forecast)]
             recent = self.history.recording()
             first, validated = len(recent) - len(taken), self.validator(recent, len(taken))
-            for end, row, (reading, forecast) in zip(count(first + 1), rows_of(recent, first), taken):
-                self._assess(row, reading)
+            self.forecasts.learn(validated, len(taken))
+            readings = (reading for reading, _ in taken)
+            for block in blocks_of(recent, first):
+                raw = np.array([_as_read(row, next(readings)) for row in block.raw])
+                self.corrections.note(self.monitor.assess(replace(block, raw=raw)))
+            for end, (_, forecast) in enumerate(taken, first + 1):
                 self.forecasts.recall(validated[:end], forecast)
 
     @torch.no_grad()
@@ -115,6 +120,7 @@ class Pipeline:
         found, validated = self._assess(row, reading), self.validator(recent, 1)
         result = RowResult(reading, found, doubted=self._doubted(validated, reading))
         if idle := "no tag can be read" if reading.empty else "the plant is stopped" if recent.stopped[-1] else None:
+            self.forecasts.learn(validated, 1)
             self.forecasts.recall(validated, None)
             return replace(result, refusal=idle if self.adviser else None)
         windows = self.forecaster.windows(validated)
@@ -128,8 +134,7 @@ class Pipeline:
             return replace(result, refusal=str(refusal))
 
     def _assess(self, row: Row, reading: Reading) -> Assessment:
-        raw = np.where(reading.quality == Quality.INVALID, reading.raw, row.raw)
-        found = self.monitor.step(replace(row, raw=raw))
+        found = self.monitor.step(replace(row, raw=_as_read(row.raw, reading)))
         self.corrections.note(found)
         return found
 
@@ -160,3 +165,8 @@ class Pipeline:
                 raise Refusal(f"the reading of {sensor} is {inputs[0]}")
         self.corrections.check(self.forecaster, recent, self.adviser.sensors, self.adviser.error[-1])
         return self.adviser.advise(recent)
+
+
+def _as_read(raw: Table, reading: Reading) -> Table:
+    """With the readings outside a `valid` range, which the history has left out."""
+    return np.where(reading.quality == Quality.INVALID, reading.raw, raw)

@@ -19,7 +19,10 @@ from stgraph.forecasting.distribution import Answers, of_all_targets
 from stgraph.identification.regimes import NAMES as REGIMES
 from stgraph.live.database import Database, damaged
 from stgraph.live.pipeline import RowResult
-from stgraph.live.reading import QUALITY_NAMES, Late, Reading, instant
+from stgraph.live.reading import QUALITY_NAMES, Late, Reading
+from stgraph.live.recorded_events import LISTS, REVISED, record_events
+from stgraph.monitor.events import Priority
+from stgraph.monitor.reasons import REASON_TEXTS
 from stgraph.monitor.rows import STATUS_NAMES
 from stgraph.plant.fields import spelled
 from stgraph.plant.plant import Plant
@@ -65,6 +68,7 @@ class LiveRecord:
         db.executemany("INSERT OR IGNORE INTO sensors (name, unit) VALUES (?, ?)", units)
         db.executemany("INSERT OR IGNORE INTO qualities VALUES (?, ?)", enumerate(QUALITY_NAMES))
         db.executemany("INSERT OR IGNORE INTO statuses VALUES (?, ?)", enumerate(STATUS_NAMES))
+        db.executemany("REPLACE INTO reasons VALUES (?, ?)", enumerate(REASON_TEXTS))
         db.execute("UPDATE advice SET state = 'expired', note = 'the service stopped' WHERE state = 'pending'")
         db.execute("UPDATE advice SET state = 'unknown', note = 'the service stopped' WHERE state = 'writing'")
 
@@ -77,21 +81,16 @@ class LiveRecord:
         anomaly = result.classes and max(result.classes, key=result.classes.__getitem__)
         flags = map(bool, (reading.starts_run, found.alarm, found.failure))
         row = (at, result.time.isoformat(), self.source, *flags, float(found.score), regime, anomaly, result.refusal)
-        columns = (reading.raw, reading.quality, found.value, found.status)
+        columns = (reading.raw, reading.quality, found.value, found.status, found.reason)
         _set_aside(db, at)
         db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         cells = zip(repeat(at), self.ids, *(column.tolist() for column in columns))
-        db.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?)", cells)
+        db.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?, ?)", cells)
         late = ((at, self.ids[column], sampled, value) for column, sampled, value in reading.late)
         db.executemany("INSERT INTO late VALUES (?, ?, ?, ?)", late)
         if result.forecast is not None and result.answers:
             self._add_forecasts(db, at, result.forecast, result.answers)
-        if found.event is not None and found.alarm:
-            db.execute(
-                "INSERT INTO alarms VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
-                "SET last = excluded.last, peak = max(peak, excluded.peak), suspects = excluded.suspects",
-                (instant(found.event), found.event.isoformat(), row[1], float(found.score), json.dumps(found.suspects)),
-            )
+        record_events(db, found.events)
 
     def _add_forecasts(self, db: Connection, at: int, forecast: Table, answers: Answers) -> None:
         asked, chances = self.steps.T >= 0, of_all_targets(answers.p_off_spec, self.plant)
@@ -143,10 +142,16 @@ class LiveRecord:
         return {"times": [time for _, time in last], "sensors": series}
 
     def alarms(self, most: int, until: int | None) -> list[dict[str, Any]]:
-        query = "SELECT began, last, peak, suspects FROM alarms WHERE at <= ? ORDER BY at DESC LIMIT ?"
+        """The events that stand, the most urgent first, and then the latest of those that have cleared."""
+        names = ("began", "last", "peak", *REVISED)
+        query = f"SELECT {', '.join(names)} FROM alarms WHERE standing = ? AND at <= ? ORDER BY at DESC LIMIT ?"
+        until, urgency = END_OF_TIME if until is None else until, list(Priority)
+        standing = sorted(
+            self.db.all(query, 1, until, -1), key=lambda line: urgency.index(line[names.index("priority")])
+        )
         return [
-            {"began": began, "last": last, "peak": peak, "suspects": self._decoded(suspects)}
-            for began, last, peak, suspects in self.db.all(query, END_OF_TIME if until is None else until, most)
+            {name: self._decoded(cell) if name in LISTS else cell for name, cell in zip(names, line, strict=True)}
+            for line in standing + self.db.all(query, 0, until, max(0, most - len(standing)))
         ]
 
     def propose(

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stgraph.formatting import number
+
 
 class EventKind(StrEnum):
     PROCESS = "process fault"
@@ -14,6 +16,7 @@ class EventKind(StrEnum):
     LOST = "lost signal"
     RANGE = "out of range"
     NEW = "new operation"
+    RUN_DOWN = "run-down"  # withdrawn, since a stop has shown it to be one
 
 
 class Priority(StrEnum):
@@ -28,7 +31,7 @@ class Direction(StrEnum):
     ERRATIC = "erratic"
     FROZEN = "frozen"
     LOST = "lost"
-    NEW = "new"  # a grade or state that training did not show
+    NEW = "new"  # a grade or state that training did not show, or none at all
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,7 @@ class Suspect:
     def __str__(self) -> str:
         if np.isnan(self.size):
             return f"{self.sensor} {self.direction}"
-        size = np.format_float_positional(abs(self.size), 3, fractional=False, trim="-")
-        return f"{self.sensor} {self.direction} by {size} {self.unit}".rstrip()
+        return f"{self.sensor} {self.direction} by {number(abs(self.size), 3)} {self.unit}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,16 @@ class Event:
     peak: float  # the highest score of its sensors
     suspects: tuple[Suspect, ...]  # the likeliest first
     standing: bool  # it has not yet cleared
+    reason: str = ""  # why the instrument is taken to be bad
+    key: str = ""  # its condition, start and first sensor, which stay while all else is revised
+
+    def urgency(self) -> tuple[int, int]:
+        """A key that sorts the most urgent first, and then the newest."""
+        return list(Priority).index(self.priority), -self.start.value
 
     @property
     def description(self) -> str:
-        return ", ".join(map(str, self.suspects[:3]))
+        return ", ".join(map(str, self.suspects[:3])) + f" ({self.reason})" * bool(self.reason)
 
     def columns(self) -> dict[str, Any]:
         """Its line in the table of events."""

@@ -1,10 +1,13 @@
-"""EWMA control charts of each sensor's residuals, level and variance."""
+"""EWMA control charts of each sensor's residuals, level and variance. Tables are (row, signal, sensor)."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stgraph.arrays import Table
+
+Singles = NDArray[np.float32]
 
 # The charted signals: the error of a sensor's one-step prediction, the error of its estimate from other sensors,
 # its level, and its squared innovation.
@@ -14,15 +17,33 @@ INNOVATION, RESIDUAL, LEVEL, VARIANCE = range(4)
 @dataclass(frozen=True)
 class EwmaSettings:
     rows: tuple[int, ...] = (5, 5, 5, 10)  # 1/λ for each signal; squares are noisier, so they are smoothed longer
-    clip: float = 15  # in standard deviations, so that one wild reading is soon forgotten
+    ceiling: float = 40  # a signal is clipped where it would give this deviation if it lasted
     decay: float = 0.02  # of the averages at each row without a reading, or an alarm would outlast its sensor
+    # An average is slow to forget a large fault, so it may not exceed so many times the largest of the last signals.
+    inertia: float = 1.5
+    recent: int = 4
     deadband: float = 2.0  # a peak is held until the statistic has fallen by this factor, so alarms do not chatter
     leak: float = 0.995  # what is left of a held peak after each row
 
 
 SETTINGS = EwmaSettings()
-RATES = 1 / np.array(SETTINGS.rows)[:, None]
+RATES = 1 / np.array(SETTINGS.rows, np.float32)[:, None]
 WHITE_NOISE = np.sqrt(RATES / (2 - RATES))  # the standard deviation of the EWMA of unit white noise
+ROOT = 0.75  # squares have a long tail, which this multiple of their square root makes nearly Gaussian
+
+
+def deviations_of(averages: Singles, scales: Table) -> Singles:
+    """The averages in standard deviations, with their signs. A variance counts only when it is too large."""
+    sizes = averages / scales.astype(np.float32)
+    sizes[..., VARIANCE, :] = ROOT * (np.sqrt(1 + 2 * np.maximum(sizes[..., VARIANCE, :], 0)) - 1)
+    return sizes
+
+
+def widened(scales: Table, factors: Table) -> Table:
+    """The scales at which deviations of about 3 would be so many times smaller."""
+    factors = np.broadcast_to(factors, scales.shape).copy()
+    factors[VARIANCE] *= (1 + 2 * factors[VARIANCE]) / 3
+    return scales * factors
 
 
 class EwmaChart:
@@ -34,21 +55,43 @@ class EwmaChart:
 
     def __init__(self, scales: Table) -> None:
         self.scales = scales
-        self.smoothed = np.zeros(scales.shape)
-        self.held = np.zeros(scales.shape[1])
+        self.clip = (SETTINGS.ceiling * scales).astype(np.float32)
+        self.clip[VARIANCE] *= (1 + SETTINGS.ceiling / ROOT / 2) / ROOT
+        self.average = np.zeros(scales.shape, np.float32)
+        self.recent = np.zeros((SETTINGS.recent - 1, VARIANCE, scales.shape[1]), np.float32)
 
-    def smooth(self, residuals: Table) -> Table:
-        """Take a row of standardised (innovation, residual, level), NaN where there is no new reading."""
-        clipped = residuals.clip(-SETTINGS.clip, SETTINGS.clip)
-        signals = np.concatenate([clipped, (clipped[INNOVATION, None] ** 2 - 1) / 2**0.5])
-        change = RATES * (signals - self.smoothed)
-        self.smoothed += np.multiply(-SETTINGS.decay, self.smoothed, out=change, where=np.isnan(change))
-        return self.smoothed
+    def smooth(self, signals: Singles) -> Singles:
+        """Take standardised (innovation, residual, level), NaN where there is no new reading."""
+        count, sizes = len(signals), np.concatenate([self.recent, abs(signals)])
+        self.recent, largest = sizes[count:], sizes[:count].copy()
+        for back in range(1, SETTINGS.recent):
+            np.maximum(largest, sizes[back : back + count], out=largest)
+        upper = _with_squares(np.maximum(SETTINGS.inertia * largest, 1), 0)  # NaN after a gap, which bounds nothing
+        averages = RATES * np.clip(_with_squares(signals, 1), -self.clip, self.clip)
+        absent = np.isnan(averages)
+        averages[absent] = 0
+        kept, last = np.where(absent, np.float32(1 - SETTINGS.decay), 1 - RATES), self.average
+        for average, share, low, high in zip(averages, kept, -upper, upper, strict=True):
+            average += share * last
+            last = np.fmin(np.fmax(average, low, out=average), high, out=average)
+        self.average = last.copy()
+        return averages
 
-    def step(self, residuals: Table) -> Table:
-        """Each sensor's deviation: the largest of its charts, in standard deviations."""
-        sizes = self.smooth(residuals) / self.scales
-        sizes[VARIANCE] = 0.75 * (np.sqrt(1 + 2 * np.maximum(sizes[VARIANCE], 0)) - 1)  # squares have a long tail
-        now = abs(sizes).max(axis=0)
-        self.held = np.minimum(np.maximum(SETTINGS.leak * self.held, now), SETTINGS.deadband * now)
-        return self.held
+
+class Deadband:
+    """Holds each sensor's peak, which leaks slowly, until its deviation has halved."""
+
+    def __init__(self, sensors: int) -> None:
+        self.held = np.zeros(sensors, np.float32)
+
+    def __call__(self, deviations: Singles) -> Singles:
+        held, last = deviations.copy(), self.held
+        for row, most in zip(held, SETTINGS.deadband * deviations, strict=True):
+            last = np.minimum(np.maximum(SETTINGS.leak * last, row, out=row), most, out=row)
+        self.held = last.copy()
+        return held
+
+
+def _with_squares(signals: Singles, mean: float) -> Singles:
+    """The squared innovation of unit white noise has a mean of 1 and a variance of 2."""
+    return np.concatenate([signals, (signals[:, INNOVATION, None] ** 2 - mean) * 0.5**0.5], axis=1)

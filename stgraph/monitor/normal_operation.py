@@ -2,17 +2,16 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, lru_cache, partial
-from itertools import chain
+from itertools import pairwise
 from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from stgraph.arrays import Rows, Table, forward_filled, stretches
+from stgraph.arrays import Rows, Table, forward_filled, row_blocks, stretches
 from stgraph.data.batch import PlantGraph
 from stgraph.data.cleaning import cleaned_columns
 from stgraph.data.ranges import Ranges
@@ -22,9 +21,14 @@ from stgraph.data.validation import Validator
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.identification.arx import SparseArx
 from stgraph.identification.equilibrium import equilibrium
+from stgraph.monitor.conditions import UsualConditions, inputs_of
 from stgraph.monitor.downstream_response import response_share
-from stgraph.monitor.ewma import INNOVATION, LEVEL, RESIDUAL, VARIANCE, WHITE_NOISE, EwmaChart
-from stgraph.monitor.one_step import KINDS, NormalRows, OneStepSettings, computed, fit_regressions
+from stgraph.monitor.ewma import INNOVATION, LEVEL, RESIDUAL, WHITE_NOISE
+from stgraph.monitor.limits import SCORE_LEVELS, calibrate
+from stgraph.monitor.modes import Modes, ModeTracker
+from stgraph.monitor.one_step import KINDS, NormalRows, OneStepSettings, computed, fit_regressions, non_stationary
+from stgraph.monitor.residuals import Errors, Residuals
+from stgraph.monitor.resolution import Resolution
 from stgraph.plant.plant import ELAPSED
 
 
@@ -33,7 +37,6 @@ class NormalOperationSettings:
     fitted_rows: int = 8000  # more hardly improve so few weights
     stretch: int = 1000  # rows that are sampled together, to keep their lags
     other_rows: int = 24_000  # also set the limits, since some sensors have not shown their worst in the fitted rows
-    worst: float = 0.99  # the quantile of a sensor's deviations by which those two sets of rows are compared
     min_noise: float = 1e-3  # in standard units; an exact relation would make rounding an alarm
     outlier: float = 8  # in usual steps: a training reading this far from its running median is left out
     moving_for_spikes: float = 0.1  # in a sensor that changes in a smaller share of rows, each step looks like a spike
@@ -43,17 +46,11 @@ class NormalOperationSettings:
     tail_margin: float = 1.3  # the tolerance is at least this many times that innovation, for heavy tails
     correlated: float = 0.3  # the correlation of two sensors' steps at which one can confirm the other's move
     few_links: int = 3  # no more than this were declared by name, so they count even if the data did not show them
-    # A short record has shown less of what is normal. The margins widen the limits, and fade as short_record / rows.
-    short_record: int = 400
-    autocorrelation_margin: float = 0.2  # an exponent: a signal that smoothing hardly shrinks has had few samples
-    residual_margin: float = 0.5  # relations between sensors shift more than a sensor's own dynamics
-    nonstationary_margin: float = 10  # a slowly drifting sensor has not shown its range at all
-    limit_margin: float = 0.65  # for the sampling error of the score's quantile
 
 
 SETTINGS = NormalOperationSettings()
-SCORE_LEVELS = 1 - np.geomspace(0.5, 1e-4, 100)
 PARTS: dict[str, Any] = dict.fromkeys(KINDS, SparseArx) | {"ranges": Ranges}
+PARTS |= {"modes": Modes, "resolution": Resolution, "usual": UsualConditions}
 # The keys of these fields in a saved model.
 SAVED_AS = {
     "one_step": "ahead",
@@ -91,6 +88,9 @@ class NormalOperation:
     correlations: Table
     scales: Table  # of the EWMA charts
     score_quantiles: Table  # at SCORE_LEVELS
+    modes: Modes
+    resolution: Resolution
+    usual: UsualConditions
 
     @classmethod
     def of(cls, forecaster: Forecaster) -> Self:
@@ -142,8 +142,15 @@ class NormalOperation:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        count = len(arrays["centre"])
+        # Formats before 5 lack these.
+        absent: dict[str, Any] = {"modes": Modes.one(arrays["extremes"]), "resolution": Resolution.unknown(count)}
+        absent["usual"] = UsualConditions.unknown(count)
+
         def read(name: str) -> Any:
             key, kind = SAVED_AS.get(name, name), PARTS.get(name)
+            if name in absent and "modes.keys" not in arrays:
+                return absent[name]
             return kind(*(arrays[f"{key}.{field.name}"] for field in fields(kind))) if kind else arrays[key]
 
         return cls(*(read(field.name) for field in fields(cls)))
@@ -154,20 +161,25 @@ class NormalOperation:
         fitted = stretches(running, SETTINGS.fitted_rows, SETTINGS.stretch)
         others = stretches(np.setdiff1d(running, fitted), SETTINGS.other_rows, SETTINGS.stretch)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # sensors with no readings
-            sample, readings = _sample(recording, graph, fitted)
+            sample, readings = sample_of(recording, graph, fitted)
             regressions, errors = fit_regressions(sample, graph)
             levels = np.where(np.isnan(errors["one_step"]), np.nan, sample.values)
             signals = errors["one_step"], errors["cross_sensor"], levels
             noise = _rms(*signals)
             robust_noise = _rms(errors["robust_one_step"], errors["robust_cross_sensor"])
-            residuals = np.ascontiguousarray(np.stack(signals).transpose(2, 0, 1))
-            residuals /= noise
             tail = np.nanquantile(abs(errors["robust_one_step"]), SETTINGS.tail, axis=1)
             tolerance = np.maximum(SETTINGS.tolerance * robust_noise[INNOVATION], SETTINGS.tail_margin * tail)
             extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
-            scales = _scales(residuals, sample, regressions["cross_sensor"], graph)
-            more = _residuals(_sample(recording, graph, others)[0], regressions, noise) if len(others) > 1 else ()
-        scales, score_quantiles = _calibrated(scales, chain(residuals, more), len(residuals))
+            held_out = np.stack(signals).transpose(2, 0, 1).astype(np.float16, order="C")
+            if len(others) > 1:
+                more = errors_of(sample_of(recording, graph, others)[0], regressions, noise, extremes)
+                order = np.argsort(np.append(fitted, others))
+                held_out, rows = np.concatenate([held_out, more])[order], np.append(fitted, others)[order]
+            else:
+                rows = fitted
+            charts = _charts(recording, graph, rows, held_out, noise, regressions["cross_sensor"])
+            fresh = np.where(np.isnan(readings.T), np.nan, recording.values[fitted])
+            resolution = Resolution.fit(fresh, graph.scaler.spread)
         moving = (sample.steps != 0).sum(axis=1) / sample.fresh.sum(axis=1).clip(1)
         return cls(
             **regressions,
@@ -182,8 +194,8 @@ class NormalOperation:
             frozen_after=np.where(moving > SETTINGS.moving_for_freezes, list(map(_frozen_after, readings)), np.inf),
             correlated=sample.correlated[0],
             correlations=sample.correlated[1],
-            scales=scales,
-            score_quantiles=score_quantiles,
+            resolution=resolution,
+            **charts,
         )
 
 
@@ -216,7 +228,7 @@ def _rms(*signals: NDArray[np.float32]) -> Table:
     return np.nan_to_num(np.sqrt(squares), nan=1.0).clip(SETTINGS.min_noise)
 
 
-def _sample(recording: Recording, graph: PlantGraph, rows: Rows) -> tuple[NormalRows, Table]:
+def sample_of(recording: Recording, graph: PlantGraph, rows: Rows) -> tuple[NormalRows, Table]:
     """These rows without their outliers, and the same rows' readings (sensor, row)."""
     run = np.cumsum((np.diff(rows, prepend=0) > recording.plant.max_gap + 1) | (recording.run_start[rows] == rows))
     scaler, readings, age = graph.scaler, recording.values[rows], recording.age[rows]
@@ -251,44 +263,40 @@ def _frozen_after(readings: Table) -> float:
     return 2 * float(np.quantile(repeats, SETTINGS.tail, method="higher")) + 2
 
 
-def _scales(residuals: np.ndarray, sample: NormalRows, cross_sensor: SparseArx, graph: PlantGraph) -> Table:
-    """The root mean square of each EWMA in normal operation, widened by the margins for a short record."""
-    chart = EwmaChart(np.ones((len(WHITE_NOISE), graph.nodes)))
-    usual = np.sqrt(sum(chart.smooth(row) ** 2 for row in residuals) / len(residuals))
-    shortness = min(1, SETTINGS.short_record / len(residuals))
-    scales = WHITE_NOISE * (usual / WHITE_NOISE).clip(0.8) ** (1 + SETTINGS.autocorrelation_margin * shortness)
-    scales[RESIDUAL] *= 1 + SETTINGS.residual_margin * shortness
-    scales[:, sample.non_stationary] *= 1 + shortness
-    inputs = sample.non_stationary[cross_sensor.sources] & (cross_sensor.weights != 0)
-    margin = 1 + SETTINGS.nonstationary_margin * shortness**2
-    scales[LEVEL, sample.non_stationary] *= margin
-    scales[RESIDUAL, sample.non_stationary | inputs.any(axis=1)] *= margin
-    scales[:, np.isin(graph.plant.sensors, [*graph.plant.controls, *computed(graph.plant), ELAPSED])] = np.inf
-    scales[:, np.isnan(residuals[:, INNOVATION]).all(axis=0)] = np.inf
-    return scales
+def errors_of(sample: NormalRows, regressions: dict[str, SparseArx], noise: Table, extremes: Table) -> np.ndarray:
+    """The signals (row, signal, sensor) of rows that the models were not fitted to, as the monitor would have them."""
+    residuals = Residuals(regressions["one_step"], regressions["cross_sensor"], noise, sample.steps.std(axis=1))
+    values, parts = sample.values.T, []
+    for first, stop in pairwise([*np.union1d(sample.run_start, np.arange(0, len(values), 1000)), len(values)]):
+        if sample.run_start[first] == first:
+            residuals.start_run()
+        own = values[first:stop]
+        least = residuals(own, own.clip(*extremes.astype(np.float32)), 0 * own, np.zeros(own.shape, bool)).least()
+        parts.append(np.where(sample.fresh.T[first:stop, None], least, np.nan).astype("f2"))
+    return np.concatenate(parts)
 
 
-def _residuals(sample: NormalRows, regressions: dict[str, SparseArx], noise: Table) -> Iterator[Table]:
-    """Each row's standardised (innovation, residual, level), once its run is long enough to estimate it from."""
-    one_step, cross_sensor = regressions["one_step"], regressions["cross_sensor"]
-    values, depth = np.ascontiguousarray(sample.values.T), max(one_step.depth, cross_sensor.depth)
-    for row in np.flatnonzero(np.arange(len(values)) - sample.run_start >= depth):
-        past = values[row : row - depth : -1].astype(float)
-        signals = [past[0] - one_step(past), past[0] - cross_sensor(past), past[0]]
-        yield np.where(sample.fresh[:, row], signals / noise, np.nan)
-
-
-def _calibrated(scales: Table, residuals: Iterator[Table], fitted: int) -> tuple[Table, Table]:
-    """The final scales, and the empirical quantiles of the plant's score. The first `fitted` rows gave `scales`.
-
-    A sensor that deviates more in the other rows gets wider scales, or its one upset would raise the limit for all.
-    """
-    deviations = np.fromiter(map(EwmaChart(scales).step, residuals), (np.float32, scales.shape[1:]))
-    worst, when_fitted = (
-        np.quantile(rows, SETTINGS.worst, axis=0).clip(1) for rows in (deviations, deviations[:fitted])
-    )
-    excess = (worst / when_fitted).clip(1)
-    scales = scales * excess
-    scales[VARIANCE] *= excess
-    scores = np.divide(deviations, excess, out=deviations).max(axis=1)
-    return scales, np.quantile(scores, SCORE_LEVELS) * (1 + SETTINGS.limit_margin * SETTINGS.short_record / len(scores))
+def _charts(
+    recording: Recording, graph: PlantGraph, rows: Rows, errors: np.ndarray, noise: Table, cross_sensor: SparseArx
+) -> dict[str, Any]:
+    """The modes, limits and usual conditions, from the held-out `errors` of these rows, which it overwrites."""
+    plant, inputs, read = graph.plant, inputs_of(graph.plant), np.isfinite(errors[:, LEVEL])
+    categories, columns = np.full(read.shape, np.nan), plant.indices(plant.categories)
+    categories[:, columns] = forward_filled(recording.values[:, columns][rows])
+    ends = np.stack([np.fmin.reduce(recording.values), np.fmax.reduce(recording.values)])
+    modes = Modes.fit(errors, categories, np.nan_to_num(graph.scaler.standardise(ends)).astype(float), noise, inputs)
+    tracker, filled = ModeTracker(modes, noise), errors
+    if len(modes) > 1:
+        filled = forward_filled(errors.reshape(len(rows), -1)).reshape(errors.shape)
+    for block in row_blocks(read):
+        own = errors[block].astype(np.float32)
+        least, unit = tracker.measure(Errors(own, own, own), *tracker.follow(filled[block], categories[block]))
+        errors[block] = (least / unit).clip(-1e4, 1e4)
+    levels = _filled(errors[:, LEVEL].astype(np.float32))
+    charted = np.repeat([np.isfinite(errors[:, INNOVATION]).any(axis=0)], len(WHITE_NOISE), axis=0)
+    charted[:, np.isin(plant.sensors, [*computed(plant), ELAPSED]) | modes.keyed] = False
+    external = [plant.details[sensor].external for sensor in plant.sensors]
+    charted[:, inputs & ~np.array(external)] = charted[RESIDUAL, inputs] = charted[LEVEL, inputs] = False
+    scales, quantiles = calibrate(errors, charted, non_stationary(levels.T), cross_sensor)
+    usual = UsualConditions.fit(recording, levels)
+    return {"scales": scales, "score_quantiles": quantiles, "modes": modes, "usual": usual}

@@ -68,16 +68,20 @@ class NormalRows:
 
     @cached_property
     def non_stationary(self) -> NDArray[np.bool_]:
-        """Sensors too slow for these rows to show their range, so their levels teach nothing."""
-        stretches = np.array_split(self.values, min(SETTINGS.stretches, self.values.shape[1]), axis=1)
-        between = np.stack([stretch.mean(axis=1) for stretch in stretches]).var(axis=0)
-        variance, noise = self.values.var(axis=1), self.steps.var(axis=1) / 2
-        return (between > SETTINGS.between_stretches * variance) & (noise < SETTINGS.between_rows * variance)
+        return non_stationary(self.values)
 
     @cached_property
     def correlated(self) -> tuple[Rows, Table]:
         """For each sensor, those whose steps correlate most with its own, and the correlations."""
         return _most_correlated(self.steps)
+
+
+def non_stationary(values: Signals) -> NDArray[np.bool_]:
+    """Sensors too slow for these rows to show their range, so their levels teach nothing."""
+    stretches = np.array_split(values, min(SETTINGS.stretches, values.shape[1]), axis=1)
+    between = np.stack([stretch.mean(axis=1) for stretch in stretches]).var(axis=0)
+    variance, noise = values.var(axis=1), np.diff(values).var(axis=1) / 2
+    return (between > SETTINGS.between_stretches * variance) & (noise < SETTINGS.between_rows * variance)
 
 
 def fit_regressions(normal: NormalRows, graph: PlantGraph) -> tuple[dict[str, SparseArx], dict[str, Signals]]:

@@ -1,9 +1,8 @@
 """A monitor's assessments of a whole recording, as tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -15,25 +14,30 @@ from stgraph.arrays import Table, row_blocks
 from stgraph.data.recording import Recording
 from stgraph.identification.fopdt import FopdtEstimator
 from stgraph.monitor.classifier.classifier import Classifier
-from stgraph.monitor.events import Direction, EventKind, Priority
+from stgraph.monitor.events import Event, EventKind
 from stgraph.monitor.monitor import Monitor
-from stgraph.monitor.rows import STATUS_NAMES, Assessment, Status, raw_readings, rows_of
+from stgraph.monitor.reasons import REASON_TEXTS
+from stgraph.monitor.rows import STATUS_NAMES, Assessments, Status, blocks_of, raw_readings
 from stgraph.plant.plant import MACHINE
 from stgraph.progress import progress
 
-PER_ROW = {"score": float, "alarm": int, "failure": int, "drifted": int, "event": object, "suspects": object}
+PER_ROW = {"score": float, "alarm": int, "failure": int, "drifted": int}
+EVENT_TYPES = {"alarms": int, "peak": float, "suspects": object, "kind": "str", "priority": "str", "standing": int}
+EVENT_TYPES |= {"directions": object, "sizes": object, "description": "str"}
 PIECE = 1_000_000  # readings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MonitoringResult:
-    """Beside its recording it keeps a byte for each reading, and the values that differ from what was read."""
+    """Beside its recording it keeps a byte for each reading, and the value and reason of each that was replaced."""
 
     monitor: Monitor  # as it stood after the last row
     recording: Recording
     status: NDArray[np.int8]
     estimates: csr_array
-    per_row: pd.DataFrame  # `time` and PER_ROW
+    reasons: csr_array
+    per_row: pd.DataFrame  # `time`, PER_ROW and `suspect`
+    events: pd.DataFrame  # in the order of their starts, with the columns of `Event`
     dynamics: pd.DataFrame
     classifier: Classifier | None = None
     classes: pd.DataFrame | None = None  # its answers: time, label and each class's probability
@@ -41,34 +45,52 @@ class MonitoringResult:
     @classmethod
     def of(cls, monitor: Monitor, recording: Recording, start: int = 0) -> Self:
         """The rows from `start`. Those just before it are replayed first, as after a restart."""
-        first, dynamics, reported = max(0, start - monitor.memory), FopdtEstimator(monitor.graph), recording[start:]
-        assessments = islice(_assessments(monitor, dynamics, recording, first), start - first, None)
-        status, estimates, per_row = np.empty(reported.values.shape, np.int8), [], []
+        first, reported = max(0, start - monitor.memory), recording[start:]
+        dynamics, running_after = FopdtEstimator(monitor.graph), (~recording.stopped)[::-1].cumsum()[::-1]
+        learned = int(np.argmax(running_after <= dynamics.memory))  # it would forget the rows before this one
+        for _ in _assessments(monitor, dynamics, recording[:start], first, learned):
+            pass
+        earlier = {event.key: event.alarms for event in monitor.log.events()}
+        status, estimates, reasons, per_row = np.empty(reported.values.shape, np.int8), [], [], []
+        events, suspects, done = list[Event](), list[str | None](), 0
         with progress("Monitoring", len(reported)) as update:
-            for rows in row_blocks(reported.values):
-                seen = list(islice(assessments, len(status[rows])))
-                status[rows] = [each.status for each in seen]
-                estimates.append(_differences(np.array([each.value for each in seen]), raw_readings(reported, rows)))
-                per_row += [tuple(getattr(each, name) for name in PER_ROW) for each in seen]
-                update(len(per_row))
-        table = pd.DataFrame(per_row, columns=list(PER_ROW)).astype(PER_ROW).assign(time=reported.times)
-        edges = dynamics.to_frame()
-        reported.named(edges, slice(1), len(edges))
-        return cls(monitor, reported, status, vstack(estimates, format="csr"), reported.named(table), edges)
+            for raw, found in _assessments(monitor, dynamics, recording, start, learned):
+                status[done : done + len(raw)], done = found.status, done + len(raw)
+                estimates.append(_differences(found.value, raw))
+                reasons.append(csr_array(found.reason))
+                per_row.append([getattr(found, name) for name in PER_ROW])
+                suspects += [
+                    names[0] if alarm else None for (_, names), alarm in zip(found.behind, found.alarm, strict=True)
+                ]
+                events += found.cleared
+                update(done)
+        table = pd.DataFrame(np.hstack(per_row).T, columns=list(PER_ROW)).astype(PER_ROW)
+        table = table.assign(time=reported.times, suspect=pd.array(suspects, "str"))
+        listed, edges = _table([*events, *monitor.log.events()], earlier, reported.times), dynamics.to_frame()
+        for each in (listed, edges):
+            reported.named(each, slice(1), len(each))
+        replaced = vstack(estimates, format="csr"), vstack(reasons, format="csr")
+        return cls(monitor, reported, status, *replaced, reported.named(table), listed, edges)
 
     @classmethod
     def joined(cls, parts: Sequence[Self], recording: Recording) -> Self:
         """Results for rows that together are `recording`. Of each machine, the last part gives the dynamics."""
-        status, estimates = np.concatenate([each.status for each in parts]), [each.estimates for each in parts]
-        per_row = pd.concat([each.per_row for each in parts], ignore_index=True)
-        dynamics = {tuple(each.recording.machines): each.dynamics for each in parts}.values()
+        last = {tuple(each.recording.machines): each for each in parts}.values()
+        events = pd.concat([each.events if each in last else each.events.assign(standing=0) for each in parts])
+        # An event that spans two parts of one machine is in both.
+        keys = [*events.filter([MACHINE]), "start", "kind"]
+        if len(parts) > len(last):
+            events["alarms"] = events.groupby(keys, observed=True)["alarms"].transform("sum")
+            events = events.drop_duplicates(keys, keep="last")
         return cls(
             parts[-1].monitor,
             recording,
-            status,
-            vstack(estimates, format="csr"),
-            per_row,
-            pd.concat(dynamics, ignore_index=True),
+            np.concatenate([each.status for each in parts]),
+            vstack([each.estimates for each in parts], format="csr"),
+            vstack([each.reasons for each in parts], format="csr"),
+            pd.concat([each.per_row for each in parts], ignore_index=True),
+            events.reset_index(drop=True),
+            pd.concat([each.dynamics for each in last], ignore_index=True),
         )
 
     def _columns(self, *names: str) -> pd.DataFrame:
@@ -87,7 +109,7 @@ class MonitoringResult:
 
     @cached_property
     def readings(self) -> pd.DataFrame:
-        """`time`, `sensor`, `raw`, `value` and `status`, a row for each sensor at each time."""
+        """`time`, `sensor`, `raw`, `value`, `status` and `reason`, a row for each sensor at each time."""
         return self._readings(slice(None))
 
     def pieces(self) -> Iterator[pd.DataFrame]:
@@ -103,44 +125,18 @@ class MonitoringResult:
             "raw": raw.ravel(),
             "value": value.ravel(),
             "status": pd.Categorical.from_codes(self.status[rows].flatten(), STATUS_NAMES),
+            "reason": pd.Categorical.from_codes(self.reasons[rows].toarray().ravel(), REASON_TEXTS),
         }
         return self.recording.named(pd.DataFrame(columns, copy=False), rows, len(sensors))
 
     @cached_property
     def alarms(self) -> pd.DataFrame:
         """`time`, `score`, `alarm` and `suspect`."""
-        suspects = self._alarming["suspects"].map(lambda names: names[0]).astype("str")
-        return self._columns("time", "score", "alarm").assign(suspect=suspects.reindex(self.per_row.index))
+        return self._columns("time", "score", "alarm", "suspect")
 
     @property
     def flags(self) -> pd.DataFrame:
         return self._columns("time", "failure", "drifted")
-
-    @cached_property
-    def events(self) -> pd.DataFrame:
-        """`start`, `end`, `alarms`, `peak` and `suspects`, which is a list with the likeliest first."""
-        rows = self._alarming.astype({"event": self.times.dtype})
-        keys = rows.filter([MACHINE, "event"])
-        events = rows.groupby(keys.ne(keys.shift()).any(axis=1).cumsum().to_numpy()).agg(
-            **{key: (key, "first") for key in keys.columns[:-1]},
-            start=("event", "first"),
-            end=("time", "last"),
-            alarms=("alarm", "sum"),
-            peak=("score", "max"),
-            suspects=("suspects", "last"),
-        )
-        return events.reset_index(drop=True).assign(
-            kind=EventKind.PROCESS.value,
-            priority=Priority.MEDIUM.value,
-            standing=0,
-            directions=[[Direction.ERRATIC.value] * len(names) for names in events["suspects"]],
-            sizes=[[np.nan] * len(names) for names in events["suspects"]],
-            description=[", ".join(names[:3]) for names in events["suspects"]],
-        )
-
-    @property
-    def _alarming(self) -> pd.DataFrame:
-        return self.per_row[self.per_row["alarm"] == 1]
 
     @cached_property
     def sensors(self) -> pd.DataFrame:
@@ -167,17 +163,28 @@ class MonitoringResult:
         return any(flags[own][running[own]][-1:].any() for own in self._machine_rows)
 
 
-def _assessments(monitor: Monitor, dynamics: FopdtEstimator, recording: Recording, first: int) -> Iterator[Assessment]:
-    """Of the rows from `first`. `dynamics` learns from those that it will not have forgotten by the end."""
-    running_after = (~recording.stopped[first:])[::-1].cumsum()[::-1]
-    for row, remembered in zip(rows_of(recording, first), (running_after <= dynamics.memory).tolist(), strict=True):
-        seen = monitor.step(row)
-        if remembered and not row.stopped:
-            if row.starts_run:
+def _assessments(
+    monitor: Monitor, dynamics: FopdtEstimator, recording: Recording, row: int, learned: int
+) -> Iterator[tuple[Table, Assessments]]:
+    """What was read and found in each block from `row`. `dynamics` learns from the rows from `learned`."""
+    for block in blocks_of(recording, row):
+        found = monitor.assess(block)
+        if not block.stopped and (skipped := max(0, learned - row)) < len(block.raw):
+            if block.starts_run:
                 dynamics.start_run()
-            valid = (seen.status == Status.OK.value) | (seen.status == Status.PROCESS.value)
-            dynamics.update(monitor.normal.standardise(seen.value), valid)
-        yield seen
+            valid = (found.status == Status.OK.value) | (found.status == Status.PROCESS.value)
+            for values, trusted in zip(monitor.normal.standardise(found.value[skipped:]), valid[skipped:], strict=True):
+                dynamics.update(values, trusted)
+        row += len(block.raw)
+        yield block.raw, found
+
+
+def _table(events: list[Event], earlier: dict[str, int], times: pd.DatetimeIndex) -> pd.DataFrame:
+    """Without run-downs, and counting only the alarms in the reported rows. `earlier` has those before them."""
+    counted = (replace(event, alarms=event.alarms - earlier.get(event.key, 0)) for event in events)
+    lines = [event.columns() for event in counted if event.alarms and event.kind is not EventKind.RUN_DOWN]
+    types = {"start": times.dtype, "end": times.dtype} | EVENT_TYPES
+    return pd.DataFrame(lines, columns=list(types)).astype(types).sort_values("start", kind="stable", ignore_index=True)
 
 
 def _differences(value: Table, raw: Table) -> csr_array:

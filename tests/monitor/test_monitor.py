@@ -43,7 +43,7 @@ def test_a_replay_rebuilds_the_state_and_memory_stays_flat():
     assert np.array_equal(restarted.status, [each.status for each in seen[2200:]])
     np.testing.assert_allclose(restarted.tables()[1], [each.value for each in seen[2200:]], atol=0.01)
     np.testing.assert_allclose(restarted.alarms["score"], [each.score for each in seen[2200:]], atol=0.05)
-    assert sizes[1] < sizes[0] + 500
+    assert sizes[1] < 1.01 * sizes[0]
 
 
 def test_the_pieces_are_the_table_and_the_table_is_what_each_step_gave(monkeypatch):

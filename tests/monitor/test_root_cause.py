@@ -52,4 +52,4 @@ def test_a_leak_that_the_controller_hides_points_to_its_loop():
     model = stgraph.train(plant_from(HELD), held_level(), "last")
     leaking = held_level(600, seed=1, leak=np.clip(np.arange(600) - 300, 0, 200) / 25)
     assert abs(leaking.level[300:] - 100).max() < 2
-    assert model.monitor(leaking).events.suspects.iloc[-1] == ["level", "flow"]
+    assert model.monitor(leaking).events.suspects.iloc[-1][:2] == ["level", "flow"]

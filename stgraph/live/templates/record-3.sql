@@ -12,3 +12,25 @@ CREATE VIEW forecasts AS
 CREATE VIEW off_spec AS
   SELECT time AS origin, step, sensors.name AS sensor, p_off_spec
   FROM outlooks JOIN rows USING (at) JOIN sensors ON sensors.id = outlooks.sensor WHERE p_off_spec IS NOT NULL;
+
+-- Why a reading was corrected.
+CREATE TABLE reasons (id INTEGER PRIMARY KEY, name TEXT NOT NULL);
+ALTER TABLE cells ADD COLUMN reason INTEGER NOT NULL DEFAULT 0;
+DROP VIEW readings;
+CREATE VIEW readings AS
+  SELECT time, source, sensors.name AS sensor, raw, qualities.name AS quality, value, statuses.name AS status,
+    reasons.name AS reason
+  FROM cells JOIN rows USING (at) JOIN sensors ON sensors.id = cells.sensor
+  JOIN qualities ON qualities.id = cells.quality JOIN statuses ON statuses.id = cells.status
+  LEFT JOIN reasons ON reasons.id = cells.reason;
+
+-- Several events can begin in one row. Older ones have no kind, priority or sizes.
+ALTER TABLE alarms RENAME TO older_alarms;
+CREATE TABLE alarms (
+  at INTEGER NOT NULL, began TEXT NOT NULL, last TEXT NOT NULL, peak REAL, suspects TEXT NOT NULL,
+  kind TEXT, priority TEXT, standing INTEGER NOT NULL DEFAULT 0, directions TEXT NOT NULL DEFAULT '[]',
+  sizes TEXT NOT NULL DEFAULT '[]', description TEXT, key TEXT
+);
+INSERT INTO alarms (at, began, last, peak, suspects) SELECT * FROM older_alarms;
+DROP TABLE older_alarms;
+CREATE INDEX alarms_by_start ON alarms (standing, at);

@@ -1,0 +1,197 @@
+"""What is reported beside the control charts: lost signals, bad readings, new operation and the run-down to a stop."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
+from scipy.signal import lfilter
+
+from stgraph.arrays import Flags, Rows, Table, last_known_rows
+from stgraph.data.ranges import Ranges
+from stgraph.data.recording import Recording
+from stgraph.plant.plant import ELAPSED, Plant
+
+
+@dataclass(frozen=True)
+class ConditionSettings:
+    """An on-delay is the rows for which a condition must last before it is reported."""
+
+    lost: int = 10  # the least on-delay of a lost signal;
+    gaps: int = 10  # a gap is usual if training had so many as long,
+    gap_margin: int = 3  # and it is lost after so many times the longest of those
+    doubted: int = 10  # the on-delay of a corrected reading
+    new: int = 3  # the on-delay of an input outside its range, or of a new grade
+    beyond: float = 0.5  # in standard units: how far outside
+    constant: float = 0.005  # the share by which a tag must move that never did
+    # An input can also be new by staying, for `stay` rows, where training never stayed for half as long.
+    stay: int = 1000
+    stay_smoothing: int = 100  # rows of the EWMA that must stay there
+    usual: float = 0.25  # this quantile from either end is never new
+    # The plant is being run down while a tag has gone this share of the way from its recent level to a stop.
+    run_down: float = 0.1
+    run_down_rows: int = 30  # of the EWMA that gives that level
+
+
+SETTINGS = ConditionSettings()
+UNKNOWN = -1e9  # stands for a grade or state that the plant file lacks, which is read as a blank
+
+
+def inputs_of(plant: Plant) -> Flags:
+    """The tags that are given to the plant: controls that no loop moves, and known and external ones."""
+    given = {*plant.controls, *plant.known, *(name for name, each in plant.details.items() if each.external)}
+    return np.isin(plant.sensors, list(given - {ELAPSED, *(loop.output for loop in plant.loops)}))
+
+
+@dataclass(frozen=True, eq=False)
+class UsualConditions:
+    """What training showed, with a last axis of sensors."""
+
+    lost_after: Table  # rows without a reading
+    stays: Table  # the lowest and the highest level, from its mode's, at which an input has stayed
+    categories: Table  # (value, sensor): those that each has had, filled up with NaN
+
+    @classmethod
+    def unknown(cls, sensors: int) -> Self:
+        """For a model that was saved without them."""
+        stays = np.array([[-np.inf], [np.inf]]).repeat(sensors, axis=1)
+        return cls(np.full(sensors, float(SETTINGS.lost)), stays, np.empty((0, sensors)))
+
+    @classmethod
+    def fit(cls, recording: Recording, levels: np.ndarray) -> Self:
+        """`levels` are those of a sample of the rows, measured from their modes."""
+        plant, rows = recording.plant, np.flatnonzero(~recording.stopped)[-len(levels) :]
+        usual, fresh = cls.unknown(len(plant.sensors)), recording.mask[rows] & (recording.age[rows] == 0)
+        usual.lost_after[:] = [_lost_after(column) for column in np.ascontiguousarray(fresh.T)]
+        for column in np.flatnonzero(inputs_of(plant)):
+            usual.stays[:, column] = _stays(np.nan_to_num(levels[:, column].astype(float)))
+        return usual.with_categories(plant, recording.values)
+
+    def with_categories(self, plant: Plant, values: Table) -> Self:
+        columns = plant.indices(plant.categories)
+        seen = [np.unique(np.append(self.categories[:, column], values[:, column])) for column in columns]
+        table = np.full((max(map(len, seen), default=0), len(plant.sensors)), np.nan)
+        for column, each in zip(columns, seen, strict=True):
+            table[: len(each), column] = each
+        return type(self)(self.lost_after, self.stays, table)
+
+
+class Streaks:
+    """For how many rows in a row each sensor's flag has been up."""
+
+    def __init__(self, sensors: int) -> None:
+        self.last = np.zeros(sensors, np.int32)
+
+    def __call__(self, flags: Flags) -> np.ndarray:
+        streaks = np.zeros(flags.shape, np.int32)
+        if len(columns := np.flatnonzero(flags.any(axis=0))):
+            down = last_known_rows(~flags[:, columns])
+            streaks[:, columns] = np.arange(len(flags))[:, None] - down + (down < 0) * self.last[columns]
+        self.last = streaks[-1].copy()
+        return streaks
+
+
+class Ewma:
+    """Of each column of a stream, over so many rows. It starts from the first row."""
+
+    def __init__(self, rows: int) -> None:
+        self.rate = 1 / rows
+        self.state: Table | None = None
+
+    def __call__(self, table: np.ndarray) -> Table:
+        if not table.size:
+            return table
+        state = (1 - self.rate) * table[:1] if self.state is None else self.state
+        smoothed, self.state = lfilter([self.rate], [1, self.rate - 1], table, axis=0, zi=state)
+        return smoothed
+
+
+class Novelty(NamedTuple):
+    """Tables (row, sensor)."""
+
+    streaks: np.ndarray  # the rows for which it has been new, or 0
+    reported: Flags  # they have reached the on-delay
+    beyond: Table  # how far an input lies outside its range, in standard units; infinite for a new category
+
+
+class NewOperation:
+    """Inputs that are set where training never had them, grades that it never saw, and constant tags that move."""
+
+    def __init__(self, plant: Plant, usual: UsualConditions, ranges: Ranges, centre: Table, spread: Table) -> None:
+        self.usual, count = usual, len(plant.sensors)
+        self.categories = np.flatnonzero(np.isfinite(usual.categories).any(axis=0))
+        numeric = ~np.isin(plant.sensors, list(plant.categories))
+        self.inputs = np.flatnonzero(inputs_of(plant) & numeric & (spread > 0))
+        self.constant = np.flatnonzero((spread == 0) & numeric & np.isfinite(usual.lost_after))
+        ends = np.stack([np.fmin(ranges.low, centre), np.fmax(ranges.high, centre)])[:, self.constant]
+        self.ends = ends + SETTINGS.constant * abs(ends) * np.array([[-1], [1]])
+        # Nothing says what it means when such a gauge moves, so that is told once and does not stand.
+        self.gauges, self.told = self.constant[~inputs_of(plant)[self.constant]], np.zeros(count, bool)
+        self.outside, self.staying, self.smoothed = Streaks(count), Streaks(count), Ewma(SETTINGS.stay_smoothing)
+
+    def __call__(self, readings: Table, levels: np.ndarray, signals: np.ndarray, extremes: Table) -> Novelty:
+        """`signals` are the levels measured from their modes, and `extremes` (row, end, input) those modes' ranges."""
+        beyond, staying, inputs = np.zeros(readings.shape, np.float32), np.zeros(readings.shape, bool), self.inputs
+        excess = abs(levels[:, inputs] - levels[:, inputs].clip(extremes[:, 0], extremes[:, 1]))
+        beyond[:, inputs] = excess * (excess > SETTINGS.beyond)
+        grades, constant = readings[:, self.categories], readings[:, self.constant]
+        unseen = (grades[:, None] != self.usual.categories[:, self.categories]).all(axis=1) & np.isfinite(grades)
+        beyond[:, self.categories] = np.where(unseen, np.inf, 0)
+        beyond[:, self.constant] = (constant < self.ends[0]) | (constant > self.ends[1])
+        smoothed, (low, high) = self.smoothed(signals[:, inputs]), self.usual.stays[:, inputs]
+        staying[:, inputs] = (smoothed < low) | (smoothed > high)
+        outside, stayed = self.outside(beyond > 0), self.staying(staying)
+        lasting = outside[:, self.gauges] >= SETTINGS.new
+        outside[:, self.gauges] *= (lasting.cumsum(axis=0) == 1) & lasting & ~self.told[self.gauges]
+        self.told[self.gauges] |= lasting.any(axis=0)
+        beyond[:, self.gauges] = 0
+        stayed *= stayed >= SETTINGS.stay
+        return Novelty(np.maximum(outside, stayed), (outside >= SETTINGS.new) | (stayed > 0), beyond)
+
+
+class RunDown:
+    """Whether a tag is falling towards a stop: one that a `stopped` rule bounds, or else any control that stops show.
+
+    Only an operator lowers a control. So where the rule's own tag is one, the fall is known to be `planned` while it
+    happens. Any other fall may be a fault, until the stop has come.
+    """
+
+    def __init__(self, plant: Plant, stopped: Table) -> None:
+        bounds = {
+            plant.position[rule.when]: bound
+            for rule in plant.stoppages
+            for bound in (rule.above, rule.below)
+            if bound is not None
+        }
+        given = inputs_of(plant) & np.isin(plant.sensors, plant.controls)
+        shown = np.flatnonzero(given & np.isfinite(stopped) & bool(plant.stoppages))
+        self.columns = np.array(list(bounds) or shown, np.int64)
+        self.bounds = np.array(list(bounds.values())) if bounds else stopped[shown]
+        self.planned = given[self.columns] & bool(bounds)
+        self.start_run()
+
+    def start_run(self) -> None:
+        self.level = Ewma(SETTINGS.run_down_rows)
+
+    def __call__(self, readings: Table) -> tuple[Flags, Flags]:
+        """For each row, whether it is falling, and whether by plan."""
+        distances = abs(readings[:, self.columns] - self.bounds)
+        falling = distances < (1 - SETTINGS.run_down) * self.level(distances)
+        return falling.any(axis=1), falling[:, self.planned].any(axis=1)
+
+
+def _lost_after(fresh: Flags) -> float:
+    if not fresh.any():
+        return np.inf
+    gaps: Rows = np.sort(np.diff(np.flatnonzero(fresh), prepend=-1, append=len(fresh)) - 1)
+    usual = max(gaps[-SETTINGS.gaps :][0], np.median(gaps))
+    return max(SETTINGS.lost, SETTINGS.gap_margin * usual)
+
+
+def _stays(levels: Table) -> tuple[float, float]:
+    smoothed, rows = Ewma(SETTINGS.stay_smoothing)(levels), SETTINGS.stay // 2
+    low, high = np.quantile(levels, [SETTINGS.usual, 1 - SETTINGS.usual])
+    if len(levels) < 2 * SETTINGS.stay:  # too short to show where it stays
+        return -np.inf, np.inf
+    lowest, highest = maximum_filter1d(smoothed, rows).min(), minimum_filter1d(smoothed, rows).max()
+    return min(low, lowest) - SETTINGS.beyond / 5, max(high, highest) + SETTINGS.beyond / 5

@@ -1,0 +1,187 @@
+"""From validated readings to evidence: how far each sensor deviates, and which conditions hold. It works on blocks."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order
+
+from stgraph.arrays import Flags, Table, forward_filled
+from stgraph.data.batch import PlantGraph
+from stgraph.identification.links import near_links
+from stgraph.identification.process_model import ProcessModel
+from stgraph.monitor import conditions
+from stgraph.monitor.conditions import UNKNOWN, NewOperation, Novelty, RunDown, Streaks, inputs_of
+from stgraph.monitor.ewma import LEVEL, Deadband, EwmaChart, Singles, deviations_of
+from stgraph.monitor.modes import ModeTracker
+from stgraph.monitor.normal_operation import NormalOperation
+from stgraph.monitor.reasons import Reason
+from stgraph.monitor.residuals import Residuals
+from stgraph.monitor.resolution import ResolutionTracker
+from stgraph.monitor.rows import Block, Status
+from stgraph.monitor.sensor_validation import ValidatedRows
+
+ESTIMATE_DOUBT = 2  # in standard deviations: how far the estimate that stands in for a reading may be off
+FAILURES = np.isin(list(Reason), [Reason.TOO_FAST, Reason.SPIKE, Reason.FROZEN, Reason.BALANCE])
+
+
+class Condition(IntEnum):
+    """What an event can be about. A sensor is in at most one event for each."""
+
+    DEVIATES = 0
+    FAILED = 1  # its readings are frozen or absurd, or break a balance
+    LOST = 2
+    OUT_OF_RANGE = 3
+    NEW = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Tables with an axis of rows first, and one of sensors last."""
+
+    deviations: Singles  # the largest of a sensor's charts, held by the deadband
+    charts: Singles  # each chart's deviation, with its sign
+    errors: Singles  # the signals, from their mode's mean, in standard units; NaN where there is no reading
+    levels: Singles  # in standard units: the readings, with estimates for gaps and spikes
+    reason: np.ndarray
+    beyond: Singles  # as `Novelty` has it
+    holds: Flags  # for each Condition, once its on-delay has passed
+    lasted: np.ndarray  # and for how many rows it has
+    falling: Flags  # for each row: the plant may be running down to a stop
+
+
+class Detector:
+    def __init__(self, graph: PlantGraph, normal: NormalOperation, process: ProcessModel | None) -> None:
+        plant, count = graph.plant, graph.nodes
+        self.normal, self.influence = normal, _influence(graph, normal)
+        self.residuals = Residuals(normal.one_step, normal.cross_sensor, normal.noise, normal.usual_step)
+        self.resolution = ResolutionTracker(normal.resolution, normal.spread)
+        self.modes = ModeTracker(normal.modes, normal.noise)
+        self.novelty = NewOperation(plant, normal.usual, normal.ranges, normal.centre, normal.spread)
+        self.run_down = RunDown(plant, normal.ranges.stopped)
+        self.controls = np.isin(plant.sensors, plant.controls)
+        self.rounded = ~np.isin(plant.sensors, list(plant.categories))
+        self.lost_after = np.where(np.isin(plant.sensors, plant.tags), normal.usual.lost_after, np.inf)
+        # A controller that drives its valve to where it has never been is fighting a fault.
+        self.reacting = np.isin(plant.sensors, [loop.control for loop in process.feedback] if process else [])
+        self.causes = np.union1d(np.flatnonzero(inputs_of(plant) & ~self.reacting), self.novelty.categories)
+        self.reach = np.array([self._reach(cause) for cause in self.causes], np.float32).reshape(-1, count)
+        self.settling = plant.window + plant.horizon  # the rows in which the plant answers an input
+        self.absent, self.failed, self.lost = (Streaks(count) for _ in range(3))
+        self.lost_after[self.novelty.categories], self.ungraded = np.inf, Streaks(len(self.novelty.categories))
+        self.usual_for = Streaks(len(self.causes))
+        self.usual_for.last += self.settling + 1
+        self.readings, self.age = np.full((1, count), np.nan), np.full((1, count), np.inf)
+        self.start_run()
+
+    def start_run(self) -> None:
+        self.residuals.start_run()
+        self.run_down.start_run()
+        self.chart, self.deadband = EwmaChart(self.normal.scales), Deadband(len(self.rounded))
+        self.age = self.age + np.inf
+
+    def __call__(self, block: Block, valid: ValidatedRows) -> Evidence:
+        normal, reason = self.normal, valid.reason
+        offset = (reason == Reason.BIAS.value) | (reason == Reason.BALANCE.value)
+        kept = np.isfinite(block.values) & (offset | (reason == Reason.NONE.value))
+        tested = kept & self._fresh(block)
+        readings = self._filled(np.where(kept, block.values, valid.value))
+        levels = np.nan_to_num(normal.standardise(readings)).astype(np.float32)
+        # Relations are trusted only within the range in which they were learned.
+        trusted = levels.clip(*normal.extremes.astype(np.float32))
+        if offset.any():
+            trusted = np.where(offset, np.nan_to_num(normal.standardise(valid.value)), trusted).astype(np.float32)
+        doubt = self.resolution.errors(np.where(tested, block.values, np.nan)) * self.rounded
+        errors = self.residuals(levels, trusted, np.fmax(doubt, self._estimate_errors(~kept, valid.value)), ~kept)
+
+        readings, unsure = self._with_unknown_grades(readings, block.values)
+        now, before = self.modes.follow(errors.read, readings)
+        least, noise = self.modes.measure(errors, now, before)
+        signals = least / noise
+        extremes = normal.modes.extremes[..., self.novelty.inputs]
+        between = np.sort(np.concatenate([extremes[now], extremes[before]], axis=1), axis=1)[:, ::3]
+        novelty = self.novelty(readings, levels, signals[:, LEVEL], between)
+        falling, planned = self.run_down(np.where(np.isnan(readings), normal.centre, readings))
+        self._excuse(signals, novelty)
+        np.copyto(signals, np.nan, where=~(tested & ~(planned | unsure)[:, None])[:, None])
+
+        charts = deviations_of(self.chart.smooth(signals), normal.scales)
+        deviations = self.deadband(abs(charts).max(axis=1))
+        read = np.where(tested[:, None], least, np.float32(np.nan))
+        holds, lasted = self._conditions(valid, novelty, planned)
+        return Evidence(deviations, charts, read, levels, reason, novelty.beyond, holds, lasted, falling)
+
+    def _fresh(self, block: Block) -> Flags:
+        """A held or late value is tested once, in the row where it arrives."""
+        ages = np.concatenate([self.age, np.where(np.isnan(block.values), np.inf, block.age)])
+        self.age = ages[-1:]
+        return ages[1:] <= ages[:-1]
+
+    def _filled(self, readings: Table) -> Table:
+        if np.isnan(readings).any():
+            readings = forward_filled(np.concatenate([self.readings, readings]))[1:]
+        self.readings = readings[-1:]
+        return readings
+
+    def _with_unknown_grades(self, readings: Table, values: Table) -> tuple[Table, Flags]:
+        """A category that stays blank in a running plant is UNKNOWN. Also the rows in which it is too soon to tell."""
+        if not len(columns := self.novelty.categories):
+            return readings, np.zeros(len(values), bool)
+        blank = self.ungraded(np.isnan(values[:, columns]) & np.isfinite(values).any(axis=1, keepdims=True))
+        readings, usual = readings.copy(), self.normal.usual.lost_after[columns] - conditions.SETTINGS.lost
+        readings[:, columns] = np.where(blank >= conditions.SETTINGS.new + usual, UNKNOWN, readings[:, columns])
+        return readings, ((blank > 0) & (blank < conditions.SETTINGS.new) & (usual == 0)).any(axis=1)
+
+    def _estimate_errors(self, absent: Flags, estimates: Table) -> Singles:
+        """They grow as a random walk's while a sensor is out, by at most those of the cross-sensor estimate.
+
+        A control has no estimate but its last setting, from which it may have been moved anywhere.
+        """
+        rows, (one_step, cross_sensor, level) = self.absent(absent), (self.normal.noise**2).astype(np.float32)
+        errors, cells = np.zeros(absent.shape, np.float32), absent.nonzero()
+        one_step, cross_sensor, level = one_step[cells[1]], cross_sensor[cells[1]], level[cells[1]]
+        variance = one_step + np.minimum(one_step * (rows[cells] - 1), cross_sensor)
+        held = self.controls[cells[1]] | np.isnan(estimates[cells])
+        errors[cells] = ESTIMATE_DOUBT * np.sqrt(np.where(held, 2 * level, variance))
+        return errors
+
+    def _excuse(self, signals: Singles, novelty: Novelty) -> None:
+        """While an input is new, the levels that it drives are expected to be. Their relations must still hold."""
+        outside = novelty.beyond[:, self.causes] > 0
+        if (unsettled := self.usual_for(~outside) <= self.settling).any():
+            signals[:, LEVEL] *= unsettled @ self.reach == 0
+            # Nothing is judged during the on-delay, or the response would be reported before its cause.
+            waiting = (outside & ~novelty.reported[:, self.causes]) @ self.reach > 0
+            np.copyto(signals, np.nan, where=waiting[:, None])
+
+    def _conditions(self, valid: ValidatedRows, novelty: Novelty, planned: Flags) -> tuple[Flags, Table]:
+        reason, running, delay = valid.reason, ~planned[:, None], conditions.SETTINGS.doubted
+        lasted = np.zeros((len(reason), len(Condition), reason.shape[1]), np.int32)
+        outside, coded = reason == Reason.OUT_OF_RANGE.value, reason == Reason.CODE.value
+        lasted[:, Condition.FAILED] = self.failed(FAILURES[reason])
+        lasted[:, Condition.LOST] = self.lost((valid.status == Status.MISSING.value) | coded)
+        lasted[:, Condition.OUT_OF_RANGE], lasted[:, Condition.NEW] = outside, novelty.streaks
+        holds = (lasted >= delay) & running[:, None]
+        holds[:, Condition.LOST] = lasted[:, Condition.LOST] >= self.lost_after
+        holds[:, Condition.OUT_OF_RANGE], holds[:, Condition.NEW] = outside, novelty.reported & running
+        fighting = holds[:, Condition.NEW] & self.reacting & (novelty.beyond > 0)
+        holds[:, Condition.DEVIATES] = fighting
+        holds[:, Condition.NEW] &= ~fighting
+        return holds, lasted
+
+    def _reach(self, cause: int) -> Flags:
+        """The sensors that an input may drive. Nothing is known of a new grade, or of a control that never moved."""
+        count = len(self.rounded)
+        if cause not in self.novelty.inputs:
+            return np.ones(count, bool)
+        return np.isin(np.arange(count), breadth_first_order(self.influence, cause, return_predecessors=False))
+
+
+def _influence(graph: PlantGraph, normal: NormalOperation) -> csr_array:
+    """(source, target): non-zero where a link leads, or the target is estimated from the source."""
+    pairs = [(near.source, near.target) for near in near_links(graph)]
+    for model in (normal.one_step, normal.cross_sensor):
+        pairs += zip(model.sources[model.weights != 0], model.weights.nonzero()[0], strict=True)
+    sources, targets = np.array(pairs, np.int32).reshape(-1, 2).T
+    return csr_array((np.ones(len(pairs)), (sources, targets)), (graph.nodes,) * 2)

@@ -1,0 +1,227 @@
+"""What an event is: its kind, its priority, and its suspects with their directions and sizes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stgraph.arrays import Flags, Table
+from stgraph.data.batch import PlantGraph
+from stgraph.monitor.detection import Condition, Evidence
+from stgraph.monitor.events import Direction, Event, EventKind, Priority, Suspect
+from stgraph.monitor.ewma import INNOVATION, LEVEL, RESIDUAL, VARIANCE
+from stgraph.monitor.normal_operation import NormalOperation
+from stgraph.monitor.reasons import REASON_TEXTS, Reason
+from stgraph.monitor.root_cause import RootCauseRanking
+from stgraph.monitor.rows import BLOCK_ROWS
+
+
+@dataclass(frozen=True)
+class DiagnosisSettings:
+    before: int = 60  # rows before an event that the ranking of causes sees,
+    ranked: int = 256  # and of the event itself; later ones say little about its source
+    remembered: int = 1100  # rows of times, since an event starts where its on-delay did
+    sized: int = 32  # the latest rows that give a size; it is also revised this often
+    reported: int = 5  # suspects
+    corrected: float = 0.5  # the share of those rows in which the chief suspect is corrected, for a bad instrument
+    agree: float = 2.5  # in standard units: a level this near to the residual is the same shift, measured worse
+    severe: float = 2  # in limits
+    lasting: int = 30  # rows after which even a slight fault is no chance
+    brief: int = 10  # and before which even a severe one is not yet urgent
+
+
+SETTINGS = DiagnosisSettings()
+KINDS = {
+    Condition.DEVIATES: EventKind.PROCESS,
+    Condition.FAILED: EventKind.INSTRUMENT,
+    Condition.LOST: EventKind.LOST,
+    Condition.OUT_OF_RANGE: EventKind.RANGE,
+    Condition.NEW: EventKind.NEW,
+}
+
+
+@dataclass(eq=False)
+class Episode:
+    """An event while it is being followed."""
+
+    condition: Condition
+    first: int  # rows
+    start: pd.Timestamp
+    last: int = 0
+    end: Any = None  # as `Trace.moment` gives it
+    alarms: int = 0
+    peak: float = 0.0
+    sensors: list[int] = field(default_factory=list)  # its members now
+    joined: dict[int, int] = field(default_factory=dict)  # all that it has had, and the row in which each came
+    due: int = 1  # the count of alarms at which it is next diagnosed
+    kind: EventKind = EventKind.PROCESS
+    reason: Reason = Reason.NONE
+    ranking: list[int] = field(default_factory=list)
+    suspects: dict[int, Suspect] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)
+
+    @property
+    def chief(self) -> list[int]:
+        """The likeliest source, and the sensor that opened it."""
+        return [*self.ranking[:1], next(iter(self.joined))]
+
+
+class Trace:
+    """The latest rows of evidence, in ring buffers. Rows are counted from the monitor's first."""
+
+    NAMES = ("deviations", "charts", "errors", "levels", "reason", "holds")
+
+    def __init__(self) -> None:
+        self.tables: dict[str, np.ndarray] = {}
+        self.count = self.oldest = 0
+
+    def add(self, times: pd.DatetimeIndex, raw: Table, found: Evidence) -> None:
+        self.zone, self.oldest = times.tz, max(0, self.count - SETTINGS.remembered + BLOCK_ROWS // 4)
+        new = {name: getattr(found, name) for name in self.NAMES} | {"raw": raw, "times": times.values}
+        for name, rows in new.items():
+            if name not in self.tables:
+                depth = SETTINGS.remembered if name == "times" else SETTINGS.before + SETTINGS.ranked
+                self.tables[name] = np.zeros((depth + BLOCK_ROWS, *rows.shape[1:]), rows.dtype)
+            self.tables[name][np.arange(self.count, self.count + len(rows)) % len(self.tables[name])] = rows
+        self.count += len(times)
+
+    def rows(self, name: str, first: int, last: int, sensor: int | slice = slice(None)) -> np.ndarray:
+        return self.tables[name][np.arange(max(0, first), last + 1) % len(self.tables[name]), ..., sensor]
+
+    def moment(self, row: int) -> tuple[np.datetime64, Any]:
+        """Quicker than a Timestamp, which few rows need."""
+        return self.tables["times"][row % len(self.tables["times"])], self.zone
+
+    def time(self, row: int) -> pd.Timestamp:
+        return _timestamp(*self.moment(row))
+
+    def onset(self, sensor: int, row: int, calm: float) -> int:
+        """The last row in which none of the sensor's charts was above `calm`."""
+        above = abs(self.rows("charts", row - SETTINGS.ranked, row, sensor)).max(axis=1) > calm
+        return row - int(np.append(above[::-1], False).argmin())
+
+
+class Diagnosis:
+    def __init__(self, graph: PlantGraph, normal: NormalOperation, ranking: RootCauseRanking, limit: float) -> None:
+        self.plant, self.normal, self.root_cause, self.limit = graph.plant, normal, ranking, limit
+        plant = self.plant
+        self.targets = set(plant.indices([*plant.targets, *plant.tags_for(plant.targets)]))
+        self.vital = self.targets | set(plant.indices(plant.tags_for(plant.controls)))
+
+    def revise(self, event: Episode, trace: Trace, others: Flags) -> None:
+        """At its last row. `others` are the sensors that deviate for some other event."""
+        age, deviates = event.last - event.first, event.condition is Condition.DEVIATES
+        event.due = event.alarms + min(max(1, event.alarms // 3), SETTINGS.sized)
+        if deviates and age < SETTINGS.ranked:
+            event.ranking = self._rank(event, trace, others)
+        first, earlier = max(event.first, event.last + 1 - SETTINGS.sized), event.suspects
+        event.suspects = {
+            sensor: self._suspect(event, sensor, trace, first, earlier.get(sensor))
+            for sensor in list(dict.fromkeys([*event.ranking, *event.joined]))[: SETTINGS.reported]
+        }
+        event.suspects = {key: each for key, each in event.suspects.items() if each.size or key in event.joined}
+        event.names = [each.sensor for each in event.suspects.values()]
+        event.kind = event.kind if deviates else KINDS[event.condition]
+        if event.condition in (Condition.DEVIATES, Condition.FAILED):
+            self._blame_instrument(event, trace, first)
+
+    def event(self, event: Episode, standing: bool) -> Event:
+        suspects, source = tuple(event.suspects.values()), self.plant.sensors[next(iter(event.joined))]
+        counts, key = (event.alarms, event.peak), f"{event.condition.name} {event.start.isoformat()} {source}"
+        times, reason = (event.start, _timestamp(*event.end)), REASON_TEXTS[event.reason]
+        return Event(*times, event.kind, self._priority(event), *counts, suspects, standing, reason, key)
+
+    def _rank(self, event: Episode, trace: Trace, others: Flags) -> list[int]:
+        first = max(0, event.first - SETTINGS.before)
+        levels, deviations, charts = (
+            trace.rows(name, first, event.last) for name in ("levels", "deviations", "charts")
+        )
+        unexplained = abs(charts[:, [INNOVATION, RESIDUAL]]).max(axis=1)
+        ranked = self.root_cause.rank(levels, deviations * ~others, unexplained * ~others, event.first - first)
+        return [sensor for sensor in self.plant.indices(ranked) if not others[sensor]]
+
+    def _blame_instrument(self, event: Episode, trace: Trace, first: int) -> None:
+        """It is the instrument while sensor validation corrects the chief suspect, or has for long."""
+        reasons = trace.rows("reason", first, event.last, next(iter(event.suspects)))
+        counts = np.bincount(reasons, minlength=len(Reason))
+        counts[[Reason.NONE, Reason.INPUT]] = 0
+        if event.condition is Condition.FAILED and not counts.any():
+            return
+        if counts.sum() > SETTINGS.corrected * len(reasons) or event.condition is Condition.FAILED:
+            event.kind, event.reason = EventKind.INSTRUMENT, Reason(counts.argmax())
+        elif event.alarms < 2 * SETTINGS.sized:
+            event.kind, event.reason = EventKind.PROCESS, Reason.NONE
+
+    def _suspect(self, event: Episode, sensor: int, trace: Trace, first: int, earlier: Suspect | None) -> Suspect:
+        name, normal = self.plant.sensors[sensor], self.normal
+        held = trace.rows("holds", first, event.last, sensor)[:, event.condition]
+        if earlier and not held.any() and sensor in event.joined:
+            return earlier
+        raw, direction, size = trace.rows("raw", first, event.last, sensor), None, np.nan
+        detail, raw = self.plant.details[name], raw[held] if held.any() else raw
+        if event.condition is Condition.DEVIATES:
+            direction, size = self._deviation(event, sensor, trace, first)
+        elif event.condition is Condition.LOST:
+            direction = Direction.LOST
+        elif event.condition is Condition.OUT_OF_RANGE and detail.valid:
+            size = max(np.nan_to_num(raw - raw.clip(*detail.valid)), key=abs)
+        elif name in self.plant.categories and event.condition is Condition.NEW:
+            direction = Direction.NEW
+        elif Reason.FROZEN in trace.rows("reason", first, event.last, sensor):
+            direction = Direction.FROZEN
+        elif event.condition is Condition.NEW:
+            size = np.median(known) - normal.centre[sensor] if len(known := raw[np.isfinite(raw)]) else np.nan
+        else:
+            size = _typical(raw - normal.spread[sensor] * trace.rows("levels", event.last, event.last, sensor))
+            size -= normal.centre[sensor]
+        direction = direction or (Direction.LOW if size < 0 else Direction.HIGH)
+        return Suspect(name, direction, float(size), detail.unit)
+
+    def _deviation(self, event: Episode, sensor: int, trace: Trace, first: int) -> tuple[Direction | None, float]:
+        """From the other sensors' estimate if that shows the whole shift, and else from the usual level."""
+        errors, charts = (trace.rows(name, first, event.last, sensor) for name in ("errors", "charts"))
+        sizes, spread = abs(charts).max(axis=0), self.normal.spread[sensor]
+        innovations, residual, level = errors[:, INNOVATION], *map(_typical, errors.T[[RESIDUAL, LEVEL]])
+        if sizes[[RESIDUAL, LEVEL]].max() > self.limit / 2 and not _both_ways(errors[:, sizes[:VARIANCE].argmax()]):
+            whole = abs(level - residual) < SETTINGS.agree or sizes[LEVEL] < self.limit / 2
+            return None, spread * (residual if whole and sizes[RESIDUAL] > self.limit / 2 else level)
+        if sizes.max() > self.limit / 2 and _both_ways(innovations):
+            return Direction.ERRATIC, spread * np.nanstd(innovations)
+        # A slow sensor has no usual level, so its move is measured from where it was.
+        levels = trace.rows(
+            "levels", max(event.first, event.last - SETTINGS.ranked) - SETTINGS.brief, event.last, sensor
+        )
+        return None, spread * _typical(levels[-len(errors) :] - levels[0]) if sizes.any() else spread * level
+
+    def _priority(self, event: Episode) -> Priority:
+        """It rises with how sure the event is, and with whether it touches a target or a control."""
+        sensors, vital = event.joined.keys(), bool(self.vital & {*event.joined, *event.ranking[:1]})
+        if event.kind in (EventKind.NEW, EventKind.RUN_DOWN):
+            return Priority.LOW
+        if event.kind is EventKind.RANGE:
+            return Priority.HIGH if vital and event.alarms >= SETTINGS.brief else Priority.MEDIUM
+        if event.kind is not EventKind.PROCESS:
+            return Priority.MEDIUM if vital else Priority.LOW
+        severe = event.peak > SETTINGS.severe * self.limit
+        if severe and event.alarms >= SETTINGS.brief and self.targets & sensors:
+            return Priority.HIGH
+        return Priority.MEDIUM if severe or event.alarms >= SETTINGS.lasting else Priority.LOW
+
+
+def _typical(errors: np.ndarray) -> float:
+    """The mean of those that are at least half of the largest, so that rows before and after a shift do not count."""
+    if not len(errors := errors[np.isfinite(errors)]):
+        return 0.0
+    largest = errors[abs(errors).argmax()]
+    return float(errors[2 * errors * largest >= largest**2].mean())
+
+
+def _both_ways(errors: np.ndarray) -> bool:
+    """Whether they scatter about zero, and are no shift."""
+    errors = errors[np.isfinite(errors)]
+    return len(errors) >= SETTINGS.brief and abs(errors.sum()) < abs(errors).sum() / 2
+
+
+def _timestamp(moment: np.datetime64, zone: Any) -> pd.Timestamp:
+    return pd.Timestamp(moment, tz="UTC").tz_convert(zone) if zone else pd.Timestamp(moment)

@@ -1,0 +1,234 @@
+"""Groups what is abnormal into events, with the off-delays that keep them from chattering (ISA-18.2).
+
+A sensor that begins to deviate joins a standing event if it began with that event, or if it is next to one of the
+event's sensors and followed its growth or crept up. Otherwise it opens an event of its own. So does
+a member that moves afresh while the event's chief suspect stays as it was.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from stgraph.arrays import Flags, Rows, Table
+from stgraph.data.batch import PlantGraph
+from stgraph.identification.links import near_links
+from stgraph.monitor.detection import Condition, Detector, Evidence
+from stgraph.monitor.diagnosis import Diagnosis, Episode, Trace
+from stgraph.monitor.events import Event, EventKind
+from stgraph.monitor.ewma import INNOVATION, LEVEL, RESIDUAL
+
+
+@dataclass(frozen=True)
+class EventSettings:
+    # The off-delay is a share of the rows that the event has lasted, and doubles for a sensor that alarms again soon.
+    off_delay: int = 10
+    off_delay_share: float = 0.25
+    longest_off_delay: int = 240
+    repeat: int = 100  # rows, or so many off-delays if that is more:
+    repeat_delays: int = 4
+    together: int = 3  # conditions that begin so few rows apart have one cause, such as a failed input card
+    spreading: int = 15  # rows in which a fault shows in the next sensor, beside the lag between them
+    calm: float = 0.5  # of the limit: a sensor's fault began when it last lay below this
+    released: int = 60  # rows without an alarm after which a sensor leaves a standing event
+    check: int = 4  # rows between two looks at whether an event's sensors have moved,
+    moved: float = 0.5  # by this share of the limit,
+    split: float = 2  # or by so many limits, which is another fault
+    lead: int = 3  # rows by which the effects of a run-down may come before its tag has fallen far enough
+
+
+SETTINGS = EventSettings()
+MEANS = [INNOVATION, RESIDUAL, LEVEL]
+
+
+@dataclass(eq=False)
+class Standing(Episode):
+    """An event that has not cleared. Rows are counted from the monitor's first, without those of stops."""
+
+    off_delay: int = SETTINGS.off_delay
+    developed: int = 0  # the last row in which it grew or spread
+    beyond: float = 0  # the furthest that a new input has been outside its range
+    excused: list[int] = field(default_factory=list)  # the deviating sensors that new operation accounts for
+
+
+class EventLog:
+    def __init__(self, graph: PlantGraph, detector: Detector, diagnosis: Diagnosis, limit: float) -> None:
+        count, normal = graph.nodes, detector.normal
+        self.detector, self.diagnosis, self.limit, self.trace = detector, diagnosis, limit, Trace()
+        self.neighbours = (detector.influence + detector.influence.T).tolil().rows
+        self.lags = np.zeros(count, np.int64)  # the longest of the links into each sensor
+        for near in near_links(graph):
+            self.lags[near.target] = max(self.lags[near.target], near.lag)
+        self.units = np.nan_to_num(normal.scales[MEANS] * normal.noise, posinf=0)  # of a deviation, in standard units
+        self.standing: list[Standing] = []
+        self.owner: list[dict[int, Standing]] = [{} for _ in Condition]
+        self.owned = np.zeros((len(Condition), count), bool)
+        self.held_at = np.full((len(Condition), count), -(2**31))
+        self.off_delays = np.full((len(Condition), count), SETTINGS.off_delay)
+        self.envelope = np.zeros((2, len(MEANS), count))  # the least and most of each chart since its event last grew
+        self.row, self.fell_at, self.warm_at = -1, None, 0
+
+    def start_run(self) -> None:
+        """Events outlast stops and gaps. The charts start again from zero, so none clears until they have filled."""
+        self.warm_at = self.row + self.detector.residuals.depth + SETTINGS.off_delay
+
+    def stop(self) -> list[Event]:
+        """Withdraw the events that the run-down to this stop has raised."""
+        fell_at, self.fell_at = self.fell_at, None
+        caused = (Condition.DEVIATES, Condition.FAILED, Condition.NEW)
+        return [
+            self._clear(each, EventKind.RUN_DOWN)
+            for each in list(self.standing)
+            if fell_at is not None and each.condition in caused and each.first >= fell_at - SETTINGS.lead
+        ]
+
+    def take(self, times: pd.DatetimeIndex, raw: Table, found: Evidence) -> tuple[Table, list, list[Event], Flags]:
+        """Each row's score, and the start and suspects of the event behind it; the events that cleared; and for each
+        row, whether new operation or a process fault held."""
+        holds, scores = found.holds, found.deviations.max(axis=1).astype(float)
+        holds[:, Condition.DEVIATES] |= found.deviations > self.limit
+        self.trace.add(times, raw, found)
+        behind: list[tuple[pd.Timestamp | None, list[str]]] = [(None, [])] * len(times)
+        cleared, changed = list[Event](), np.zeros(len(times), bool)
+        for row, (some, falling) in enumerate(
+            zip(holds.any(axis=(1, 2)).tolist(), found.falling.tolist(), strict=True)
+        ):
+            self.row += 1
+            self.fell_at = None if not falling else self.row if self.fell_at is None else self.fell_at
+            if some:
+                self._open(holds[row], found, row)
+            if not self.standing:
+                continue
+            for event in list(self.standing):
+                if self._follow(event, holds[row], found, row):
+                    changed[row] |= event.kind in (EventKind.NEW, EventKind.PROCESS)
+                elif self.row - max(event.last, self.warm_at) >= self._off_delay(event):
+                    cleared.append(self._clear(event))
+            scores[row], behind[row] = self._score(found.deviations[row], scores[row])
+        return scores, behind, cleared, changed
+
+    def events(self) -> list[Event]:
+        """Those that stand, the most urgent first."""
+        return sorted((self.diagnosis.event(each, True) for each in self.standing), key=Event.urgency)
+
+    def _open(self, holds: Flags, found: Evidence, row: int) -> None:
+        """Give each sensor whose condition has just begun to an event."""
+        quiet = self.row - self.held_at > SETTINGS.released
+        if (fresh := holds & (quiet | ~self.owned)).any():
+            pairs = zip(*(each.tolist() for each in fresh.nonzero()), strict=True)
+            for place, sensor in sorted(pairs, key=lambda pair: (-pair[0], -found.deviations[row, pair[1]])):
+                condition, first = Condition(place), self.row - max(0, found.lasted[row, place, sensor] - 1)
+                if condition is Condition.DEVIATES or sensor not in self.owner[place]:
+                    self._release(condition, sensor)
+                    self._assign(condition, sensor, first, self._host(condition, sensor, first))
+        self.held_at[holds] = self.row
+
+    def _host(self, condition: Condition, sensor: int, first: int) -> Standing | None:
+        if condition is Condition.NEW:  # one change of operation moves several inputs, one after another
+            return next((each for each in self.standing if each.condition is condition), None)
+        if condition is not Condition.DEVIATES:
+            alike = (each for each in self.standing if each.condition is condition)
+            return next((each for each in alike if abs(each.first - first) <= SETTINGS.together), None)
+        onset = self.trace.onset(sensor, self.row, SETTINGS.calm * self.limit)
+        for event in reversed(self.standing):
+            since, span = onset - event.developed, self._span(event, sensor)
+            if event.condition is Condition.NEW:
+                drives = self.detector.reach[np.isin(self.detector.causes, event.sensors), sensor].any()
+                if drives and event.beyond and since <= span and onset >= event.first - SETTINGS.released:
+                    return event
+            elif event.condition is Condition.DEVIATES:
+                near = not {sensor, *self.neighbours[sensor]}.isdisjoint(event.joined)
+                crept = self.row - onset > SETTINGS.spreading
+                if abs(onset - event.first) <= span or (near and (since <= span or crept)):
+                    return event
+        return None
+
+    def _span(self, event: Standing, sensor: int) -> int:
+        span = SETTINGS.spreading + int(self.lags[sensor])
+        return max(span, self.detector.settling) if event.condition is Condition.NEW else span
+
+    def _assign(self, condition: Condition, sensor: int, first: int, event: Standing | None) -> None:
+        if event is None:
+            delay, since = self.off_delays[condition, sensor], first - self.held_at[condition, sensor]
+            repeats = since < max(SETTINGS.repeat, SETTINGS.repeat_delays * delay)
+            delay = min(2 * delay, SETTINGS.longest_off_delay) if repeats else SETTINGS.off_delay
+            self.off_delays[condition, sensor], first = delay, max(first, self.trace.oldest)
+            event = Standing(condition, first, self.trace.time(first), alarms=self.row - first, off_delay=int(delay))
+            self.standing.append(event)
+        if event.condition is condition:
+            event.sensors.append(sensor)
+            event.developed = event.developed if sensor in event.joined else self.row
+            event.joined.setdefault(sensor, self.row)
+        else:
+            event.excused.append(sensor)
+        self.owner[condition][sensor], self.owned[condition, sensor] = event, True
+        if condition is Condition.DEVIATES:
+            charts = self.trace.rows("charts", self.row, self.row, sensor)[0, MEANS]
+            self.envelope[:, :, sensor] = np.minimum(charts, 0), np.maximum(charts, 0)
+
+    def _release(self, condition: Condition, sensor: int) -> None:
+        if event := self.owner[condition].pop(sensor, None):
+            (event.sensors if event.condition is condition else event.excused).remove(sensor)
+            self.owned[condition, sensor] = False
+
+    def _follow(self, event: Standing, holds: Flags, found: Evidence, row: int) -> bool:
+        """Count this row into the event, and say whether its condition holds."""
+        if not (self.row - event.first) % SETTINGS.check:
+            self._look_for_moves(event, found, row)
+        if not holds[event.condition, event.sensors].any():
+            if event.condition is Condition.NEW and event.last == self.row - 1:
+                event.developed = self.row  # the way back is a change too
+            return False
+        event.last, event.alarms = self.row, event.alarms + 1
+        event.peak = max(event.peak, float(found.deviations[row, event.sensors + event.excused].max()))
+        if event.condition is Condition.NEW and (far := found.beyond[row, event.sensors].max()) > 1.25 * event.beyond:
+            event.beyond, event.developed = far, self.row
+        if event.alarms >= event.due:
+            others = self.owned[Condition.DEVIATES].copy()
+            others[event.sensors] = False
+            self.diagnosis.revise(event, self.trace, others)
+        event.end = self.trace.moment(self.row)
+        return True
+
+    def _look_for_moves(self, event: Standing, found: Evidence, row: int) -> None:
+        members: Rows = np.array(event.sensors if event.condition is Condition.DEVIATES else event.excused, np.int64)
+        charts, (low, high) = found.charts[row, : LEVEL + 1, members].T, self.envelope[:, :, members]
+        moves = np.maximum(charts - high, low - charts) / self.limit
+        if moves.max(initial=0) < SETTINGS.moved:
+            return
+        place = int((moves * (moves >= SETTINGS.moved) * self.units[:, members]).max(axis=0).argmax())
+        mover = int(members[place])
+        if self.row - event.developed <= self._span(event, mover) or mover in event.chief:
+            event.developed = self.row
+        elif moves[:, place].max() > SETTINGS.split:
+            self._release(Condition.DEVIATES, mover)
+            self._assign(Condition.DEVIATES, mover, self.row, None)
+            self._follow(self.standing[-1], found.holds[row], found, row)
+        else:
+            return
+        self.envelope[:, :, members] = np.minimum(low, charts), np.maximum(high, charts)
+
+    def _off_delay(self, event: Standing) -> float:
+        delay = max(event.off_delay, min(SETTINGS.off_delay_share * event.alarms, SETTINGS.longest_off_delay))
+        return max(delay, self.detector.settling) if event.condition is Condition.NEW else delay
+
+    def _clear(self, event: Standing, kind: EventKind | None = None) -> Event:
+        event.kind = kind or event.kind
+        cleared = self.diagnosis.event(event, False)
+        for sensor in list(event.sensors):
+            self._release(event.condition, sensor)
+        for sensor in list(event.excused):
+            self._release(Condition.DEVIATES, sensor)
+        self.standing.remove(event)
+        return cleared
+
+    def _score(self, deviations: Table, score: float) -> tuple[float, tuple[pd.Timestamp | None, list[str]]]:
+        """The largest deviation that new operation does not account for, and the event that it belongs to."""
+        if excused := [sensor for event in self.standing for sensor in event.excused]:
+            deviations = deviations.copy()
+            deviations[excused] = 0
+            score = float(deviations.max())
+        faults = [each for each in self.standing if each.condition is Condition.DEVIATES and each.suspects]
+        if len(faults) > 1 and score > self.limit:
+            faults = [self.owner[Condition.DEVIATES][int(deviations.argmax())]]
+        return score, (faults[-1].start, faults[-1].names) if faults else (None, [])

@@ -1,0 +1,110 @@
+"""How coarsely a historian has recorded each tag, and the error that comes of recording it otherwise than in training.
+
+Rounding shows in a reading's last digit. Compression, by a deadband or a swinging door, shows in how few readings are
+*archived*: the rest are held, or lie on a straight line (Thornhill, Choudhury and Shah, 2004). The errors of the
+training export are already in the limits, so only a difference from it is allowed for.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.signal import lfilter
+
+from stgraph.arrays import Table
+from stgraph.monitor.ewma import Singles
+
+
+@dataclass(frozen=True)
+class ResolutionSettings:
+    coarsest: float = 4  # in standard units; a reading that is rounder than this is so for some other reason
+    digits: int = 4  # powers of ten that are tried below that; finer rounding does not matter
+    evidence: int = 20  # changed readings in a row that must lack a digit before it counts as dropped
+    straight: float = 0.02  # a step that differs from the last by less than this share lies on the same line
+    memory: int = 50  # rows of the EWMAs of the archived share and of the steps
+    unusual: float = 0.05  # the share of training rows at either end of that share's range that is ignored
+    change: float = 0.75  # the factor beyond that range at which the compression is another
+
+
+SETTINGS = ResolutionSettings()
+
+
+@dataclass(frozen=True, eq=False)
+class Resolution:
+    """Of the training export, for each sensor."""
+
+    digit: Table  # the unit of the last digit, in plant units; 0 if it is too fine to matter
+    archived: Table  # the least and the most share of readings that are archived; NaN if that is not known
+    move: Table  # the mean distance from one archived reading to the next, in standard units
+
+    @classmethod
+    def unknown(cls, sensors: int) -> Self:
+        return cls(np.zeros(sensors), np.full((2, sensors), np.nan), np.zeros(sensors))
+
+    @classmethod
+    def fit(cls, readings: Table, spread: Table) -> Self:
+        """From (row, sensor) in plant units, with NaN where there is no new reading."""
+        tracker = ResolutionTracker(cls.unknown(len(spread)), spread)
+        digits, shares, moves = tracker.measure(readings)
+        ends = np.quantile(np.nan_to_num(shares[len(shares) // 10 :]), [SETTINGS.unusual, 1 - SETTINGS.unusual], axis=0)
+        return cls(np.median(digits, axis=0), ends, np.median(np.nan_to_num(moves), axis=0))
+
+
+class ResolutionTracker:
+    """Follows the rounding and compression of the rows as they come."""
+
+    def __init__(self, trained: Resolution, spread: Table) -> None:
+        self.trained, self.unit = trained, np.where(spread > 0, spread, np.inf)
+        coarsest = np.floor(np.log10(SETTINGS.coarsest * np.where(spread > 0, spread, 1)))
+        self.powers = 10 ** (coarsest + np.arange(1 - SETTINGS.digits, 1)[:, None])
+        self.digits = np.vstack([np.zeros(len(spread)), self.powers])
+        self.last = np.full((2, len(spread)), np.nan)
+        self.dropped = np.full(len(spread), SETTINGS.digits * SETTINGS.evidence, np.int32)  # until shown otherwise
+        self.averages = np.zeros((1, 3, len(spread)), np.float32)
+
+    def errors(self, readings: Table) -> Singles:
+        """How far each reading may be off for that difference, in standard units. A zero is taken to be exact."""
+        (digits, share, move), (least, most), usual = self.measure(readings), self.trained.archived, self.trained.move
+        errors = ((digits > self.trained.digit) * digits / (2 * self.unit)).astype(np.float32)
+        # Between archived readings the tag was free to wander, though no further than the next one shows.
+        if (more := (share < SETTINGS.change * least) & (least > 0.5)).any():
+            errors = np.fmax(
+                errors, more * np.fmin(move, usual / np.sqrt(share.clip(1 / SETTINGS.memory))), dtype=np.float32
+            )
+        # The models have not seen the noise that compression took out of the training rows.
+        if (less := (SETTINGS.change * share > most) & (move < SETTINGS.change * usual)).any():
+            errors = np.fmax(errors, less * usual, dtype=np.float32)
+        return errors * (readings != 0)
+
+    def measure(self, readings: Table) -> tuple[Table, Singles, Singles]:
+        """For each reading: the unit of the last digit, the share that is archived, and the mean move between those."""
+        rows = np.concatenate([self.last, readings])
+        self.last, steps = rows[-2:], (np.diff(rows, axis=0) / self.unit).astype(np.float32)
+        size, bend = abs(steps[1:]), abs(steps[1:] - steps[:-1])
+        counted = ~np.isnan(bend) & (readings != 0)
+        archived = counted & (size > 0) & (bend > SETTINGS.straight * size)
+        terms = np.stack([counted, archived, np.where(counted, size, 0)], axis=1)
+        decay = np.array([1, 1 / SETTINGS.memory - 1], np.float32)
+        sums, self.averages = lfilter(decay[:1], decay, terms, axis=0, zi=self.averages)
+        self.averages[self.averages < 1e-20] = 0  # or they would end as denormal numbers, which are slow
+        with np.errstate(divide="ignore", invalid="ignore"):
+            share, move = sums[:, 1] / sums[:, 0], sums[:, 2] / sums[:, 1]
+        return self._digits(readings, size != 0), share, move
+
+    def _digits(self, readings: Table, changed: np.ndarray) -> Table:
+        """A finer digit counts at once, and a coarser one only after `evidence` changed readings."""
+        dropped, told = np.zeros(readings.shape, np.int32), changed & np.isfinite(readings) & (readings != 0)
+        rows, columns = np.nonzero(_is_multiple(readings, self.powers[0]))
+        dropped[rows, columns] = _is_multiple(readings[rows, columns], self.powers[:, columns]).sum(axis=0)
+        # The recursion dₜ = min(dₜ₋₁ + 1, xₜ), over the rows that tell, is a running minimum.
+        most, count = SETTINGS.digits * SETTINGS.evidence, told.cumsum(axis=0, dtype=np.int32)
+        least = np.minimum.accumulate(np.where(told, SETTINGS.evidence * dropped, most) - count, axis=0)
+        dropped = np.minimum(least, self.dropped) + count
+        self.dropped = dropped[-1]
+        return np.take_along_axis(self.digits, dropped // SETTINGS.evidence, axis=0)
+
+
+def _is_multiple(readings: Table, unit: Table) -> np.ndarray:
+    """Within what single precision may have added."""
+    units = readings / unit
+    return abs(units - np.rint(units)) < 0.01

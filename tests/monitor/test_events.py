@@ -1,0 +1,151 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import stgraph
+from stgraph.cli import main
+from stgraph.monitor.monitor import Monitor
+from stgraph.monitor.rows import rows_of
+from tests.monitor.rigs import PIPE, from_row, pipe_history, pipe_model
+from tests.plants import plant_from
+
+
+def notable(watched):
+    """Without the brief, slight events that the chosen false-alarm rate allows."""
+    events = watched.events
+    return list(events[(events["priority"] != "low") | (events["kind"] != "process fault")].itertuples())
+
+
+@pytest.mark.parametrize("second", ["ambient", "outlet", "wall3"])
+def test_a_second_fault_opens_its_own_event_and_neither_is_absorbed(second):
+    data = pipe_history(1500)
+    data["wall2"] += from_row(200, 3, 1500)
+    data[second] -= from_row(900, 9, 1500)
+    watched = pipe_model().monitor(data)
+    first, later = notable(watched)
+    assert (first.suspects[0], first.directions[0], first.standing) == ("wall2", "high", 1)
+    assert (later.suspects[0], later.directions[0], later.standing) == (second, "low", 1)
+    assert later.sizes[0] == pytest.approx(-9, rel=0.15)
+    assert first.sizes[0] == pytest.approx(3, rel=0.4 if second == "wall3" else 0.05)  # wall3 is its reference
+    assert data["time"][200] <= first.start <= data["time"][204] < data["time"][900] <= later.start <= data["time"][908]
+    assert watched.alarms["alarm"][210:].all()
+
+
+def test_a_biased_gauge_is_a_bad_instrument_and_a_real_shift_is_a_process_fault():
+    data = pipe_history(inlet_shift=from_row(350, 6))
+    data["wall2"] += from_row(100, 3) - from_row(200, 3)
+    gauge, upset = notable(pipe_model().monitor(data))
+    assert (gauge.kind, gauge.suspects[0], gauge.standing) == ("bad instrument", "wall2", 0)
+    assert (upset.kind, upset.suspects[0], upset.priority) == ("process fault", "inlet", "high")
+    assert upset.sizes[0] == pytest.approx(6, abs=1.5)
+
+
+def test_a_noisy_sensor_is_erratic():
+    data = pipe_history()
+    data["outlet"] += from_row(200, 1) * np.random.default_rng(0).normal(0, 0.25, 500)
+    (event,) = notable(pipe_model().monitor(data))
+    assert (event.suspects[0], event.directions[0]) == ("outlet", "erratic")
+    assert event.sizes[0] == pytest.approx(0.25, rel=0.4)
+
+
+def test_lost_signals_and_readings_out_of_range_are_events_that_do_not_chatter():
+    data = pipe_history(900)
+    data.loc[100:499, ["wall1", "heater"]] = np.nan
+    data.loc[600:860:13, "wall3"] = 120
+    watched = pipe_model("sensors: {wall3: {valid: [0, 100], unit: K}}").monitor(data)
+    lost, *outside = notable(watched)
+    assert (lost.kind, sorted(lost.suspects), lost.alarms) == ("lost signal", ["heater", "wall1"], 400)
+    assert (lost.start, lost.end) == (data["time"][100], data["time"][499])
+    assert {(each.kind, each.description) for each in outside} == {("out of range", "wall3 high by 20 K")}
+    assert len(outside) <= 2
+    assert watched.alarms["alarm"].mean() < 0.03
+
+
+def test_new_operation_is_told_once_and_can_be_accepted_with_nothing_lost(tmp_path):
+    def hotter(seed, rows=700):
+        return pipe_history(rows, seed, heater_shift=from_row(200, 6, rows))
+
+    watched = pipe_model().monitor(hotter(1))
+    (event,) = notable(watched)
+    assert (event.kind, event.priority, event.suspects, event.directions) == (
+        "new operation",
+        "low",
+        ["heater"],
+        ["high"],
+    )
+    assert event.sizes[0] == pytest.approx(6, abs=1)
+    assert watched.drifted
+    assert watched.alarms["alarm"].mean() < 0.03
+
+    pipe_model().save(model := tmp_path / "model")
+    hotter(1).to_csv(tmp_path / "new.csv", index=False)
+    arguments = ["--data", tmp_path / "new.csv", "--since", event.start.isoformat(), "--out", model, "--overwrite"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["accept", *map(str, [model, *arguments])])
+    accepted, later = stgraph.load(model), hotter(2)
+    assert not notable(accepted.monitor(later))
+    later["outlet"] += from_row(500, 2, 700)
+    for each in (pipe_model(), accepted):
+        assert notable(each.monitor(later))[-1].suspects[0] == "outlet"
+    before, after = (each.monitor(pipe_history(inlet_shift=from_row(300, 6))) for each in (pipe_model(), accepted))
+    assert after.alarms["alarm"][310:].mean() == before.alarms["alarm"][310:].mean() == 1
+    pd.testing.assert_frame_equal(accepted.forecast(pipe_history()), pipe_model().forecast(pipe_history()))
+
+
+def test_a_recalibrated_gauge_can_be_accepted():
+    first, later = (pipe_history(seed=seed).eval("wall2 = wall2 + 0.5") for seed in (1, 2))
+    assert pipe_model().monitor(later).alarms["alarm"].mean() > 0.9
+    assert pipe_model().accept(first).monitor(later).alarms["alarm"].mean() < 0.03
+    with pytest.raises(stgraph.StgraphError, match="at least 30 rows"):
+        pipe_model().accept(first, until=first["time"][20])
+
+
+def with_stop(seed, fault_from=None):
+    """The heater is run down from row 300, which upsets the outlet, and is off from row 306 to 349."""
+    data = pipe_history(seed=seed)
+    data.loc[300:349, "heater"] = np.linspace(3.5, -20, 50).clip(0)
+    data.loc[299:349, "outlet"] -= 5
+    data["wall2"] += from_row(fault_from or 500, 3)
+    return data
+
+
+@pytest.mark.parametrize("tag", ["heater", "inlet"])
+def test_the_run_down_to_a_stop_is_no_event_but_an_earlier_fault_outlasts_it(tag):
+    level = {"heater": 1, "inlet": 4}[tag]
+    model, data = pipe_model(f"stopped: {{when: {tag}, below: {level}, restart: 10}}"), with_stop(1, 100)
+    data.loc[300:349, "inlet"] = 4 * data["heater"]
+    (event,) = notable(model.monitor(data))
+    assert (event.suspects[0], event.standing) == ("wall2", 1)
+    assert event.start < data["time"][105]
+    monitor, data = Monitor(model.forecaster), data.assign(wall2=with_stop(1)["wall2"])
+    assert not notable(model.monitor(data))
+    live = {event.key: event.kind for row in rows_of(model.read(data[280:320])) for event in monitor.step(row).events}
+    assert set(live.values()) <= {"run-down"}
+    assert live or tag == "heater"
+
+
+def graded(rows, seed, order):
+    """The grades lie so far apart that a fault of 6 is well inside the range of all rows."""
+    data, grades = pipe_history(rows, seed), np.resize(np.repeat(order, 150), rows)
+    target = pd.Series(grades).map({1: 0.0, 2: 30, 3: 12, 4: -20}).ewm(alpha=0.3).mean()
+    return data.assign(
+        grade=grades, ambient=data["ambient"] + target, dryness=data["inlet"].to_numpy()[::-1] - target / 2
+    )
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_each_mode_has_its_own_limits(declared):
+    text = PIPE.replace("[ambient]", "[ambient, dryness, grade]" if declared else "[ambient, dryness]")
+    model = stgraph.train(
+        plant_from(text + "sensors: {grade: {category: true}}" * declared), graded(1800, 0, [1, 2, 3]), "last"
+    )
+    assert len(model.normal_operation.modes) == 1 + 3
+    data = graded(900, 1, [2, 1, 3])
+    assert model.monitor(data).alarms["alarm"].mean() < 0.03
+    data.loc[500:590, ["ambient", "dryness"]] += [-6, 3]
+    assert model.monitor(data).alarms["alarm"][510:590].mean() > 0.9
+    if declared:
+        watched = model.monitor(new := graded(600, 2, [1, 4, 4, 2]))
+        assert [(each.kind, each.description) for each in notable(watched)] == [("new operation", "grade new")]
+        assert watched.alarms["alarm"].mean() < 0.03
+        assert not notable(model.accept(new[150:450]).monitor(graded(600, 3, [3, 4, 4, 1])))
