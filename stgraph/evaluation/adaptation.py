@@ -13,6 +13,7 @@ from stgraph.errors import StgraphError
 from stgraph.evaluation.champion_challenger import Comparison, Holdout, holdout_start
 from stgraph.evaluation.space import draw
 from stgraph.evaluation.tuning import Search, default_space, with_overrides
+from stgraph.forecasting.costly import is_costly
 from stgraph.forecasting.fleet import latest
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.monitor.monitor import ALARMS, Monitor
@@ -41,6 +42,8 @@ def adapt(
     """The best challenger, made again from all rows, or None if it errs no less; its method; and its comparison."""
     if trials < 1:
         raise StgraphError(f"ask for at least one trial, not {trials}")
+    if is_costly(member.recipe for member in champion.members):
+        raise StgraphError(f"{champion.name} is too slow to search, and chronos learns nothing; train it again instead")
     start = holdout_start(champion, recording)
     for _, own, rows, *_ in latest(champion, recording):
         watched = monitored if monitored and not champion.machines else MonitoringResult.of(Monitor(own), rows, 0)

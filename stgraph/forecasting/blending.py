@@ -46,19 +46,20 @@ class Blend:
 
 def member_names(name: str, graph: PlantGraph) -> list[str]:
     """`auto` leaves `var` out on a large plant, and `gnar` where no target has edges to share with others."""
-    suits = {"var": VAR.suits, "gnar": GNAR.shares_on} if name == catalog.AUTO else {}
-    return [member for member in catalog.members([name]) if member not in suits or suits[member](graph)]
+    suits = {"var": VAR.suits, "gnar": GNAR.shares_on} if catalog.is_blend(name) else {}
+    names = sorted(catalog.members([name]), key=lambda member: member == "gnar")  # the one that shares comes last
+    return [member for member in names if member not in suits or suits[member](graph)]
 
 
 def blend(name: str, results: list[MemberResult], split: Split) -> Blend:
-    """Any model but `auto` is its one member, at full weight."""
+    """A model that is no blend is its one member, at full weight."""
     forecasts = {mode: np.stack([each.forecasts[mode].numpy() for each in results]) for mode in ("recorded", "held")}
     actual, last = split.truth()
     weights = np.ones((1, actual.shape[-1]))
-    if name == catalog.AUTO:
+    if catalog.is_blend(name):
         sharing = _sharing([each.member for each in results])
         helped = sharing.helped.cpu().numpy() if sharing else None
-        trust = catalog.entry("baselines/suites", name)["trust"]
+        trust = catalog.entry("baselines/suites", catalog.AUTO)["trust"]
         weights = blend_weights(forecasts["recorded"], actual, last, trust, helped)
     changes = {mode: np.vstack([_mixed(weights, each - last)[None], each - last]) for mode, each in forecasts.items()}
     errors = {mode: last + change[0] - actual for mode, change in changes.items()}

@@ -12,14 +12,13 @@ from stgraph.data.recording import Recording
 from stgraph.data.windows import actuals, steps_ahead
 from stgraph.errors import StgraphError
 from stgraph.forecasting.caveats import checked, widened, widened_where_silent
-from stgraph.forecasting.costly import stride
+from stgraph.forecasting.costly import online_forecaster, stride
 from stgraph.forecasting.distribution import LEVEL, Distribution, Levels, Questions, of_all_targets
 from stgraph.forecasting.error_tracker import ErrorTracker
 from stgraph.forecasting.fleet import stretches
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import WARM_UP, within_valid
 from stgraph.forecasting.missed_effects import missed_effects
-from stgraph.forecasting.online import OnlineForecaster
 from stgraph.online.learner import MEMORY, SCORED
 from stgraph.progress import about
 
@@ -199,7 +198,7 @@ class _Replay:
         earlier = np.flatnonzero(self.unseen[:first] & known)[-WARM_UP:]
         earlier = earlier[self.tracker.ticks(recording, earlier) % self.tracker.stride == 0]
         self.row = earlier[0] if len(earlier) else first
-        self.online = OnlineForecaster(forecaster, controls)
+        self.online = online_forecaster(forecaster, controls)
         self.online_row = min(self.row, max(0, first - SCORED)) if forecaster.online else self.row
         observed = np.arange(max(0, first - MEMORY) if forecaster.online else self.row, self.online_row)
         # No window reaches into an earlier run, but the count that tells a glitch from a new level does.

@@ -6,12 +6,11 @@ from stgraph.arrays import Flags, Table
 from stgraph.data.recording import Recording
 from stgraph.data.windows import Windows
 from stgraph.forecasting.caveats import widened_where_silent
-from stgraph.forecasting.costly import stride
+from stgraph.forecasting.costly import online_forecaster, stride
 from stgraph.forecasting.distribution import Answers, Distribution, Questions
 from stgraph.forecasting.error_tracker import ErrorTracker
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import within_valid
-from stgraph.forecasting.online import OnlineForecaster
 
 
 class ForecastStream:
@@ -23,7 +22,7 @@ class ForecastStream:
         self.questions = Questions(forecaster.plant, level)
         self.controls = np.zeros(len(self.graph.controls))  # where they stand, in standard units
         self.target_known = False  # in this run
-        self.online = OnlineForecaster(forecaster, "planned")
+        self.online = online_forecaster(forecaster, "planned")
         self.other_rows = False  # than the training rows, at the same times; only the first of them tell
 
     def step(self, windows: Windows) -> tuple[Table, Answers] | None:

@@ -19,11 +19,10 @@ from stgraph.data.stoppages import find_stops
 from stgraph.data.windows import Examples
 from stgraph.errors import StgraphError
 from stgraph.forecasting.blending import blend, member_names
-from stgraph.forecasting.costly import early_validation, is_costly, sparsely_scored
+from stgraph.forecasting.costly import early_validation, fit_learner_beside, is_costly, sparsely_scored
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import calibrate
 from stgraph.forecasting.machines import learn_machines, opening_of
-from stgraph.forecasting.online_fit import fit_learner
 from stgraph.identification.free_response import fit_what_if
 from stgraph.identification.identify import identify
 from stgraph.identification.links import estimate_links
@@ -106,7 +105,7 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     )
 
     # 6. Let what learns online go through the last rows, so that it is ready for the next.
-    online = fit_learner(forecaster, split, blended.changes) if name == catalog.AUTO else None
+    online = fit_learner_beside(forecaster, split, blended.changes) if catalog.is_blend(name) else None
 
     # 7. Summarise the rows and the validation errors, to tell later what has changed.
     return summarised(replace(forecaster, online=online), rows, split, errors["held"])
