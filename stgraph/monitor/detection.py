@@ -52,8 +52,8 @@ class Evidence:
 
 
 class Detector:
-    def __init__(self, graph: PlantGraph, normal: NormalOperation, process: ProcessModel | None) -> None:
-        plant, count = graph.plant, graph.nodes
+    def __init__(self, graph: PlantGraph, normal: NormalOperation, process: ProcessModel | None, limit: float) -> None:
+        plant, count, self.limit = graph.plant, graph.nodes, limit
         self.normal, self.influence = normal, _influence(graph, normal)
         self.residuals = Residuals(normal.one_step, normal.cross_sensor, normal.noise, normal.usual_step)
         self.resolution = ResolutionTracker(normal.resolution, normal.spread)
@@ -108,6 +108,8 @@ class Detector:
 
         charts = deviations_of(self.chart.smooth(signals), normal.scales)
         deviations = self.deadband(abs(charts).max(axis=1))
+        fighting = (novelty.reported & self.reacting & ~planned[:, None]) * novelty.beyond.clip(max=2)
+        np.maximum(deviations, self.limit * (1 + fighting), out=deviations, where=fighting > 0)
         read = np.where(tested[:, None], least, np.float32(np.nan))
         holds, lasted = self._conditions(valid, novelty, planned)
         return Evidence(deviations, charts, read, levels, reason, novelty.beyond, holds, lasted, falling)
@@ -165,9 +167,7 @@ class Detector:
         holds = (lasted >= delay) & running[:, None]
         holds[:, Condition.LOST] = lasted[:, Condition.LOST] >= self.lost_after
         holds[:, Condition.OUT_OF_RANGE], holds[:, Condition.NEW] = outside, novelty.reported & running
-        fighting = holds[:, Condition.NEW] & self.reacting & (novelty.beyond > 0)
-        holds[:, Condition.DEVIATES] = fighting
-        holds[:, Condition.NEW] &= ~fighting
+        holds[:, Condition.NEW] &= ~(self.reacting & (novelty.beyond > 0))
         return holds, lasted
 
     def _reach(self, cause: int) -> Flags:

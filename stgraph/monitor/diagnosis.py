@@ -96,9 +96,9 @@ class Trace:
     def time(self, row: int) -> pd.Timestamp:
         return _timestamp(*self.moment(row))
 
-    def onset(self, sensor: int, row: int, calm: float) -> int:
+    def onset(self, sensor: int, row: int, calm: float, charts: list[int] | slice = slice(None)) -> int:
         """The last row in which none of the sensor's charts was above `calm`."""
-        above = abs(self.rows("charts", row - SETTINGS.ranked, row, sensor)).max(axis=1) > calm
+        above = abs(self.rows("charts", row - SETTINGS.ranked, row, sensor)[:, charts]).max(axis=1) > calm
         return row - int(np.append(above[::-1], False).argmin())
 
 
@@ -120,7 +120,6 @@ class Diagnosis:
             sensor: self._suspect(event, sensor, trace, first, earlier.get(sensor))
             for sensor in list(dict.fromkeys([*event.ranking, *event.joined]))[: SETTINGS.reported]
         }
-        event.suspects = {key: each for key, each in event.suspects.items() if each.size or key in event.joined}
         event.names = [each.sensor for each in event.suspects.values()]
         event.kind = event.kind if deviates else KINDS[event.condition]
         if event.condition in (Condition.DEVIATES, Condition.FAILED):
@@ -192,7 +191,8 @@ class Diagnosis:
         levels = trace.rows(
             "levels", max(event.first, event.last - SETTINGS.ranked) - SETTINGS.brief, event.last, sensor
         )
-        return None, spread * _typical(levels[-len(errors) :] - levels[0]) if sizes.any() else spread * level
+        moved = _typical(levels[-len(errors) :] - levels[0]) if sizes.any() else 0
+        return None, spread * (moved or level or levels[-1])
 
     def _priority(self, event: Episode) -> Priority:
         """It rises with how sure the event is, and with whether it touches a target or a control."""

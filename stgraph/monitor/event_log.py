@@ -86,7 +86,7 @@ class EventLog:
         """Each row's score, and the start and suspects of the event behind it; the events that cleared; and for each
         row, whether new operation or a process fault held."""
         holds, scores = found.holds, found.deviations.max(axis=1).astype(float)
-        holds[:, Condition.DEVIATES] |= found.deviations > self.limit
+        holds[:, Condition.DEVIATES] = found.deviations > self.limit
         self.trace.add(times, raw, found)
         behind: list[tuple[pd.Timestamp | None, list[str]]] = [(None, [])] * len(times)
         cleared, changed = list[Event](), np.zeros(len(times), bool)
@@ -99,12 +99,14 @@ class EventLog:
                 self._open(holds[row], found, row)
             if not self.standing:
                 continue
+            quiet = []
             for event in list(self.standing):
                 if self._follow(event, holds[row], found, row):
                     changed[row] |= event.kind in (EventKind.NEW, EventKind.PROCESS)
                 elif self.row - max(event.last, self.warm_at) >= self._off_delay(event):
-                    cleared.append(self._clear(event))
+                    quiet.append(event)
             scores[row], behind[row] = self._score(found.deviations[row], scores[row])
+            cleared += map(self._clear, quiet)
         return scores, behind, cleared, changed
 
     def events(self) -> list[Event]:
@@ -134,7 +136,8 @@ class EventLog:
             since, span = onset - event.developed, self._span(event, sensor)
             if event.condition is Condition.NEW:
                 drives = self.detector.reach[np.isin(self.detector.causes, event.sensors), sensor].any()
-                if drives and event.beyond and since <= span and onset >= event.first - SETTINGS.released:
+                broke = self.trace.onset(sensor, self.row, SETTINGS.calm * self.limit, [INNOVATION, RESIDUAL])
+                if drives and event.beyond and broke >= event.first - SETTINGS.spreading and since <= span:
                     return event
             elif event.condition is Condition.DEVIATES:
                 near = not {sensor, *self.neighbours[sensor]}.isdisjoint(event.joined)

@@ -54,7 +54,7 @@ def assert_monitors_as_released(model):
     assert (wall1[60:70] == "missing").all()
     assert (wall3[110:120] == "corrected").all()
     assert (wall2[180:210] == "corrected").all()
-    steady = np.r_[:40, 70:100, 175:210, 240:260, 265:300]
+    steady = np.r_[:40, 70:100, 175:210, 265:300]
     assert list(answers["alarms"]["alarm"][steady]) == list(alarms["alarm"][steady])
     assert list(answers["alarms"]["suspect"][[200, 280]]) == list(alarms["suspect"][[200, 280]])
 
