@@ -14,6 +14,7 @@ from stgraph.monitor import conditions
 from stgraph.monitor.ewma import INNOVATION, VARIANCE, EwmaChart, Singles, deviations_of
 from stgraph.monitor.normal_operation import SETTINGS as NORMAL
 from stgraph.monitor.normal_operation import NormalOperation, errors_of, sample_of
+from stgraph.monitor.settings import MonitorSettings
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,7 @@ def accept(graph: PlantGraph, normal: NormalOperation, recording: Recording) -> 
         sample, readings = sample_of(recording, graph, rows)
         seen = np.stack([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
         extremes = np.stack([np.fmin(normal.extremes[0], seen[0]), np.fmax(normal.extremes[1], seen[1])])
-        models = {"one_step": normal.one_step, "cross_sensor": normal.cross_sensor}
-        errors = errors_of(sample, models, normal.noise, extremes)
+        errors = errors_of(sample, normal.residuals(normal.limit(MonitorSettings.false_alarms)), extremes)
         for grade in np.flatnonzero(np.bincount(grades) >= SETTINGS.min_rows):
             own = errors[grades == grade].astype(np.float32)
             mean, key = np.nanmedian(own, axis=0), np.where(keyed, values[np.argmax(grades == grade)], np.nan)

@@ -17,7 +17,6 @@ from stgraph.monitor.ewma import LEVEL, Deadband, EwmaChart, Singles, deviations
 from stgraph.monitor.modes import ModeTracker
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.reasons import Reason
-from stgraph.monitor.residuals import Residuals
 from stgraph.monitor.resolution import ResolutionTracker
 from stgraph.monitor.rows import Block, Status
 from stgraph.monitor.sensor_validation import ValidatedRows
@@ -55,7 +54,7 @@ class Detector:
     def __init__(self, graph: PlantGraph, normal: NormalOperation, process: ProcessModel | None, limit: float) -> None:
         plant, count, self.limit = graph.plant, graph.nodes, limit
         self.normal, self.influence = normal, _influence(graph, normal)
-        self.residuals = Residuals(normal.one_step, normal.cross_sensor, normal.noise, normal.usual_step)
+        self.residuals = normal.residuals(limit)
         self.resolution = ResolutionTracker(normal.resolution, normal.spread)
         self.modes = ModeTracker(normal.modes, normal.noise)
         self.novelty = NewOperation(plant, normal.usual, normal.ranges, normal.centre, normal.spread)

@@ -126,6 +126,10 @@ class NormalOperation:
         """The score that normal operation exceeds for this share of its rows."""
         return float(np.interp(1 - false_alarms, SCORE_LEVELS, self.score_quantiles))
 
+    def residuals(self, limit: float) -> Residuals:
+        residuals = Residuals(self.one_step, self.cross_sensor, self.usual_step)
+        return residuals.suspecting(self.noise[RESIDUAL], limit * self.scales[RESIDUAL])
+
     def standardise(self, readings: Table) -> Table:
         return ((readings - self.centre) / self._unit).clip(-LIMIT, LIMIT)
 
@@ -170,9 +174,11 @@ class NormalOperation:
             tail = np.nanquantile(abs(errors["robust_one_step"]), SETTINGS.tail, axis=1)
             tolerance = np.maximum(SETTINGS.tolerance * robust_noise[INNOVATION], SETTINGS.tail_margin * tail)
             extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
+            usual_step = sample.steps.std(axis=1).astype(float).clip(SETTINGS.min_noise)
             held_out = np.stack(signals).transpose(2, 0, 1).astype(np.float16, order="C")
             if len(others) > 1:
-                more = errors_of(sample_of(recording, graph, others)[0], regressions, noise, extremes)
+                residuals = Residuals(regressions["one_step"], regressions["cross_sensor"], usual_step)
+                more = errors_of(sample_of(recording, graph, others)[0], residuals, extremes)
                 order = np.argsort(np.append(fitted, others))
                 held_out, rows = np.concatenate([held_out, more])[order], np.append(fitted, others)[order]
             else:
@@ -189,7 +195,7 @@ class NormalOperation:
             noise=noise,
             robust_noise=robust_noise,
             tolerance=np.where((moving > SETTINGS.moving_for_spikes) & np.isfinite(tolerance), tolerance, np.inf),
-            usual_step=sample.steps.std(axis=1).astype(float).clip(SETTINGS.min_noise),
+            usual_step=usual_step,
             extremes=extremes,
             frozen_after=np.where(moving > SETTINGS.moving_for_freezes, list(map(_frozen_after, readings)), np.inf),
             correlated=sample.correlated[0],
@@ -263,9 +269,8 @@ def _frozen_after(readings: Table) -> float:
     return 2 * float(np.quantile(repeats, SETTINGS.tail, method="higher")) + 2
 
 
-def errors_of(sample: NormalRows, regressions: dict[str, SparseArx], noise: Table, extremes: Table) -> np.ndarray:
+def errors_of(sample: NormalRows, residuals: Residuals, extremes: Table) -> np.ndarray:
     """The signals (row, signal, sensor) of rows that the models were not fitted to, as the monitor would have them."""
-    residuals = Residuals(regressions["one_step"], regressions["cross_sensor"], noise, sample.steps.std(axis=1))
     values, parts = sample.values.T, []
     for first, stop in pairwise([*np.union1d(sample.run_start, np.arange(0, len(values), 1000)), len(values)]):
         if sample.run_start[first] == first:

@@ -5,7 +5,7 @@ a fault in one sensor does not alarm those that are estimated from it, and their
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,7 +19,7 @@ from stgraph.monitor.ewma import LEVEL, RESIDUAL, Singles
 @dataclass(frozen=True)
 class ResidualSettings:
     suspect: float = (
-        4  # in standard deviations: a sensor whose residual is this large, and its inputs' less, may be off
+        4  # in standard deviations: the least residual at which a sensor is reconstructed
     )
     passes: int = 2  # so many related sensors can be off at once
     gain_error: float = 0.1  # the share by which a weight may be wrong, far from where it was learned
@@ -44,9 +44,9 @@ class Errors(NamedTuple):
 class Residuals:
     """The innovation, the residual and the level. Readings are (row, sensor) in standard units, without gaps."""
 
-    def __init__(self, one_step: SparseArx, cross_sensor: SparseArx, noise: Table, usual_step: Table) -> None:
-        count, models = noise.shape[1], (one_step, cross_sensor)
-        self.depth, self.noise = max(each.depth for each in models), noise[RESIDUAL].astype(np.float32)
+    def __init__(self, one_step: SparseArx, cross_sensor: SparseArx, usual_step: Table) -> None:
+        count, models = len(usual_step), (one_step, cross_sensor)
+        self.depth, self.weight, self.least = max(each.depth for each in models), np.zeros(count), np.ones(count)
         names = "sources", "lags", "weights"
         sources, lags, weights = (np.vstack([getattr(each, name) for each in models]) for name in names)
         outputs, used = weights.nonzero()[0], weights != 0
@@ -65,6 +65,15 @@ class Residuals:
         steps = 3 * usual_step[:, None] * np.arange(self.depth - 1, 0, -1)
         self.unseen = np.minimum(steps, SETTINGS.unseen).astype(np.float32)
         self.start_run()
+
+    def suspecting(self, noise: Table, limits: Table) -> Self:
+        """From now on, a sensor may be off if its residual is beyond its limit, in multiples of its `noise`.
+
+        One that would raise no alarm of its own must not excuse the others.
+        """
+        self.weight = np.where(np.isfinite(limits), 1 / noise, 0).astype(np.float32)
+        self.least = limits.clip(SETTINGS.suspect).astype(np.float32)
+        return self
 
     def start_run(self) -> None:
         self.past: dict[object, Singles] = {}  # the latest columns of each table (sensor, row) that `_sums` was given
@@ -87,7 +96,7 @@ class Residuals:
         for attempt in range(SETTINGS.passes):
             ends = read[:, RESIDUAL] + down[:, RESIDUAL], read[:, RESIDUAL] + up[:, RESIDUAL]
             residual = np.maximum(ends[0], 0) + np.minimum(ends[1], 0)
-            sizes = (abs(residual) - slack[:, RESIDUAL]) / self.noise
+            sizes = (abs(residual) - slack[:, RESIDUAL]) * self.weight
             suspects = self._suspects(np.where(absent, np.inf, sizes) if not attempt else sizes * ~suspected)
             more = np.zeros_like(shifts)
             more[suspects], suspected[suspects] = residual[suspects] - shifts[suspects], True
@@ -102,7 +111,7 @@ class Residuals:
 
     def _suspects(self, sizes: Singles) -> tuple[np.ndarray, np.ndarray]:
         """The cells whose residual is large, and the largest among those of the sensor's inputs."""
-        rows, sensors = np.nonzero((sizes > SETTINGS.suspect) & self.estimated)
+        rows, sensors = np.nonzero((sizes >= self.least) & self.estimated)
         largest = sizes[rows, sensors] >= sizes[rows[:, None], self.inputs[sensors]].max(axis=1)
         return rows[largest], sensors[largest]
 
