@@ -13,6 +13,7 @@ from stgraph.api import monitoring, planning
 from stgraph.api.classifier import TrainedClassifier, load_classifier
 from stgraph.api.forecasting import forecast_table
 from stgraph.api.graphing import learned_graph
+from stgraph.api.soft_sensors import SoftSensors, soft_sensors
 from stgraph.control import CAUTION
 from stgraph.control.advice import Advice
 from stgraph.control.adviser import Adviser
@@ -199,6 +200,10 @@ class TrainedModel:
                 "again with `stgraph train`"
             )
         return pd.DataFrame(columns=COLUMNS)
+
+    def soft_sensors(self, data: Data | Recording | None = None, *, machine: str | None = None) -> SoftSensors:
+        """Their `coefficients`, and the `assays` with a verdict on each: those of training, then those in `data`."""
+        return soft_sensors(self.forecaster, None if data is None else self.read(data, machine), machine)
 
     def regimes(self, data: Data | Recording) -> pd.DataFrame:
         """For each row, the `regime` and its memberships: `stable`, `transitional` and `unstable`."""

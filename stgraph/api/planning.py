@@ -17,6 +17,7 @@ from stgraph.errors import StgraphError, nearest
 from stgraph.forecasting.caveats import checked, warn_if_no_better
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import forecast
+from stgraph.forecasting.soft_estimates import SoftEstimates
 from stgraph.io.sources.discovery import Data
 
 if TYPE_CHECKING:
@@ -33,7 +34,8 @@ def advise(adviser: Adviser, history: Recording, plan: Plan | None, method: str)
     given = None if plan is None else read_plan(plan, validated)
     if method == "policy":
         adviser.learn_policy(validated)
-    advice = adviser.advise(validated[recent], given)
+    estimates = SoftEstimates(forecaster).at(validated, len(validated) - 1)
+    advice = adviser.advise(validated[recent], given, estimates=estimates)
     corrections = RecentCorrections.of(forecaster, history[recent])
     corrections.check(forecaster, validated[recent], adviser.sensors, adviser.error[-1])
     return advice

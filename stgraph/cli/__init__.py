@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from stgraph.cli import advice, checking, evaluation, models, monitoring, serving, simulate
+from stgraph.cli import advice, checking, evaluation, models, monitoring, serving, simulate, soft_sensors
 from stgraph.errors import StgraphError
 from stgraph.files.staging import holding_locks
 
@@ -28,6 +28,7 @@ for command in (
     models.train,
     models.backtest,
     models.forecast,
+    soft_sensors.soft_sensor,
     monitoring.monitor,
     monitoring.accept,
     monitoring.classify,

@@ -17,6 +17,7 @@ from stgraph.control.prediction import HISTORY, MISSES
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.soft_estimates import SoftEstimates
 from stgraph.isolation import isolated
 from stgraph.trained.refit import with_process_model
 
@@ -96,12 +97,19 @@ class Adviser:
         policy.fit(history)
         controller.policy = policy
 
-    def advise(self, history: Recording, given: Table | None = None) -> Advice:
-        """From the last row on. `given` (horizon, control) is what is planned for other controls; NaN holds one."""
+    def advise(
+        self, history: Recording, given: Table | None = None, *, estimates: dict[str, float] | None = None
+    ) -> Advice:
+        """From the last row on. `given` (horizon, control) is what is planned for other controls; NaN holds one.
+
+        `estimates` are the soft sensors' in that row, from a caller who has followed more assays than `history` has.
+        """
         controller = self.prepared(history)
         validated = self.forecaster.validated(history)
         check_inputs(self.forecaster, validated, self.sensors, self.controls, controller.error[-1])
-        return (self._in_state(validated, given) or controller).advise(validated, given)
+        if estimates is None:
+            estimates = SoftEstimates(self.forecaster).at(validated, len(validated) - 1)
+        return (self._in_state(validated, given) or controller).advise(validated, given, estimates)
 
     def _in_state(self, history: Recording, given: Table | None) -> Controller | None:
         """Where a gain differs with a mode or grade: the controller for the one that runs at the end of the plan."""

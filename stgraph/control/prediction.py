@@ -25,7 +25,13 @@ class Prediction:
     """
 
     def __init__(
-        self, forecaster: Forecaster, history: Recording, goals: list[str], controls: list[str], given: Table | None
+        self,
+        forecaster: Forecaster,
+        history: Recording,
+        goals: list[str],
+        controls: list[str],
+        given: Table | None,
+        estimates: dict[str, float],
     ) -> None:
         self.history, plant = history, forecaster.plant
         if history.stopped[-1]:
@@ -36,13 +42,16 @@ class Prediction:
         if both := [name for name in controls if np.isfinite(self.given[:, plant.controls.index(name)]).any()]:
             raise StgraphError(f"the plan sets {both[0]}, which advice would move; name the others to move (--move)")
         start = max(history.run_start[-1], len(history) - plant.window)
-        self.latest = dict(zip(plant.sensors, forward_filled(history.values[start:])[-1].tolist(), strict=True))
+        latest = forward_filled(history.values[start:])[-1].tolist()
+        self.latest = dict(zip(plant.sensors, latest, strict=True)) | estimates
         if silent := [name for name in (*controls, *goals) if np.isnan(self.latest[name])]:
             raise Refusal(f"{silent[0]} has had no reading from {history.times[start]} on")
         self.present, self.readings = (np.array([self.latest[name] for name in each]) for each in (controls, goals))
         self.windows = forecaster.windows(history[-(forecaster.lookback + max(HISTORY, MISSES * plant.horizon)) :])
         self.forecast = forecaster.predict(self.windows, with_derived_controls(self.given[None], history))[0]
-        self.forecaster = forecaster
+        for name, estimate in estimates.items():
+            self.forecast[:, plant.targets.index(name)] = estimate
+        self.forecaster, self.has_own_bias = forecaster, np.isin(goals, list(estimates))
 
     def correct_bias(self, error: Table) -> Table:
         """Adds to the goals' forecast what the last few have all missed by more than its `error`, and gives that.
@@ -62,6 +71,7 @@ class Prediction:
         known = (sampled <= last - history.age[-1, columns]) & np.isfinite(history.values[sampled.clip(0), columns])
         missed = forward_filled(np.where(known, missed, np.nan).transpose(1, 0, 2))
         lasting = (missed[-1] > error).all(axis=0) | (missed[-1] < -error).all(axis=0)
+        lasting &= ~self.has_own_bias
         bias[:, lasting] = np.median(np.where(np.isnan(missed), missed[-1], missed), axis=1)[:, lasting]
         self.forecast[:, self.targets] += bias
         return bias[-1]

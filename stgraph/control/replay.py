@@ -17,6 +17,7 @@ from stgraph.data.known import known_after
 from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.errors import StgraphError
+from stgraph.forecasting.soft_estimates import SoftEstimates
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import blocks_of
 from stgraph.progress import progress
@@ -64,7 +65,7 @@ class AdviceReplay:
 def replay(adviser: Adviser, recording: Recording, origins: Rows) -> AdviceReplay:
     """Each advice is what `advise` gives for the rows up to its origin."""
     controller, validated = adviser.prepared(recording[: origins[0] + 1]), adviser.forecaster.validated(recording)
-    forecaster, rows = adviser.forecaster, []
+    forecaster, soft, rows = adviser.forecaster, SoftEstimates(adviser.forecaster), []
     corrections, monitor, done = RecentCorrections(recording.plant, forecaster.lookback), Monitor(forecaster), 0
     with progress("replay", len(origins)) as update:
         for end in origins + 1:
@@ -76,7 +77,7 @@ def replay(adviser: Adviser, recording: Recording, origins: Rows) -> AdviceRepla
             if recording.plant.known:
                 history = history.with_known_ahead(known_after(recording, end - 1, recording.run_end[end - 1] + 1))
             try:
-                advice = adviser.advise(history)
+                advice = adviser.advise(history, estimates=soft.at(validated, end - 1))
                 corrections.check(forecaster, history, adviser.sensors, controller.error[-1])
                 rows.append({"refused": False, "reason": advice.reason} | _outcome(controller, advice, validated, end))
             except Refusal as refusal:

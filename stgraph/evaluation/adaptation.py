@@ -21,6 +21,7 @@ from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.result import MonitoringResult
 from stgraph.trained.fit import Workspace, find_links, fit
 from stgraph.trained.refit import refit, split_for
+from stgraph.trained.soft_sensors import with_soft_sensors
 from stgraph.training.checkpoint import Checkpoint
 from stgraph.training.member import descend, has_parameters
 from stgraph.training.recipe import Recipes, recipes
@@ -102,4 +103,5 @@ def fine_tune(old: Forecaster, recording: Recording, seed: int) -> Forecaster:
     span = (min(old.trained_on[0], recording.times[0], key=lambda time: time.value), recording.times[-1])
     afresh = split_rows(split.recording, old.device)
     normal = NormalOperation.fit(afresh.recording, find_links(afresh))
-    return refit(replace(old, members=members, normal_operation=normal, trained_on=span, relative_mae=None), split)
+    new = refit(replace(old, members=members, normal_operation=normal, trained_on=span, relative_mae=None), split)
+    return with_soft_sensors(new, split) if old.soft_sensors else new

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stgraph.arrays import Rows, Table, any_reading
-from stgraph.data.recording import Recording
+from stgraph.data.recording import Recording, starting_columns
 from stgraph.data.windows import actuals, steps_ahead
 from stgraph.errors import StgraphError
 from stgraph.forecasting.caveats import checked, widened, widened_where_silent
@@ -19,6 +19,7 @@ from stgraph.forecasting.fleet import stretches
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import WARM_UP, within_valid
 from stgraph.forecasting.missed_effects import missed_effects
+from stgraph.forecasting.soft_estimates import SoftEstimates
 from stgraph.online.learner import MEMORY, SCORED
 from stgraph.progress import about
 
@@ -137,6 +138,9 @@ def backtest_pieces(
         for done in range(0, len(asked), size):
             piece = replay.on_to(asked[done : done + size], questions)
             yield replace(piece, recording=recording, origins=piece.origins + skipped) if machine else piece
+        if warn:
+            with about(machine):
+                replay.soft.warn(rows.times[first])
 
 
 def _origins(recording: Recording, start: int, stop: int | None) -> Rows:
@@ -161,7 +165,7 @@ def forecast(
     Of a fleet, it takes one machine's history and forecaster.
     """
     history, questions = forecaster.validated(history), Questions(history.plant, level, quantiles)
-    if not any_reading(history.values[history.run_start[-1] :], forecaster.graph.targets).any():
+    if not any_reading(history.values[history.run_start[-1] :], starting_columns(history.plant)).any():
         raise NothingToStartFrom(
             f"no target has a reading since {history.times[history.run_start[-1]]}; nothing to start from"
         )
@@ -175,8 +179,10 @@ def forecast(
     distribution = widened_where_silent(replay.tracker.at_last_row(predicted), windows)
     if what_if and forecaster.linear_plans:
         distribution = widened(distribution, what_if, windows, plans)
-    answers = distribution.widened(missed_effects(forecaster, windows, plans)).answer(questions)
-    tables = {"forecast": predicted} | answers._asdict()
+    distribution = distribution.widened(missed_effects(forecaster, windows, plans))
+    distribution = replay.soft.into(distribution, history, latest.origins)
+    replay.soft.warn()
+    tables = {"forecast": distribution.forecast} | distribution.answer(questions)._asdict()
     return [replace(latest, **{name: each[[plan]] for name, each in tables.items()}) for plan in range(len(plans))]
 
 
@@ -189,6 +195,7 @@ class _Replay:
         self.given, recording = recording, forecaster.validated(recording)
         self.forecaster, self.recording, self.controls = forecaster, recording, controls
         self.tracker = ErrorTracker(recording.plant, forecaster.quantiles[controls], stride(forecaster))
+        self.soft = SoftEstimates(forecaster)
         # Errors on rows that the model learned from are too small to say how wide an interval should be.
         self.unseen = np.ones(len(recording), bool)
         self.unseen[forecaster.seen(recording)] = False
@@ -209,7 +216,7 @@ class _Replay:
             self._forecast(earlier)
 
     def on_to(self, origins: Rows, questions: Questions) -> Forecasts:
-        recording, distribution = self.recording, self._forecast(origins)
+        recording, distribution = self.recording, self.soft.into(self._forecast(origins), self.recording, origins)
         ahead = origins[:, None, None] + steps_ahead(recording.plant)
         learned = self.learned.take(ahead, mode="clip") & (ahead < len(recording))
         known = actuals(recording, origins), self.windows.last[origins - self.skipped, None], learned

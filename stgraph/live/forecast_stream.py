@@ -3,7 +3,7 @@
 import numpy as np
 
 from stgraph.arrays import Flags, Table
-from stgraph.data.recording import Recording
+from stgraph.data.recording import Recording, starting_columns
 from stgraph.data.windows import Windows
 from stgraph.forecasting.caveats import widened_where_silent
 from stgraph.forecasting.costly import online_forecaster, stride
@@ -11,6 +11,7 @@ from stgraph.forecasting.distribution import Answers, Distribution, Questions
 from stgraph.forecasting.error_tracker import ErrorTracker
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import within_valid
+from stgraph.forecasting.soft_estimates import SoftEstimates
 
 
 class ForecastStream:
@@ -20,6 +21,7 @@ class ForecastStream:
         calibration = forecaster.quantiles["held" if self.responses is None else "planned"]
         self.tracker = ErrorTracker(forecaster.plant, calibration, stride(forecaster))
         self.questions = Questions(forecaster.plant, level)
+        self.soft, self.starting = SoftEstimates(forecaster), starting_columns(forecaster.plant)
         self.controls = np.zeros(len(self.graph.controls))  # where they stand, in standard units
         self.target_known = False  # in this run
         self.online = online_forecaster(forecaster, "planned")
@@ -29,16 +31,20 @@ class ForecastStream:
         """The forecast from the last row with the controls held, and its interval and chance of lying off spec."""
         recent = windows.recording
         self._advance(recent)
+        self.soft.take(validated := self.forecaster.validated(recent))
+        self.soft.warn(recent.times[-1])
         row = np.array([len(recent) - 1])
         forecast = within_valid(self.online.on_to(windows, row, self._unseen(recent)[row], row)[0], self.graph.plant)
         if not self.target_known:
             self._track(recent, None)
             return None
-        answers = widened_where_silent(self._track(recent, forecast), windows).answer(self.questions)
-        return forecast, Answers(*(each[0] for each in answers))
+        distribution = widened_where_silent(self._track(recent, forecast), windows)
+        distribution = self.soft.into(distribution, validated, row)
+        return distribution.forecast[0], Answers(*(each[0] for each in distribution.answer(self.questions)))
 
     def learn(self, recent: Recording, count: int) -> None:
         """Learn online from the last `count` rows, from which no forecast is wanted now."""
+        self.soft.take(self.forecaster.validated(recent))
         if self.forecaster.online:
             rows = np.arange(len(recent) - count, len(recent))
             self.online.on_to(self.forecaster.windows(recent), rows, self._unseen(recent)[rows], rows[:0])
@@ -49,10 +55,10 @@ class ForecastStream:
         self._track(recent, forecast)
 
     def _advance(self, recent: Recording) -> None:
-        values, targets = recent.values[-1], self.graph.targets
+        values = recent.values[-1]
         if recent.run[-1] != self.tracker.run:
             self.target_known, self.controls = False, np.zeros_like(self.controls)
-        self.target_known |= bool(np.isfinite(values[targets]).any())
+        self.target_known |= bool(np.isfinite(values[self.starting]).any())
         if self.responses is not None:
             self._allow_for_moves(self.responses, self.graph.scaler.standardise(values)[self.graph.controls])
 

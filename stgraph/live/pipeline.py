@@ -82,7 +82,8 @@ class Pipeline:
         self.plant, self.level = forecaster.plant, level
         self.forecasts = ForecastStream(forecaster, level)
         lookback = max(self.forecasts.online.lookback, self.plant.window, classifier.lookback if classifier else 0)
-        self.history = History(self.plant, max(lookback, adviser.memory if adviser else 0), zone)
+        lookback = max(lookback, adviser.memory if adviser else 0, self.forecasts.soft.memory)
+        self.history = History(self.plant, lookback, zone)
         self.corrections = RecentCorrections(self.plant, self.history.size)
         self.validator, self.rejected = forecaster.validator(), list[str]()
         warn_if_no_better(forecaster)
@@ -94,7 +95,10 @@ class Pipeline:
         self.memory = max(self.history.size, monitor.memory, MEMORY if forecaster.online else WARM_UP)
 
     def recall(self, earlier: Sequence[tuple[Reading, Table | None]]) -> None:
-        """Go through earlier rows again, each with the forecast that was made from it."""
+        """Go through earlier rows again, each with the forecast that was made from it.
+
+        Those before the last `memory` are only for the soft sensors, which have learned from every assay in them.
+        """
         for start in range(0, len(earlier), RECALLED_AT_ONCE):
             taken: list[tuple[Reading, Table | None]] = []
             for reading, forecast in earlier[start : start + RECALLED_AT_ONCE]:
@@ -104,6 +108,9 @@ class Pipeline:
                 taken += [*((blank, None) for blank in blanks), (reading, forecast)]
             recent = self.history.recording()
             first, validated = len(recent) - len(taken), self.validator(recent, len(taken))
+            if start + RECALLED_AT_ONCE <= len(earlier) - self.memory:
+                self.forecasts.soft.take(validated)
+                continue
             self.forecasts.learn(validated, len(taken))
             readings = (reading for reading, _ in taken)
             for block in blocks_of(recent, first):
@@ -164,7 +171,7 @@ class Pipeline:
             if all(status in ("bad", "stale") for status in inputs):
                 raise Refusal(f"the reading of {sensor} is {inputs[0]}")
         self.corrections.check(self.forecaster, recent, self.adviser.sensors, self.adviser.error[-1])
-        return self.adviser.advise(recent)
+        return self.adviser.advise(recent, estimates=self.forecasts.soft.at(recent, len(recent) - 1))
 
 
 def _as_read(raw: Table, reading: Reading) -> Table:

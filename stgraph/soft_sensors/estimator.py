@@ -28,6 +28,13 @@ class EstimatorSettings:
 SETTINGS = EstimatorSettings()
 
 
+class Arrival(NamedTuple):
+    row: int  # in which the assay becomes known
+    sampled_in: int | None  # None for one that was judged in training, but still in the lab as that ended
+    assay: Assays
+    fault: int  # the `Signature` that sensor validation sees in it
+
+
 class CheckedAssay(NamedTuple):
     """In plant units."""
 
@@ -41,82 +48,138 @@ class CheckedAssay(NamedTuple):
 
 
 class Estimator:
-    """It starts from the training assays, and learns from each later one at the row where that becomes known."""
+    """It starts from the training assays, and learns from each later one in the row where that becomes known.
+
+    The time after training is cut into eras. As one begins, all but the last are forgotten. So an estimate never takes
+    more than two eras' assays to work out, and is the same wherever the work began before those.
+    """
+
+    recording: Validated
 
     def __init__(self, sensor: SoftSensor, scaler: Scaler, ranges: Ranges) -> None:
         self.sensor, self.scaler, self.ranges, self.zero = sensor, scaler, ranges, sensor.zero(scaler)
-        self.record, self.checked = sensor.record, list[CheckedAssay]()
-        self.epoch, self.now = sensor.epoch, -np.inf  # and the last row taken, in steps from then
-        self.recording: Validated | None = None
+        self.checked: list[CheckedAssay] = []
+        self.started, self.now = False, -np.inf  # the last row taken, in steps
+        self.era, self.in_era = 0, list[Arrival]()
 
     def on_to(self, recording: Validated, origins: Rows) -> tuple[Table, Table]:
-        """The estimates at these rows and their standard deviations, after taking every new row up to the last of them.
+        """The estimates at these rows and their standard deviations, after taking the new rows up to the last of them.
 
         A stream's recording holds its last `SoftSensor.memory` rows or more.
         """
         self._open(recording)
-        times, found, done = self.times, np.empty((2, len(origins))), 0
-        for row, assay in self._arrivals(int(origins[-1])):
-            until = int(origins.searchsorted(row))
+        found, done = np.empty((2, len(origins))), 0
+        for arrival in self._arrivals(int(origins[0]), int(origins[-1])):
+            until = int(origins.searchsorted(arrival.row))
             found[:, done:until], done = self._estimates(origins[done:until]), until
-            self._learn(row, assay)
-        found[:, done:], self.now = self._estimates(origins[done:]), times[origins[-1]]
+            self._take(arrival)
+        found[:, done:] = self._estimates(origins[done:])
         return self.zero + self.sensor.unit * found[0], self.sensor.unit * found[1]
 
     def take(self, recording: Validated) -> None:
-        """Take every new row, where no estimate is wanted."""
+        """Take every new row and check its assays, where no estimate is wanted."""
         self._open(recording)
-        for row, assay in self._arrivals(len(recording) - 1):
-            self._learn(row, assay)
-        self.now = self.times[-1]
+        for arrival in self._arrivals(0, len(recording) - 1):
+            self._take(arrival)
 
     def _open(self, recording: Validated) -> None:
-        if recording is self.recording:
+        if self.started and recording is self.recording:
             return
         sensor, standard = self.sensor, self.scaler.inputs(recording)
-        if self.recording is None and recording.times.tz and not sensor.zoned:  # as a live plant's rows are
-            self.epoch -= microseconds(recording.times[0].utcoffset() or timedelta(0))
-        self.times, self.shown = steps_since(self.epoch, recording), np.isfinite(standard[:, sensor.column])
         table, run_start = sensor.inputs(recording.values, standard), recording.run_start
-        if self.recording is None:
-            self._start(table[0])
-        self.recording, self.joined = recording, 0
-        if (overlap := round(self.span[1] - self.times[0]) + 1 if self.span[0] < self.times[0] else -1) >= 0:
+        if not self.started:
+            self._start(recording, table[0])
+        self.recording, self.times = recording, steps_since(self.epoch, recording)
+        self.shown, self.joined = np.isfinite(standard[:, sensor.column]), 0
+        if self.span[0] < self.times[0] < self.span[1] + 1.5:  # the saved last training rows lead up to these
             tail = sensor.training.tail[sensor.machine]
-            self.joined = max(0, len(tail) - overlap)
+            self.joined = max(0, len(tail) - 1 - round(self.span[1] - self.times[0]))
             table = np.concatenate([tail[: self.joined], table])
             run_start = np.append(np.zeros(self.joined, np.int64), np.where(run_start, run_start + self.joined, 0))
         self.history = InputHistory(sensor.inputs, table, run_start, recording.plant.window)
 
-    def _start(self, opening: Table) -> None:
-        """Files without a clock all start at the same time, so the first row's readings must be training's too."""
-        sensor, machine, training = self.sensor, self.sensor.machine, self.sensor.training
-        differs = abs(opening - training.opening[machine]) > 0.01
-        if self.times[0] == training.span[machine, 0] and differs.sum() > len(differs) / 2:
-            machine = NEW_MACHINE
-        is_new = machine == NEW_MACHINE
-        self.span = np.full(2, np.inf) if is_new else training.span[machine]
-        in_lab = (sensor.assays.machine == machine) & (sensor.assays.known > self.span[1])
-        self.in_lab = sensor.assays.take(in_lab)
-        self.posterior = Posterior(sensor.kernel, sensor.assays.take(~in_lab), machine, SETTINGS.unknown_level * is_new)
+    def _start(self, recording: Validated, opening: Table) -> None:
+        sensor, self.machine, training = self.sensor, self.sensor.machine, self.sensor.training
+        # A live plant's rows have a zone, though its history may have had none.
+        self.epoch = sensor.epoch - (not sensor.zoned) * microseconds(recording.times[0].utcoffset() or timedelta(0))
+        # Files without a clock all start at the same time, so the readings must be the training rows' too.
+        differs = abs(opening - training.opening[self.machine]) > 0.01
+        if steps_since(self.epoch, recording)[0] == training.span[self.machine, 0] and differs.sum() > len(differs) / 2:
+            self.machine = NEW_MACHINE
+        self.span = np.full(2, -1e18) if self.machine == NEW_MACHINE else training.span[self.machine]
+        self.in_lab = (sensor.assays.machine == self.machine) & (sensor.assays.known > self.span[1])
+        self.started = True
+        self._forget()
 
-    def _arrivals(self, last: int) -> list[tuple[int, tuple[Assays, int | None]]]:
-        """The assays that become known in the new rows up to `last`, in that order, each with its row of sampling."""
+    def _forget(self) -> None:
+        sensor, shift = self.sensor, SETTINGS.unknown_level * (self.machine == NEW_MACHINE)
+        self.posterior = Posterior(sensor.kernel, sensor.assays.take(~self.in_lab), self.machine, shift)
+        self.record = sensor.record
+
+    def _era(self, times: Table) -> Rows:
+        return ((times - self.sensor.training.span.max()).clip(0) // self.sensor.era).astype(np.int64)
+
+    def _arrivals(self, first: int, last: int) -> list[Arrival]:
+        """Those in the new rows up to `last`, in order, that bear on an estimate in row `first` or later."""
         recording, sensor, times = self.recording, self.sensor, self.times
-        assert recording is not None
         rows = sampled_rows(recording, sensor.column)
-        arrival = rows + (waits := recording.wait[rows, sensor.column])
-        new = (arrival <= last) & (arrival >= times.searchsorted(self.now, "right")) & (waits <= sensor.patience)
+        known = rows + (waits := recording.wait[rows, sensor.column])
+        new = (known <= last) & (known >= times.searchsorted(self.now, "right")) & (waits <= sensor.patience)
         new &= (times[rows] < self.span[0]) | (times[rows] > self.span[1])
-        rows, arrival = rows[new], arrival[new]
-        values = ((recording.measured[rows, sensor.column] - self.zero) / sensor.unit).clip(-1e3, 1e3)
-        machine, none = np.full(len(rows), self.posterior.machine), np.zeros(len(rows))
-        assays = Assays(self._terms(rows), values, times[rows], times[arrival], machine, none, none)
-        due = np.flatnonzero((self.in_lab.known > self.now) & (self.in_lab.known <= times[last]))
-        found: list[tuple[int, tuple[Assays, int | None]]]
-        found = [(int(times.searchsorted(self.in_lab.known[at])), (self.in_lab.take(at[None]), None)) for at in due]
-        found += [(arrival[at], (assays.take(slice(at, at + 1)), rows[at])) for at in range(len(rows))]
-        return sorted(found, key=lambda pair: pair[0])
+        eras = self._era(times[known.clip(max=last)])
+        new &= eras >= eras[new & (known <= first)].max(initial=0) - 1
+        rows, known = rows[new], known[new]
+        values = sensor.standardise(recording.measured[rows, sensor.column], self.scaler)
+        machine, none = np.full(len(rows), self.machine), np.zeros(len(rows))
+        assays = Assays(self._terms(rows), values, times[rows], times[known], machine, none, none)
+        due = np.flatnonzero(self.in_lab & (sensor.assays.known > self.now) & (sensor.assays.known <= times[last]))
+        found = [Arrival(int(times.searchsorted(sensor.assays.known[n])), None, sensor.assays.one(n), 0) for n in due]
+        for n, (row, arrival) in enumerate(zip(rows.tolist(), known.tolist(), strict=True)):
+            found.append(Arrival(arrival, row, assays.one(n), self._fault(row, arrival)))
+        self.now = times[last]
+        return sorted(found, key=lambda each: each.row)
+
+    def _fault(self, row: int, arrival: int) -> int:
+        """Sensor validation sees only the newest assay of a run. Of any other, just a code or another unit is told."""
+        recording, column = self.recording, self.sensor.column
+        if recording.run[arrival] == recording.run[row] and arrival - recording.age[arrival, column] == row:
+            return int(recording.faults[arrival, column]) or (0 if self.shown[arrival] else Signature.CODE)
+        (signature,) = self.ranges.classify(recording.measured[row : row + 1, column], column)
+        return int(signature) if signature in (Signature.UNIT, Signature.CODE) else 0
+
+    def _take(self, arrival: Arrival) -> None:
+        if (era := int(self._era(arrival.assay.known)[0])) > self.era:
+            if era > 1:
+                self._forget()
+                for earlier in self.in_era if era == self.era + 1 else ():
+                    self._learn(earlier)
+            self.era, self.in_era = era, []
+        self.in_era.append(arrival)
+        mean, deviation, verdict = self._learn(arrival)
+        if (row := arrival.sampled_in) is None:
+            return
+        if verdict == Verdict.CONFIRMED and self.checked and self.checked[-1].verdict != Verdict.REJECTED:
+            self.checked[-1] = self.checked[-1]._replace(verdict=verdict)
+        times, unit = self.recording.times, self.sensor.unit
+        value, bias = self.recording.measured[row, self.sensor.column], self.posterior.bias(arrival.assay.known)[0]
+        numbers = value, self.zero + unit * mean, unit * deviation, unit * bias
+        self.checked.append(CheckedAssay(times[row], times[arrival.row], *numbers, verdict))
+
+    def _learn(self, arrival: Arrival) -> tuple[float, float, Verdict]:
+        """Gives the assay's estimate, that one's deviation, and the verdict.
+
+        One that is merely far outside the training range may yet be confirmed. No other that is rejected is used.
+        """
+        posterior, record, assay = self.posterior, self.record, arrival.assay
+        if arrival.fault > Signature.FAR:
+            (mean,), (variance,) = posterior.predict(assay.terms, assay.sampled)
+            return mean, record.error_scale * variance**0.5, Verdict.REJECTED
+        errors, variance = added(posterior, assay)
+        verdict = Verdict.ACCEPTED
+        if arrival.sampled_in is not None:
+            self.record = record.after(errors, np.ptp(posterior.assays.sampled[-2:]) / self.sensor.period)
+            verdict = check_newest(posterior, record.innovation_scale, far=arrival.fault == Signature.FAR)
+        return assay.value[0] - record.combined(errors), record.error_scale * variance**0.5, verdict
 
     def _terms(self, rows: Rows) -> Table:
         return self.sensor.weighted(self.history.terms(self.sensor.terms, rows + self.joined))
@@ -128,12 +191,11 @@ class Estimator:
             mean, variance = self.posterior.predict(self._terms(part), self.times[part])
             if np.isfinite(level := recent_level(self.posterior, np.inf)):
                 mean += self.record.level_share * (level - mean)
-            variance = variance * self.record.error_scale**2
-            variance += self._unseen(part + self.joined)
+            variance = variance * self.record.error_scale**2 + self._unread(part + self.joined)
             found[:, start : start + len(part)] = mean, np.sqrt(variance)
         return found
 
-    def _unseen(self, rows: Rows) -> Table | float:
+    def _unread(self, rows: Rows) -> Table | float:
         """The variance from inputs that are reconstructed, and from the time before the run or the file began."""
         terms, history = self.sensor.terms, self.history
         doubt, since = history.doubt(rows), rows - history.run_start[rows]
@@ -143,34 +205,3 @@ class Estimator:
         by_input = slopes[:, None] * (terms.source[:, None] == np.arange(doubt.shape[1]))
         earlier = (1 - terms.step_responses[since.clip(max=terms.reach - 1)]) @ by_input
         return doubt @ by_input.sum(axis=0) ** 2 + (earlier * np.linalg.solve(history.precision, earlier.T).T).sum(1)
-
-    def _learn(self, arrival: int, news: tuple[Assays, int | None]) -> None:
-        (assay, row), posterior, sensor, recording = news, self.posterior, self.sensor, self.recording
-        if row is None:  # judged in training
-            posterior.add(assay)
-            return
-        assert recording is not None
-        record, value, fault = self.record, recording.measured[row, sensor.column], self._fault(row, arrival)
-        if fault > Signature.FAR:
-            (mean,), (variance,) = posterior.predict(assay.terms, assay.sampled)
-            verdict = Verdict.REJECTED
-        else:
-            errors, variance = added(posterior, assay)
-            mean = assay.value[0] - errors[2] - record.level_share * np.nan_to_num(errors[3] - errors[2])
-            self.record = record.after(errors, np.ptp(posterior.assays.sampled[-2:]) / sensor.period)
-            verdict = check_newest(posterior, record.innovation_scale, far=fault == Signature.FAR)
-        if verdict == Verdict.CONFIRMED and self.checked and self.checked[-1].verdict != Verdict.REJECTED:
-            self.checked[-1] = self.checked[-1]._replace(verdict=verdict)
-        estimate, deviation = self.zero + sensor.unit * mean, sensor.unit * record.error_scale * variance**0.5
-        bias = sensor.unit * posterior.bias(assay.known)[0]
-        times = recording.times[row], recording.times[arrival]
-        self.checked.append(CheckedAssay(*times, value, estimate, deviation, bias, verdict))
-
-    def _fault(self, row: int, arrival: int) -> int:
-        """Sensor validation sees only the newest assay of a run. Of any other, just a code or another unit is told."""
-        recording, column = self.recording, self.sensor.column
-        assert recording is not None
-        if recording.run[arrival] == recording.run[row] and arrival - recording.age[arrival, column] == row:
-            return int(recording.faults[arrival, column]) or (0 if self.shown[arrival] else Signature.CODE)
-        (signature,) = self.ranges.classify(recording.measured[row : row + 1, column], column)
-        return int(signature) if signature in (Signature.UNIT, Signature.CODE) else 0

@@ -13,9 +13,9 @@ from stgraph.plant.plant import Plant
 from stgraph.soft_sensors.checks import IGNORED, noise_in_hindsight
 from stgraph.soft_sensors.filters import Terms
 from stgraph.soft_sensors.inputs import InputHistory, Inputs
-from stgraph.soft_sensors.likelihood import Evidence
+from stgraph.soft_sensors.likelihood import MarginalLikelihood
 from stgraph.soft_sensors.posterior import MOST_ASSAYS, Assays, Posterior, thinned
-from stgraph.soft_sensors.soft_sensor import SoftSensor, TrainingRows, sampled_rows, steps_since
+from stgraph.soft_sensors.soft_sensor import WILDEST, SoftSensor, TrainingRows, sampled_rows, steps_since
 from stgraph.soft_sensors.track_record import TrackRecord, added
 
 
@@ -31,6 +31,7 @@ class SoftSensorSettings:
     declared_lags: int = 3  # of the edges into the target, that join the bank
     dead_times: int = 48  # that are searched
     staler: float = 1.33  # an input is not read if it is this many times older between assays than at them
+    era: int = 1000  # assays at their usual spacing: more than a posterior holds, so little is lost with the rest
     patience: tuple[int, int] = (128, 5000)  # bounds on three times the longest wait in training, in rows
 
 
@@ -50,14 +51,15 @@ def fit_soft_sensor(recording: Recording, scaler: Scaler, target: str, machines:
         return None
 
     # 1. When assays come, and in which range.
-    waits, spacing = recording.wait[rows, column], np.diff(times[rows])[np.diff(machine[rows]) == 0]
-    period = max(float(np.median(spacing)) if len(spacing) else 1, float(np.median(waits)))
+    waits, gaps = recording.wait[rows, column], np.diff(times[rows])[np.diff(machine[rows]) == 0]
+    spacing = float(np.median(gaps)) if len(gaps) else 1.0
+    period = max(spacing, float(np.median(waits)))
     delay = in_steps(plant.details[target].delay, plant.step) if plant.details[target].delay else 0
     patience = max(int(np.clip(3 * waits.max(), *SETTINGS.patience)), delay, int(np.median(waits)))
     rows = rows[np.argsort(times[rows], kind="stable")][thinned(len(rows), MOST_ASSAYS)]
     known = _known(recording, times, column, rows, max(delay, waits.max()))
     level, unit = _level_and_unit(measured := recording.measured[rows, column])
-    values = ((measured - level) / unit).clip(-1e3, 1e3)
+    values = ((measured - level) / unit).clip(-WILDEST, WILDEST)
 
     # 2. The inputs, from all rows, and their terms at the assays.
     inputs = _inputs(recording, standard, column, rows, values)
@@ -70,7 +72,7 @@ def fit_soft_sensor(recording: Recording, scaler: Scaler, target: str, machines:
     some, (of_bank, of_candidates) = assays.take(judged), (history.terms(t, rows[judged]) for t in (bank, candidates))
     of_bank = (of_bank - of_bank.mean(axis=0)).reshape(len(judged), len(inputs.column), filters)
     apart = some.apart(some.sampled, some.machine)
-    kernel, weights, chosen = Evidence(
+    kernel, weights, chosen = MarginalLikelihood(
         of_bank, of_candidates - of_candidates.mean(axis=0), some.value, apart, period
     ).maximise()
     terms = bank.with_some_of(candidates, chosen)
@@ -91,6 +93,7 @@ def fit_soft_sensor(recording: Recording, scaler: Scaler, target: str, machines:
         epoch=epoch,
         zoned=recording.times.tz is not None,
         period=period,
+        era=SETTINGS.era * spacing,
         patience=patience,
         level=float(level - scaler.centre[column]),
         unit=unit,
@@ -176,10 +179,10 @@ def _replayed(posterior: Posterior, assays: Assays, period: float) -> tuple[Trac
     errors = np.empty((len(assays.value), 4))
     for place, machine in enumerate(assays.machine):
         posterior.machine = machine
-        errors[place] = added(posterior, assays.take(slice(place, place + 1)))[0]
+        errors[place] = added(posterior, assays.one(place))[0]
     record, missed = TrackRecord.of(errors), errors[:, 2].copy()
     for place in range(len(errors) // 4, len(errors)):
-        missed[place] += record.level_share * np.nan_to_num(errors[place, 3] - errors[place, 2])
+        missed[place] = record.combined(errors[place])
         if assays.known[place] <= assays.sampled[-1]:
             record = record.after(errors[place], (assays.sampled[place] - assays.sampled[place - 1]) / period)
     return record, missed

@@ -28,7 +28,7 @@ class LikelihoodSettings:
 SETTINGS = LikelihoodSettings()
 
 
-class Evidence:
+class MarginalLikelihood:
     """Automatic relevance determination (MacKay, 1994) with a hierarchical prior, maximised by L-BFGS.
 
     A term's log weight is the sum of its input's, its filter's and its own. So forty assays can tell which inputs and

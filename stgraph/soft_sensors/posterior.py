@@ -25,6 +25,9 @@ class Assays(NamedTuple):
     def take(self, chosen: Rows | Flags | slice) -> Self:
         return self._make(each[chosen] for each in self)
 
+    def one(self, place: int) -> Self:
+        return self.take(slice(place, place + 1))
+
     def apart(self, times: Table, machine: Rows | int) -> Table:
         """In steps (time, assay). Another machine's bias says nothing of this one's, however near in time."""
         return np.where(np.reshape(machine, (-1, 1)) == self.machine, abs(times[:, None] - self.sampled), np.inf)
@@ -115,7 +118,7 @@ class Posterior:
             self._extend()
 
     def _extend(self) -> Table:
-        count, new = self.count, self.room.take(slice(self.count, self.count + 1))
+        count, new = self.count, self.room.one(self.count)
         (loadings,) = self.whitened(self.covariance(new.terms, new.sampled, new.machine, new.shift))
         mean, variance = self._given(loadings, self.kernel.variance(new.terms)[0] + new.shift[0])
         deviation = np.sqrt(variance + new.extra_noise[0])

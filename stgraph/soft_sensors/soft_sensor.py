@@ -16,6 +16,7 @@ from stgraph.soft_sensors.posterior import Assays
 from stgraph.soft_sensors.track_record import TrackRecord
 
 NEW_MACHINE = -1
+WILDEST = 1e3  # deviations; an assay beyond this counts as lying there
 
 
 class TrainingRows(NamedTuple):
@@ -32,6 +33,7 @@ class SoftSensor:
     epoch: int  # the start of training, in microseconds
     zoned: bool  # whether that is in UTC, and not on the wall clock
     period: float  # the usual rows between assays, or until one is known if that is longer
+    era: float  # in rows; see `Estimator`
     patience: int  # rows after its sampling beyond which an assay is not used
     level: float  # of the assays, from the scaler's centre
     unit: float  # their deviation
@@ -52,6 +54,9 @@ class SoftSensor:
 
     def weighted(self, terms: Table) -> Table:
         return (terms - self.centre) * self.weights
+
+    def standardise(self, assays: Table, scaler: Scaler) -> Table:
+        return ((assays - self.zero(scaler)) / self.unit).clip(-WILDEST, WILDEST)
 
     def zero(self, scaler: Scaler) -> float:
         """In plant units. The scaler's centre is the machine's own."""

@@ -62,6 +62,10 @@ class TrackRecord:
         *_, estimate, level = self.sizes**SETTINGS.power
         return float(SETTINGS.level_share * estimate / (estimate + level))
 
+    def combined(self, errors: Table) -> float:
+        """The error of the combination, from an assay's four."""
+        return float(errors[2] + self.level_share * np.nan_to_num(errors[3] - errors[2]))
+
     def after(self, errors: Table, periods: float) -> Self:
         """With one more assay, so many `periods` after the last. Those in the lab together err together."""
         sizes = np.where(np.isnan(errors), self.recent, abs(errors).clip(max=SETTINGS.largest * self.sizes) / MEAN_SIZE)

@@ -29,6 +29,7 @@ from stgraph.identification.links import estimate_links
 from stgraph.identification.regimes import Regimes
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.progress import log
+from stgraph.trained.soft_sensors import with_soft_sensors
 from stgraph.trained.summaries import summarised
 from stgraph.training.curves import Callback
 from stgraph.training.devices import pick_device
@@ -73,9 +74,11 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     regimes = work.once(find_regimes, split, graph)
 
     # 3. Fit the forecaster: train each member, and weigh them by their errors on the validation rows.
-    fits = [_member_fit(work, recipes[member], split, graph, regimes, seed) for member in member_names(name, graph)]
+    blended_as = _blended_as(name, graph)
+    names = member_names(blended_as, graph)
+    fits = [_member_fit(work, recipes[member], split, graph, regimes, seed) for member in names]
     results = [each.result() for each in fits]
-    members, blended = [result.member for result in results], blend(name, results, split)
+    members, blended = [result.member for result in results], blend(blended_as, results, split)
 
     # 4. Identify the process model: how the targets answer the controls. A plan's forecast adds that to the members'.
     process_model = work.once(identify, work.once(levelled, rows, split.boundary)) if graph.controls else None
@@ -105,9 +108,12 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     )
 
     # 6. Let what learns online go through the last rows, so that it is ready for the next.
-    online = fit_learner_beside(forecaster, split, blended.changes) if catalog.is_blend(name) else None
+    online = fit_learner_beside(forecaster, split, blended.changes) if catalog.is_blend(blended_as) else None
 
-    # 7. Summarise the rows and the validation errors, to tell later what has changed.
+    # 7. Fit a soft sensor for each target with horizon 0. A single model estimates those by itself.
+    forecaster = with_soft_sensors(forecaster, split) if catalog.is_blend(name) else forecaster
+
+    # 8. Summarise the rows and the validation errors, to tell later what has changed.
     return summarised(replace(forecaster, online=online), rows, split, errors["held"])
 
 
@@ -116,7 +122,8 @@ def member_fits(work: Workspace, name: str, recipes: Recipes, seed: int = 0, fin
     *_, split = _split(work, name, recipes)
     graph = work.once(find_links, split)
     regimes = work.once(find_regimes, split, graph)
-    return [_member_fit(work, recipes[each], split, graph, regimes, seed, final) for each in member_names(name, graph)]
+    names = member_names(_blended_as(name, graph), graph)
+    return [_member_fit(work, recipes[each], split, graph, regimes, seed, final) for each in names]
 
 
 def find_links(split: Split) -> PlantGraph:
@@ -125,6 +132,11 @@ def find_links(split: Split) -> PlantGraph:
 
 def find_regimes(split: Split, graph: PlantGraph) -> Regimes:
     return Regimes(graph).fit(split.training)
+
+
+def _blended_as(name: str, graph: PlantGraph) -> str:
+    """Where soft sensors estimate every target, a blend needs one quick member, for the graph and for plans."""
+    return "ridge" if catalog.is_blend(name) and not any(graph.plant.horizons.values()) else name
 
 
 def _members(name: str, recipes: Recipes) -> list[Recipe]:

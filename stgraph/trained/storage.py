@@ -30,6 +30,7 @@ from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.online.learner import Learner
 from stgraph.plant.plant import Link, Plant
 from stgraph.settings import build
+from stgraph.soft_sensors.soft_sensor import SoftSensor
 from stgraph.training.devices import pick_device
 from stgraph.training.member import Member, restore
 from stgraph.training.recipe import Recipe
@@ -64,6 +65,8 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
     for n, each in enumerate([forecaster, *forecaster.machines.values()]):
         if each.summary:
             groups[f"summary{n}"] = {name: torch.tensor(array) for name, array in each.summary.arrays().items()}
+    for n, sensor in enumerate(forecaster.soft_sensors):
+        groups[f"soft{n}"] = {name: torch.tensor(array) for name, array in sensor.arrays().items()}
     description = {
         "name": forecaster.name,
         "daily": bool(scaler.daily),
@@ -73,6 +76,7 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
         "members": [asdict(member.recipe) | {"fit": member.notes()} for member in forecaster.members],
         "relative_mae": forecaster.relative_mae,
         "machines": list(forecaster.machines),
+        "soft_sensors": [plant.sensors[sensor.column] for sensor in forecaster.soft_sensors],
         "links": [vars(link) for link in forecaster.graph.links],
         "process_model": forecaster.process_model and forecaster.process_model.content(),
     }
@@ -149,6 +153,9 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
             for n, name in enumerate(description.get("machines", ()))
         },
         summary=_summary(groups, 0),
+        soft_sensors=tuple(
+            SoftSensor.from_arrays(_arrays(groups[f"soft{n}"])) for n in range(len(description.get("soft_sensors", ())))
+        ),
     )
 
 
