@@ -16,7 +16,7 @@ def number(value: float | None, digits: int = 5, signed: bool = False) -> str:
     """
     if value is None or math.isnan(value):
         return MISSING
-    sign, size = "-" if value < 0 else "+" * (signed and value > 0), abs(float(value))
+    sign, size = "-" if value < 0 else "+" if signed and value > 0 else "", abs(float(value))
     if size and not 1e-9 <= size < 1e15:
         return f"{sign}{size:.{digits}g}"
     return f"{sign}{size:.0f}" if size >= 10**digits else f"{sign}{Decimal(f'{size:.{digits}g}'):f}"
@@ -37,4 +37,4 @@ def duration(seconds: float, digits: int = 3) -> str:
 
 
 def count(many: int, noun: str) -> str:
-    return f"{many:,} {noun}{'s' * (many != 1)}"
+    return f"{many:,} {noun}{'' if many == 1 else 's'}"

@@ -4,6 +4,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from tests.browser import browser, page  # noqa: F401
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)

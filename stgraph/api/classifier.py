@@ -74,7 +74,7 @@ class ClassifyResult(TrainedClassifier):
         tables = {"scores.csv": self.scores, "ranking.csv": self.ranking, "runs.csv": self.runs}
         for name, table in (tables | ({MODEL_LABELS: self.labels} if self.classifier.model_labelled else {})).items():
             write_table(table, folder / name)
-        write_classifier_page(self.evaluation, folder / REPORT)
+        write_classifier_page(self.evaluation, folder / REPORT, self.sources)
 
 
 @isolated

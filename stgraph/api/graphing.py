@@ -18,14 +18,13 @@ from stgraph.interpret.influence import Influence
 from stgraph.interpret.revision import revised_plant_file
 from stgraph.interpret.step_response import step_responses
 from stgraph.progress import log
+from stgraph.report.graph_text import Findings
 from stgraph.trained.refit import with_process_model
 
 
 def learned_graph(
     forecaster: Forecaster, recording: Recording, out: Path | None, refit: bool | None = None
 ) -> nx.DiGraph:
-    from stgraph.report.graph_text import Findings  # Matplotlib is slow to import
-
     process, scaler = _process_model(forecaster, recording), forecaster.graph.scaler
     influence = Influence(forecaster, recording)
     edges = edge_table(forecaster, process, recording, influence.square().loss)
@@ -36,7 +35,7 @@ def learned_graph(
     if out is None:
         return graph
     from stgraph.interpret.learned_adjacency import learned_adjacency
-    from stgraph.report.graph_page import write_graph_page
+    from stgraph.report.graph_page import write_graph_page  # Matplotlib is slow to import
 
     responses, learned = step_responses(process, scaler), learned_adjacency(forecaster, recording, influence, refit)
     with atomic(out) as draft:
@@ -47,7 +46,7 @@ def learned_graph(
             write_table(table, draft / name)
         (draft / "graph.graphml").write_text(_graphml(graph), encoding="utf-8")
         (draft / REVISED_PLANT).write_text(revised_plant_file(forecaster.plant, edges), encoding="utf-8")
-        write_graph_page(draft, forecaster, findings, responses, learned)
+        write_graph_page(draft, recording, forecaster, findings, responses, learned)
     return graph
 
 

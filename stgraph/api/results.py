@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +18,7 @@ from stgraph.evaluation.summary import Summary, summarise
 from stgraph.files.layouts import BENCHMARK, REPORT, STUDY, Layout, file_name
 from stgraph.files.paths import check_output_file, check_output_folder, protect_inputs, write_table
 from stgraph.files.staging import atomic
+from stgraph.formatting import number
 from stgraph.isolation import isolated
 from stgraph.progress import log
 from stgraph.trained import storage
@@ -58,7 +59,8 @@ class BenchmarkResult(Results):
         board, formats = self.leaderboard, {"relative_mae": "{:.3f}"}
         formats |= {f"relative_mae_{mode}": "{:.3f}" for mode in self.modes[1:]}
         formats |= {"relative_mae_std": "{:.3f}"} if self.seeds > 1 else {}
-        formats |= {"mae": "{:.4g}", "r2": "{:.3f}", "coverage": "{:.1%}", "train_seconds": "{:.1f}"}
+        formats |= {"mae": "{}", "r2": "{:.3f}", "coverage": "{:.1%}", "train_seconds": "{:.1f}"}
+        board = board.assign(mae=board["mae"].map(partial(number, digits=4), na_action="ignore"))
         texts = {
             name.removeprefix("relative_mae_"): board[name].map(form.format).where(board[name].notna(), "-")
             for name, form in formats.items()

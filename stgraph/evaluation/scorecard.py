@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from stgraph.arrays import Table
@@ -14,11 +13,10 @@ from stgraph.evaluation.significance import origin_losses
 from stgraph.evaluation.stress import after_spikes, stress_curves
 from stgraph.forecasting.fleet import at_one_level
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.forecasting.forecasts import ARRAYS, Forecasts, backtest_pieces
+from stgraph.forecasting.forecasts import backtest_pieces
 from stgraph.plant.plant import MACHINE
 from stgraph.training.metrics import mean, ratio
 
-EXCERPT_ORIGINS = 180
 MODES = ("recorded", "held", "planned")  # what a forecast is told of the controls; the first ranks the models
 
 
@@ -30,7 +28,6 @@ class Scorecard:
     last_errors: Table  # the summed errors of each target's last value, to which the losses are relative
     by_sensor: pd.DataFrame
     by_step: Table  # relative to the last value at that step
-    excerpt: Forecasts  # from the last origins, with the controls as recorded
     stress: pd.DataFrame | None
     by_machine: pd.DataFrame | None = None
 
@@ -48,7 +45,7 @@ def score(
     """
     parts, curves, seconds = [], [], 0.0
     for forecaster, fold in zip(forecasters, folds, strict=True):
-        rows, excerpt = recording if recording.machines else fold.tested_rows(recording), None
+        rows = recording if recording.machines else fold.tested_rows(recording)
         told = rows.plant.controls and any(member.model.uses_controls for member in forecaster.members)
         others = {
             mode: backtest_pieces(forecaster, rows, fold.start, mode, stop=fold.stop) for mode in MODES[1:] if told
@@ -57,12 +54,10 @@ def score(
         for piece in backtest_pieces(forecaster, rows, fold.start, stop=fold.stop):
             seconds += time.perf_counter() - started
             parts.append(ErrorSums.of(piece, {mode: next(others[mode]) if told else piece for mode in MODES[1:]}))
-            excerpt = _ending([excerpt, piece] if excerpt else [piece])
             started = time.perf_counter()
         if stress_seed is not None:
             tested = at_one_level(forecaster, fold.tested_rows(recording))
             curves.append(stress_curves(forecaster, tested, fold.start, stress_seed))
-    assert excerpt is not None
 
     sums, members = ErrorSums.pooled(parts), [member for each in forecasters for member in each.members]
     last_errors = sums.by_target("last") if last_errors is None else last_errors
@@ -90,13 +85,11 @@ def score(
     }
     by_sensor = {column: ratio(*map(sums.by_target, names)) for column, names in ratios.items()}
     if curves:
-        figures["relative_mae_after_spikes"], figures["forecasts_after_spikes"] = after_spikes(excerpt.recording, sums)
+        figures["relative_mae_after_spikes"], figures["forecasts_after_spikes"] = after_spikes(rows, sums)
     table = pd.DataFrame({"sensor": recording.plant.targets} | by_sensor)
     by_step = mean(ratio(sums.by_step["recorded"], sums.by_step["last"]), 1)
     stress = pd.concat(curves) if curves else None
-    return Scorecard(
-        forecasters, figures, losses, last_errors, table, by_step, excerpt, stress, _by_machine(recording, sums)
-    )
+    return Scorecard(forecasters, figures, losses, last_errors, table, by_step, stress, _by_machine(recording, sums))
 
 
 def _by_machine(recording: Recording, sums: ErrorSums) -> pd.DataFrame | None:
@@ -109,13 +102,6 @@ def _by_machine(recording: Recording, sums: ErrorSums) -> pd.DataFrame | None:
     }
     relative = (totals["recorded"] / totals["last"].where(totals["last"] > 0)).mean(axis=1)
     return pd.DataFrame({"forecasts": totals["count"].sum(axis=1), "relative_mae": relative}).reset_index()
-
-
-def _ending(pieces: list[Forecasts]) -> Forecasts:
-    """A copy of the last origins, which keeps no larger array alive."""
-    ends = [piece[-EXCERPT_ORIGINS:] for piece in pieces]
-    arrays = (np.concatenate([getattr(end, name) for end in ends]) for name in ARRAYS)
-    return Forecasts(pieces[-1].recording, *arrays)[-EXCERPT_ORIGINS:]
 
 
 def _learned_numbers(forecaster: Forecaster) -> int:

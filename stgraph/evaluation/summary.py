@@ -1,6 +1,7 @@
 """A benchmark's result in plain words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 
 from stgraph.errors import some
 from stgraph.evaluation.results import LAST, Results
@@ -21,6 +22,14 @@ class Winner:
     gain: float
     significant: bool
     text: str
+    tied: list[str] = field(default_factory=list)  # the next models, whose errors cannot be told from its own
+
+    @property
+    def outcome(self) -> str:
+        return f"{self.model} ties with {some(self.tied)}" if self.tied else f"{self.model} wins"
+
+    def leads(self, model: str) -> bool:
+        return model in (self.model, *self.tied)
 
 
 @dataclass(frozen=True)
@@ -42,17 +51,15 @@ def summarise(results: Results) -> Summary:
     elif not first.significant:
         headline = f"{first.model} comes first, but its lead over the last value could be chance."
     elif held.significant:
-        headline = f"{first.model} wins, and really beats the last value."
-        headline += f" With the controls held, {held.model} wins." * (held.model != first.model)
+        headline = f"{first.outcome}, and really beats the last value."
+        headline += f" With the controls held, {held.outcome}." * (not held.leads(first.model))
     else:
-        headline = (
-            f"{first.model} wins, and really beats the last value if the coming controls are known. Without them, "
-        )
+        headline = f"{first.outcome}, and really beats the last value if the coming controls are known. Without them, "
         headline += "the lead could be chance." if held.gain > 0 else "no model does."
     if first.significant and not planned.significant:
         headline += " Given as a plan, as `forecast` takes them, the controls leave no sure lead."
-    elif first.significant and planned.model != first.model:
-        headline += f" For plans, {planned.model} wins."
+    elif first.significant and not planned.leads(first.model):
+        headline += f" For plans, {planned.outcome}."
     return Summary(headline, list(winners.values()), _caveats(results))
 
 
@@ -66,15 +73,18 @@ def _winner(results: Results, mode: str) -> Winner:
         return Winner(condition, LAST, 0.0, False, f"nothing does better than the last value.{nearest}")
     chance = "which is more than chance" if gap.significant else "but too unevenly or briefly to rule out chance"
     text = f"{model} {_against_last(results, model, mode)}, {chance} ({format_p(gap.p)})."
+    tied = takewhile(lambda rival: rival != LAST and not results.difference(model, rival, mode).significant, others)
+    rivals = list(tied) if gap.significant else []
     steady = [rival for rival in others if results.difference(rival, LAST, mode).high < 0]
     if steady and not gap.significant:
         text += f" The smaller gain of {steady[0]} is more than chance."
-    if (overall := results.ranking()[0]) not in (model, LAST):
+    if rivals:
+        text += f" It ties with {some(rivals)}: the test rows cannot tell them apart."
+    if (overall := results.ranking()[0]) not in (model, LAST, *rivals):
         text += f" Here {overall} {_against_last(results, overall, mode)}."
-    elif gap.significant and others and others[0] != LAST:
-        clear = results.difference(model, others[0], mode).significant
-        text += f" It is clearly ahead of {others[0]}." if clear else f" {others[0]} is too close to tell apart."
-    return Winner(condition, model, -gap.mean, gap.significant, text)
+    elif gap.significant and others and others[0] != LAST and not rivals:
+        text += f" It is clearly ahead of {others[0]}."
+    return Winner(condition, model, -gap.mean, gap.significant, text, rivals)
 
 
 def _against_last(results: Results, model: str, mode: str) -> str:

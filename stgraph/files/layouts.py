@@ -79,8 +79,9 @@ def _is_part(folder: Path, path: Path) -> bool:
         case ["adjacency", _] if path.suffix == ".csv":
             return path.stem in _judged_matrices(folder) or _is_part(folder, folder / "pictures" / f"{path.stem}.svg")
         case ["pictures", _] if path.is_file() and (folder / REPORT).is_file():
-            picture = path.read_bytes()
-            return picture.startswith(b"<svg") and picture in (folder / REPORT).read_bytes()
+            picture, report = path.read_bytes(), (folder / REPORT).read_bytes()
+            noted = f"<!-- {path.name}: {checksum(path)} -->".encode() in report
+            return noted or (picture.startswith(b"<svg") and picture in report)  # earlier releases held the picture
     return False
 
 

@@ -1,6 +1,7 @@
 """The learned adjacency on the graph page, as `adjacency.html` sets it. A matrix that is noise is not drawn."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,71 +10,124 @@ from stgraph.formatting import duration
 from stgraph.interpret.agreement import INFLUENCE, REPEATS, UNCHECKED
 from stgraph.interpret.learned_adjacency import LearnedAdjacency
 from stgraph.plant.plant import Plant
-from stgraph.report.figures import HALF_WIDTH, PAGE_WIDTH, to_svg
-from stgraph.report.graphs import MOST_AT_HALF_WIDTH, Picture, graph_figures
-from stgraph.report.heatmap import heatmap
-from stgraph.report.labels import shorten
+from stgraph.report.charts import Chart, heatmap, heatmaps
+from stgraph.report.labels import distinct_labels
+from stgraph.report.tables import Table, titled
 
-MOST_LISTED, MOST_PROFILES = 30, 15
+MOST_PROFILES = 15
+MEANINGS = {
+    INFLUENCE: "What the forecasts depend on. A target's own past is left out.",
+    "static": "Learned once, and the same in every window.",
+    "static change": "What training added (red) or took away (blue).",
+    "messages": "Each edge's share in what reaches a sensor from the others.",
+    "dynamic": "Formed anew in each window from sensors that look alike; this is its average.",
+    "routes": "The upstream sensors and controls that LagNet lines up for each target, by the size of their weights.",
+    "mixed": "The learned blend of the static and dynamic graphs, which the model uses.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    name: str
+    weights: pd.DataFrame  # rows act on columns
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.weights.rename_axis(index="from (source)", columns="to (target)")
+
+    @property
+    def title(self) -> str:
+        return (self.name[0].upper() + self.name[1:]).replace("_", " ")
+
+    @property
+    def caption(self) -> str:
+        return next((text for kind, text in MEANINGS.items() if self.title.lower().endswith(kind)), "")
+
+    @property
+    def scale(self) -> dict[str, float | None]:
+        """A sensor's weight on itself is left out, since it would wash out all the others."""
+        values = self.weights.to_numpy()
+        between = values[self.weights.index.to_numpy()[:, None] != self.weights.columns.to_numpy()]
+        signed = "change" in self.name or (values < 0).any()
+        return {"centre": 0 if signed else None, "reach": float(np.nan_to_num(abs(between)).max(initial=0))}
+
+    def chart(self, prior: "Matrix | None" = None) -> Chart:
+        """With the same cells of the `prior` beside it."""
+        panels = [Matrix(prior.name, prior.weights[self.weights.columns]), self] if prior else [self]
+        return heatmaps(self.table, {each.title: heatmap(each.weights, **each.scale) for each in panels})
 
 
 @dataclass(frozen=True, eq=False)
 class AdjacencySection:
-    agreement: pd.DataFrame
-    links: pd.DataFrame  # none, if the influence does not repeat
-    total: int  # of the strong links, whether listed or not
-    reads_others: bool
-    shown: dict[str, Picture]  # by the names of their files, as are those
-    unchecked: dict[str, Picture]  # that are folded away
+    learned: LearnedAdjacency
+    plant: Plant
+
+    @cached_property
+    def prior(self) -> Matrix:
+        return Matrix("prior", self.learned.matrices["prior"])
+
+    @cached_property
+    def influence(self) -> Matrix:
+        square = self.learned.matrices[INFLUENCE]
+        return Matrix(INFLUENCE, square.mask(np.eye(len(square), dtype=bool))[self.plant.targets])
 
     @property
-    def pictures(self) -> dict[str, Picture]:
-        return self.shown | self.unchecked
+    def reads_others(self) -> bool:
+        return bool((self.influence.weights > 0).any(axis=None))
 
+    @cached_property
+    def verdicts(self) -> dict[str, str]:
+        """An influence without any strong link has none."""
+        table = self.learned.agreement
+        return {
+            name: said
+            for name, said in zip(table.matrix, table.verdict, strict=True)
+            if name != INFLUENCE or len(self.learned.links)
+        }
 
-def adjacency_section(learned: LearnedAdjacency, plant: Plant) -> AdjacencySection:
-    verdicts = dict(zip(learned.agreement.matrix, learned.agreement.verdict, strict=True))
-    influence = learned.matrices[INFLUENCE]
-    between = influence.mask(np.eye(len(influence), dtype=bool))[plant.targets]
-    reads_others = bool((between > 0).any(axis=None))
-    shown, links = _pictures(learned, ["prior"], plant), learned.links[:0]
-    if verdicts.pop(INFLUENCE) in (REPEATS, UNCHECKED) and len(learned.links):
-        shown[INFLUENCE], links = _influence_picture(between, plant), learned.links.head(MOST_LISTED)
-        if len(profiles := _profiles(links, learned.lags)):
-            shown["influence_by_lag"] = _lag_picture(profiles)
-    repeated, unchecked = ([name for name in verdicts if verdicts[name] == kind] for kind in (REPEATS, UNCHECKED))
-    shown |= _pictures(learned, repeated, plant)
-    agreement = learned.agreement[(len(learned.links) > 0) | (learned.agreement.matrix != INFLUENCE)]
-    folded = _pictures(learned, unchecked, plant)
-    return AdjacencySection(agreement, links, len(learned.links), reads_others, shown, folded)
+    @property
+    def has_links(self) -> bool:
+        return self.verdicts.get(INFLUENCE) in (REPEATS, UNCHECKED)
 
+    @property
+    def shown(self) -> list[Matrix]:
+        return [self.influence] * self.has_links + self._own(REPEATS)
 
-def _pictures(learned: LearnedAdjacency, names: list[str], plant: Plant) -> dict[str, Picture]:
-    return dict(zip(names, graph_figures({name: learned.matrices[name] for name in names}, plant), strict=True))
+    @property
+    def unchecked(self) -> list[Matrix]:
+        return self._own(UNCHECKED)
 
+    def _own(self, verdict: str) -> list[Matrix]:
+        names = [name for name, said in self.verdicts.items() if said == verdict and name != INFLUENCE]
+        return [Matrix(name, self.learned.matrices[name]) for name in names]
 
-def _influence_picture(between: pd.DataFrame, plant: Plant) -> Picture:
-    figure = heatmap(
-        between.rename_axis(index="from (source)", columns="to (target)"),
-        "influence",
-        groups=plant.stages,
-        size=(9.0, 8.2) if len(between) > MOST_AT_HALF_WIDTH else (HALF_WIDTH, 4.6),
-    )
-    return Picture("Influence", "What the forecasts depend on. A target's own past is left out.", to_svg(figure))
+    @cached_property
+    def profiles(self) -> pd.DataFrame:
+        """A row for each of the strongest links, as shares of its peak."""
+        links = self.learned.links if self.has_links else self.learned.links[:0]
+        table = self.learned.lags.pivot(index=["source", "target"], columns="lag_seconds", values="influence")
+        table = table.reindex(pd.MultiIndex.from_frame(links[["source", "target"]]))
+        table = table.div(table.max(axis=1), axis=0).dropna(how="all").head(MOST_PROFILES)
+        short = dict(zip(self.plant.sensors, distinct_labels(self.plant.sensors, 24), strict=True))
+        table.index = pd.Index([f"{short[source]} → {short[target]}" for source, target in table.index])
+        return table.set_axis(pd.Index([duration(lag, 4) for lag in table.columns], name="lag"), axis=1)
 
+    def lag_chart(self) -> Chart:
+        return heatmaps(self.profiles, {"Share of the peak": heatmap(self.profiles)}, longest=60)
 
-def _profiles(links: pd.DataFrame, lags: pd.DataFrame) -> pd.DataFrame:
-    """A row for each of the strongest links, as shares of its peak."""
-    table = lags.pivot(index=["source", "target"], columns="lag_seconds", values="influence")
-    table = table.reindex(pd.MultiIndex.from_frame(links[["source", "target"]]))
-    table = table.div(table.max(axis=1), axis=0).dropna(how="all").head(MOST_PROFILES)
-    table.index = pd.Index([f"{shorten(source, 20)} → {shorten(target, 20)}" for source, target in table.index])
-    return table.set_axis(pd.Index([duration(lag) for lag in table.columns], name="lag"), axis=1)
+    def links(self) -> Table:
+        columns = {"source": "From", "target": "To", "influence": "Influence", "lag_seconds": "Lag"}
+        columns |= {
+            "forecast_loss": "Forecast loss",
+            "halves": "Halves",
+            "prior": "Prior",
+            "plant_file": "In the plant file",
+        }
+        formats = {"Influence": ".2f", "Forecast loss": "+z.0%", "Prior": ".2f"}
+        return Table(titled(self.learned.links, columns), {"Lag": duration, **formats}, file="learned_links.csv")
 
-
-def _lag_picture(profiles: pd.DataFrame) -> Picture:
-    figure = heatmap(
-        profiles, "share of the peak", size=(PAGE_WIDTH, 1.8 + 0.2 * len(profiles)), numbers=False, letters=43
-    )
-    caption = "How old the readings are that matter to the forecast's first step. The newest often does, at any lag."
-    return Picture("Influence by lag", caption, to_svg(figure))
+    def agreement(self) -> Table:
+        table = self.learned.agreement[self.learned.agreement.matrix.isin(list(self.verdicts))]
+        columns = {"matrix": "Matrix", "agreement": "Agreement", "learned": "Learned"}
+        columns |= {"shared_links": "Strongest links shared", "verdict": "Verdict"}
+        return Table(titled(table, columns), {"Agreement": "z.2f", "Learned": "z.2f", "Strongest links shared": ".0%"})

@@ -10,7 +10,7 @@ from stgraph.arrays import Rows, row_blocks
 from stgraph.data.quality import DataQuality
 from stgraph.report.colours import BLUE, FAINT, INK, ORANGE
 from stgraph.report.figures import evenly_spaced, panels, styled
-from stgraph.report.labels import shorten
+from stgraph.report.labels import distinct_labels, shorten
 
 COLUMNS, LAYERS, MOST_LABELS, MOST_MACHINES = 900, 6, 150, 12
 MEASURED, CARRIED, STOPPED, MISSING, MASKED = range(5)
@@ -48,7 +48,7 @@ def coverage_figure(quality: DataQuality) -> Figure:
     extent = (-0.5, columns - 0.5, len(plant.sensors) - 0.5, -0.5)
     colours = ListedColormap(list(KINDS.values()))
     axes.imshow(image, colours, vmin=0, vmax=len(KINDS) - 1, extent=extent, aspect="auto", interpolation="nearest")
-    axes.set_yticks(labelled, [shorten(plant.sensors[n]) for n in labelled], fontsize=8)
+    axes.set_yticks(labelled, np.array(distinct_labels(plant.sensors))[labelled], fontsize=8)
     ticks = np.unique(np.searchsorted(pixel, np.linspace(0, pixel[-1], 7)))
     axes.set_xticks(pixel[ticks], recording.times[ticks].strftime("%Y-%m-%d\n%H:%M"))
     if starts:

@@ -9,7 +9,6 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, Polygon
@@ -94,12 +93,11 @@ def to_figure(drawing: Drawing) -> Figure:
 
 
 @styled()
-def to_svg(figure: Figure) -> Markup:
-    """The figure as an element of a page. Matplotlib has escaped its text."""
+def to_svg(figure: Figure) -> str:
     buffer = io.StringIO()
     figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     text = buffer.getvalue()
-    return Markup(text[text.index("<svg") :])
+    return text[text.index("<svg") :]
 
 
 @styled()

@@ -10,12 +10,13 @@ import pandas as pd
 
 from stgraph.data.scaler import Scaler
 from stgraph.errors import some
-from stgraph.formatting import duration
+from stgraph.formatting import duration, number
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.response import IDENTIFIED, LEVEL, NO_EFFECT, NOT_IDENTIFIED, Response
 from stgraph.interpret.evidence import BACKWARDS, MEASURED, PREDICTIVE, SUPPORTED
 from stgraph.interpret.step_response import relative_size
 from stgraph.plant.names import printable
+from stgraph.plant.plant import Plant
 
 MOST_TARGETS, MOST_LINES, LEAST_WEIGHT = 20, 6, 0.01
 SIGNS = {"positive": "rises with", "negative": "moves against", "mixed": "varies with"}
@@ -46,8 +47,7 @@ class Findings:
     def of(self, target: str, most: int) -> dict[str, list[str]]:
         """Lines of text under headings, the largest effects first."""
         controls, responses = self.process.plant.controls, self._responses[target]
-        identified = [each for each in responses if each.status == IDENTIFIED]
-        identified.sort(key=lambda each: -relative_size(each, self.process, self.scaler))
+        identified = self._identified(target)
         told = {*controls, *(each.source for each in identified)}
         edges = [edge for edge in self._edges[target] if edge.source not in told]
         upstream = [edge for edge in edges if edge.verdict in MEASURED]
@@ -63,6 +63,16 @@ class Findings:
             "only foretold by": _names(foretelling, most),
         }
         return {heading: lines for heading, lines in groups.items() if lines} or {"": ["no driver shows clearly"]}
+
+    def strongest(self, target: str) -> str | None:
+        """Its largest identified gain, or else its strongest measured edge."""
+        if identified := self._identified(target):
+            return self._effect(identified[0])
+        return next((_follows(edge) for edge in self._edges[target] if edge.verdict in MEASURED), None)
+
+    def _identified(self, target: str) -> list[Response]:
+        identified = [each for each in self._responses[target] if each.status == IDENTIFIED]
+        return sorted(identified, key=lambda each: -relative_size(each, self.process, self.scaler))
 
     @cached_property
     def remarks(self) -> dict[str, list[str]]:
@@ -90,7 +100,9 @@ class Findings:
         each, unit = response.per_second(step), self.process.unit(response).removeprefix("unit ")
         sign, delay = "positive" if each.gain > 0 else "negative", each.dead_time * step * (each.dead_time >= 0.5)
         start = f"{SIGNS[sign]} {each.source}" + f" {_when(delay)}" * (not each.untimed)
-        words = [f"{start}: {_figure(each.gain, '+')} {unit} ({_figure(each.low)} to {_figure(each.high)})"]
+        words = [
+            f"{start}: {number(each.gain, 3, signed=True)} {unit} ({number(each.low, 3)} to {number(each.high, 3)})"
+        ]
         if each.untimed:
             words.append("timing not identified")
         elif each.integrating:
@@ -133,6 +145,5 @@ def _when(seconds: float) -> str:
     return f"after {duration(seconds, 2)}" if seconds else "at once"
 
 
-def _figure(value: float, sign: str = "") -> str:
-    """Three significant figures, and no exponent for thousands."""
-    return f"{float(f'{value:.3g}'):{sign}g}"
+def lag_text(plant: Plant, seconds: float) -> str:
+    return duration(seconds) if seconds else f"< {duration(plant.step.total_seconds())}"

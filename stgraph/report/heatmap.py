@@ -10,9 +10,10 @@ from matplotlib.axis import Axis
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from stgraph.formatting import number
 from stgraph.report.colours import FAINT, INK
 from stgraph.report.figures import HALF_WIDTH, evenly_spaced, panels, styled
-from stgraph.report.labels import shorten
+from stgraph.report.labels import distinct_labels, shorten
 
 MOST_CELLS = 250  # along a side
 LABELS_PER_INCH = 8
@@ -63,7 +64,7 @@ def heatmap(
         for row, column in np.argwhere(abs(values.round(decimals)) > 0):
             value = values[row, column]
             colour = "white" if abs(value - (centre or 0)) > 0.6 * reach else INK
-            text = f"{value:.{decimals}f}" if abs(value) < 100 else f"{value:.3g}"
+            text = f"{value:.{decimals}f}" if abs(value) < 100 else number(value, 3)
             axes.text(column, row, text, color=colour, size=7.5, ha="center", va="center", in_layout=False)
     return figure
 
@@ -84,12 +85,13 @@ def _name(axis: Axis, names: pd.Index, groups: Mapping[str, list[str]], most: in
     blocks = [(group, len(list(members))) for group, members in groupby(names, group_of.get)]
     ends = list(accumulate(size for _, size in blocks))
     grouped = 1 < len(blocks) <= most
-    ticks = {float(place): names[place] for place in evenly_spaced(len(names), most)}
+    labels = distinct_labels(names, letters)
+    ticks = {float(place): labels[place] for place in evenly_spaced(len(names), most)}
     if grouped and len(names) > most:
         ticks, previous = {}, -np.inf
         for (group, size), end in zip(blocks, ends, strict=True):
             if (middle := end - (size + 1) / 2) - previous >= 0.7 * len(names) / most:
                 ticks[middle], previous = f"{shorten(group, 16)} ({size})", middle
-    axis.set_ticks(list(ticks), [shorten(name, letters) for name in ticks.values()])
+    axis.set_ticks(list(ticks), list(ticks.values()))
     axis.set_label_text(str(names.name or ""))
     return [end - 0.5 for end in ends[:-1]] if grouped else []

@@ -1,8 +1,10 @@
 """Tags' names where there is little room."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import takewhile
+from operator import eq
 from unicodedata import east_asian_width
 
 
@@ -23,13 +25,21 @@ def shorten(name: object, most: int = 28) -> str:
 
 
 def distinct_labels(names: Iterable[object], most: int = 28) -> list[str]:
-    """Shortened names. Those that would read alike are left as long as it takes to tell them apart."""
-    texts = list(map(one_line, names))
-    labels = {text: shorten(text, most) for text in texts}
-    for length in range(most + 1, max(map(len, texts), default=0) + 1):
-        uses = Counter(labels.values())
-        labels |= {text: shorten(text, length) for text, label in labels.items() if uses[label] > 1}
-    return [labels[text] for text in texts]
+    """Shortened names. Those that would read alike show the part in which they differ, or else all."""
+    texts, alike, labels = list(map(one_line, names)), defaultdict(list), {}
+    for text in dict.fromkeys(texts):
+        alike[shorten(text, most)].append(text)
+    for label, group in alike.items():
+        labels |= {text: _where_it_differs(text, group, most) if group[1:] else label for text in group}
+    uses = Counter(labels.values())
+    return [labels[text] if uses[labels[text]] == 1 else text for text in texts]
+
+
+def _where_it_differs(text: str, group: list[str], most: int) -> str:
+    ends = (min(group), max(group)), (min(each[::-1] for each in group), max(each[::-1] for each in group))
+    before, after = (len(list(takewhile(bool, map(eq, *pair)))) for pair in ends)  # letters that all have in common
+    head, start, stop = most // 4, max(0, before - most // 2), max(before, len(text) - after) + most // 8
+    return (f"{text[:head]}…{text[start:stop]}" if start > head else text[:stop]) + "…" * (stop < len(text))
 
 
 def text_width(text: str) -> float:

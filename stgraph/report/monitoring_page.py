@@ -1,163 +1,158 @@
 """The monitoring report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
-from stgraph.arrays import row_blocks
-from stgraph.formatting import duration
+from stgraph.errors import some
+from stgraph.formatting import count, duration, number
+from stgraph.monitor.events import EventKind, Priority
 from stgraph.monitor.result import MonitoringResult
-from stgraph.monitor.rows import Status
-from stgraph.report.class_charts import confusion_chart, probability_chart
-from stgraph.report.colours import BLUE, FAINT, INK, ORANGE, RED
-from stgraph.report.figures import panels, styled
-from stgraph.report.labels import shorten
-from stgraph.report.page import MISSING, write_page
+from stgraph.monitor.rows import STATUS_NAMES, Status
+from stgraph.plant.plant import MACHINE
+from stgraph.report.class_charts import confusion_chart
+from stgraph.report.explorer import view
+from stgraph.report.monitored_series import monitored_explorer, ranked_events
+from stgraph.report.page import Answers, Linked, write_page
+from stgraph.report.tables import Table, Tagged, rows_with, titled
 
-MOST_EVENTS, MOST_SENSORS, MOST_PLOTS, MOST_EDGES = 50, 30, 6, 30
-MOST_POINTS, MOST_MACHINES = 1500, 8
-RASTER_FROM = 400  # markers in one plot
+MOST_NAMED = 3
+TAGS = {Priority.HIGH: "bad", Priority.MEDIUM: "doubtful", Priority.LOW: ""}
+REMEDIES = {
+    EventKind.PROCESS: "Look at the process around {}.",
+    EventKind.INSTRUMENT: "Have the instruments checked: {}.",
+    EventKind.LOST: "Find out why the signal was lost: {}.",
+    EventKind.RANGE: "Check the readings or the `valid` range of {}.",
+    EventKind.NEW: "If the new operation of {} is normal, add it with `stgraph accept`.",
+}
 
 
 def write_report(result: MonitoringResult, path: Path, machines: Mapping[str, MonitoringResult]) -> None:
-    """Of a fleet, a table of all `machines`, and the sections of those with most alarms."""
+    """`machines` are a fleet's own results."""
+    events, sensors, classifier = ranked_events(result), _sensors(result), result.classifier
+    answers: Answers = {
+        "How large are the faults?": list(_sizes(result, events)),
+        "What drives them?": list(_causes(events, sensors)),
+        "What next?": list(_advice(result, events)),
+    }
+    write_page(
+        "monitoring.html",
+        path,
+        result.recording,
+        answers,
+        result=result,
+        headline=_headline(events, sensors),
+        fleet=_fleet(machines),
+        events=_event_table(events),
+        explorer=monitored_explorer(result, events, next(iter(events["link"]), sensors["link"].iloc[0])),
+        sensors=_sensor_table(sensors),
+        shares={name: sensors[name].sum() / result.status.size for name in ("corrected", "estimated", "blank")},
+        classes=None if result.classes is None else _class_table(result.classes["label"]),
+        confusion=confusion_chart(classifier.confusion) if classifier and classifier.confusion.any(axis=None) else None,
+        dynamics=_dynamics_table(result.dynamics.dropna()),
+    )
+
+
+def _sensors(result: MonitoringResult) -> pd.DataFrame:
+    """Counts by status, the most corrected first. A missing reading is `estimated`, or else left `blank`."""
+    recording, table, estimates = result.recording, result.sensors, result.estimates.tocoo()
+    width, starts = len(recording.plant.sensors), [rows.start for rows in recording.machines.values()] or [0]
+    filled = (result.status[estimates.coords] == Status.MISSING.value) & np.isfinite(estimates.data)
+    lines = (np.searchsorted(starts, estimates.row[filled], side="right") - 1) * width + estimates.col[filled]
+    estimated = np.bincount(lines, minlength=len(table))
+    links = [view("readings", [line % width], part=line // width) for line in range(len(table))]
+    table = table.assign(estimated=estimated, blank=table["missing"] - estimated, link=links)
+    return table.sort_values(["corrected", "missing"], ascending=False, kind="stable")
+
+
+def _headline(events: pd.DataFrame, sensors: pd.DataFrame) -> str:
+    urgent, standing = (events["priority"] == Priority.HIGH.value).sum(), events["standing"].sum()
+    found = (
+        f"{count(len(events), 'event')}: {urgent or 'none'} of high priority, and {standing or 'none'} still standing."
+    )
+    replaced = (sensors["corrected"] + sensors["estimated"]).sum() / sensors[STATUS_NAMES].sum(axis=None)
+    return f"{found if len(events) else 'No alarm was raised.'} {replaced:.2%} of the readings were replaced."
+
+
+def _sizes(result: MonitoringResult, events: pd.DataFrame) -> Iterator[str | Linked]:
+    for event in events[:MOST_NAMED].to_dict("records"):
+        machine = f", machine {event[MACHINE]}" if MACHINE in event else ""
+        yield Linked(
+            f"{event['start']:%Y-%m-%d %H:%M}{machine}: {event['description'].partition(', ')[0]}.", event["link"]
+        )
+    share, usual = result.per_row["alarm"].mean(), number(100 * result.monitor.settings.false_alarms, 3)
+    yield f"{share:.1%} of the rows are in alarm. The limit is set so that {usual}% of normal rows are."
+
+
+def _causes(events: pd.DataFrame, sensors: pd.DataFrame) -> Iterator[str | Linked]:
+    for sensor, many in _first_suspects(events).value_counts()[:MOST_NAMED].items():
+        yield Linked(f"{sensor} is the first suspect in {count(many, 'event')}.", rows_with("event-list", sensor))
+    worst = sensors.iloc[0]
+    if worst["corrected"]:
+        share = worst["corrected"] / worst[STATUS_NAMES].sum()
+        yield Linked(f"{worst['sensor']} was corrected most often, in {share:.1%} of its rows.", worst["link"])
+    elif events.empty:
+        yield "Nothing: no reading strayed, and none was corrected."
+
+
+def _advice(result: MonitoringResult, events: pd.DataFrame) -> Iterator[str | Linked]:
+    if result.drifted:
+        yield "The plant has drifted from the training rows. If this is the new normal, monitor with `--adapt`."
+    for event in events[events["standing"] == 1][:1].itertuples():
+        yield Linked(f"Start with what still stands: {event.description}.", event.link)
+    for kind, alike in events.groupby("kind", sort=False):
+        names = some(dict.fromkeys(_first_suspects(alike)), MOST_NAMED)
+        yield Linked(REMEDIES[EventKind(str(kind))].format(names), rows_with("event-list", kind))
+    if events.empty and not result.drifted:
+        yield "Nothing needs doing."
+
+
+def _first_suspects(events: pd.DataFrame) -> pd.Series:
+    return pd.Series([names[0] if len(names) else "" for names in events["suspects"]], events.index, str)
+
+
+def _event_table(events: pd.DataFrame) -> Table:
+    table = events.assign(
+        priority=pd.Series([Tagged(name, TAGS[Priority(name)]) for name in events["priority"]], dtype=object),
+        seconds=(events["end"] - events["start"]).dt.total_seconds() if len(events) else 0,
+        standing=events["standing"].map({1: "yes"}),
+        suspect=_first_suspects(events),
+    )
+    columns = {"start": "From", "seconds": "For", MACHINE: "Machine", "priority": "Priority", "kind": "Kind"}
+    columns |= {"standing": "Standing", "peak": "Peak score", "suspect": "First suspect", "description": "What strayed"}
+    formats = {
+        "For": lambda seconds: duration(seconds, 2) if seconds else "one row",
+        "Peak score": partial(number, digits=3),
+    }
+    return Table(titled(table, columns), formats, list(events["link"]), "the table of events")
+
+
+def _sensor_table(sensors: pd.DataFrame) -> Table:
+    columns = {"sensor": "Sensor", MACHINE: "Machine", "ok": "OK", "process": "Process", "corrected": "Corrected"}
+    columns |= {"estimated": "Missing, estimated", "blank": "Missing, left blank", "stopped": "Stopped"}
+    return Table(titled(sensors, columns), links=list(sensors["link"]), file="the table of readings")
+
+
+def _fleet(machines: Mapping[str, MonitoringResult]) -> Table:
     rows = [
-        (name, len(own.times), own.alarms["alarm"].sum(), len(own.events), "yes" if own.drifted else "no")
+        (name, len(own.times), own.per_row["alarm"].sum(), len(own.events), "yes" if own.drifted else "no")
         for name, own in machines.items()
     ]
-    fleet = pd.DataFrame(rows, columns=["machine", "rows", "rows in alarm", "events", "drifted"])
-    fleet = fleet.sort_values("rows in alarm", ascending=False, kind="stable")
-    views = [_view(machines[name]) | {"machine": name} for name in fleet["machine"][:MOST_MACHINES]]
-    write_page(
-        "monitoring.html", path, plant=result.recording.plant, whole=result, fleet=fleet, views=views or [_view(result)]
+    table = pd.DataFrame(rows, columns=["Machine", "Rows", "Rows in alarm", "Events", "Drifted"])
+    table = table.sort_values("Rows in alarm", ascending=False, kind="stable")
+    return Table(table, links=[view("readings", [], part=place) for place in table.index])
+
+
+def _class_table(labels: pd.Series) -> Table:
+    return Table(labels.value_counts(sort=False).rename_axis("Class").rename("Rows").reset_index())
+
+
+def _dynamics_table(dynamics: pd.DataFrame) -> Table:
+    times = {"time_constant_seconds": "Time constant", "delay_seconds": "Delay"}
+    table = titled(
+        dynamics, {MACHINE: "Machine", "source": "From", "target": "To", "gain": "Gain", **times, "fit": "Fit"}
     )
-
-
-def _view(result: MonitoringResult) -> dict[str, Any]:
-    sensors = result.sensors
-    replaced = sensors["corrected"] + sensors["missing"]
-    worst = sensors.loc[replaced[replaced > 0].sort_values(ascending=False, kind="stable").index]
-    events = result.events.nlargest(MOST_EVENTS, "alarms") if len(result.events) else result.events
-    suspects = list(dict.fromkeys(names[0] for names in events["suspects"]))[:MOST_PLOTS]
-    repaired = worst.sort_values("corrected", ascending=False, kind="stable")["sensor"].tolist()[:MOST_PLOTS]
-    return dict(
-        machine=None,
-        result=result,
-        counts=sensors.sum(numeric_only=True),
-        timeline=timeline(result),
-        events=_event_table(events.sort_index()),
-        suspects=readings(result, suspects) if suspects else None,
-        repairs=readings(result, repaired) if repaired else None,
-        sensors=worst.head(MOST_SENSORS),
-        **_class_figures(result),
-        dynamics=_dynamics_table(result.dynamics.dropna().head(MOST_EDGES)),
-    )
-
-
-def _class_figures(result: MonitoringResult) -> dict[str, Figure | None]:
-    if result.classifier is None or result.classes is None:
-        return {"probabilities": None}
-    counts = result.classifier.confusion
-    return {
-        "probabilities": probability_chart({"Class probabilities": result.classes}, result.classifier.classes),
-        "confusion": confusion_chart(counts) if counts.any(axis=None) else None,
-    }
-
-
-def _event_table(events: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "from": events["start"].map(str),
-            "to": events["end"].map(str),
-            "rows in alarm": events["alarms"],
-            "peak score": events["peak"],
-            "first suspect": [names[0] for names in events["suspects"]],
-            "then": [", ".join(names[1:3]) or MISSING for names in events["suspects"]],
-        }
-    )
-
-
-def _dynamics_table(dynamics: pd.DataFrame) -> pd.DataFrame:
-    spans = {"time constant": dynamics["time_constant_seconds"], "delay": dynamics["delay_seconds"]}
-    spelled = {name: seconds.map(duration) for name, seconds in spans.items()}
-    return dynamics[["source", "target", "gain"]].assign(**spelled, fit=dynamics["fit"])
-
-
-@styled()
-def timeline(result: MonitoringResult) -> Figure:
-    figure, (scores, replaced) = panels(2, height=2.1)
-    replaced.sharex(scores)
-    limit = result.monitor.limit
-    scores.plot(*_decimated(result, result.alarms["score"].to_numpy().clip(min=limit / 10)), color=INK, lw=0.9)
-    scores.axhline(limit, color=RED, linewidth=1, linestyle="--", label="limit")
-    _shade_alarms(scores, result)
-    scores.set(title="Score", yscale="log")
-    scores.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=ScalarFormatter())
-    scores.yaxis.set_minor_formatter(NullFormatter())
-    blocks = [result.status[rows] for rows in row_blocks(result.recording.values)]
-    for status, colour in ((Status.MISSING, BLUE), (Status.CORRECTED, ORANGE)):
-        count = np.concatenate([(block == status.value).sum(axis=1) for block in blocks]).astype(float)
-        replaced.plot(*_decimated(result, count), color=colour, lw=0.8, label=status.name.lower())
-    replaced.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    replaced.set(title="Readings replaced in each row", ylim=(0, max(1, replaced.get_ylim()[1])))
-    figure.legend(loc="outside upper right", ncols=4)
-    return figure
-
-
-@styled()
-def readings(result: MonitoringResult, sensors: list[str]) -> Figure:
-    """Each sensor's values, with the raw readings that were corrected and the estimates that filled gaps."""
-    plant, clock = result.recording.plant, _clock(result)
-    figure, plots = panels(len(sensors), height=1.7)
-    for axes, sensor in zip(plots, sensors, strict=True):
-        column = slice(plant.position[sensor], plant.position[sensor] + 1)
-        raw, value, status = (table[:, 0] for table in (*result.tables(columns=column), result.status[:, column]))
-        axes.plot(*_decimated(result, value), color=INK, lw=0.8, label="value")
-        for code, points, colour, label in (
-            (Status.CORRECTED, raw, ORANGE, "raw reading, corrected"),
-            (Status.MISSING, value, BLUE, "estimate for a missing reading"),
-        ):
-            rows = np.flatnonzero(status == code)
-            raster = len(rows) > RASTER_FROM
-            axes.plot(clock[rows], points[rows], ".", ms=4, color=colour, label=label, rasterized=raster)
-        _shade_alarms(axes, result)
-        axes.set(title=shorten(sensor, 60), ylabel=plant.details[sensor].unit)
-    figure.legend(*plots[0].get_legend_handles_labels(), loc="outside upper right", ncols=4)
-    return figure
-
-
-def _clock(result: MonitoringResult) -> np.ndarray:
-    return result.times.tz_localize(None).to_numpy()
-
-
-def _decimated(result: MonitoringResult, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Times and values to draw, blank across gaps. Min-max decimation keeps them few, and loses no peak."""
-    plant, rows = result.recording.plant, np.arange(len(values))
-    if len(values) > MOST_POINTS:
-        starts = np.linspace(0, len(values), MOST_POINTS // 2, endpoint=False).astype(int)
-        values = np.column_stack([each.reduceat(values, starts) for each in (np.fmin, np.fmax)]).ravel()
-        rows = starts.repeat(2)
-    gaps = result.times.to_series().diff().gt((plant.max_gap + 1) * plant.step).to_numpy()
-    after, clock = np.flatnonzero(np.diff(gaps.cumsum()[rows])) + 1, _clock(result)[rows]
-    return np.insert(clock, after, clock[after - 1]), np.insert(values, after, np.nan)
-
-
-def _shade_alarms(axes: Axes, result: MonitoringResult) -> None:
-    across = axes.get_xaxis_transform()
-    for rows, colour, label in (
-        (result.alarms["alarm"].to_numpy(float), RED, "alarm"),
-        (result.alarms["score"].isna().to_numpy(float), FAINT, "stopped"),
-    ):
-        if rows.any():
-            clock, marked = _decimated(result, rows)
-            marked = np.fmax(marked, np.roll(marked, -1)) if len(rows) > MOST_POINTS else marked
-            axes.fill_between(
-                clock, 0, marked, step="mid", transform=across, color=colour, alpha=0.14, lw=0, label=label
-            )
-    axes.margins(x=0)
+    return Table(table, {**dict.fromkeys(times.values(), duration), "Fit": ".0%"}, file="the table of dynamics")

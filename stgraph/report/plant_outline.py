@@ -95,7 +95,7 @@ class _LinkLabels:
     def __init__(self, plant: Plant, links: list[Link], by_stage: bool) -> None:
         self.by_stage = by_stage
         self.unstated = {(link.source, link.target) for link in plant.links if link.lag is None}
-        self.short = dict(zip(plant.sensors, distinct_labels(plant.sensors, 18 if by_stage else 32), strict=True))
+        self.short = dict(zip(plant.sensors, distinct_labels(plant.sensors, 18 if by_stage else 26), strict=True))
         parts = nx.strongly_connected_components(nx.DiGraph([(link.source, link.target) for link in links]))
         self.part = {sensor: number for number, part in enumerate(parts) for sensor in part}
 

@@ -2,6 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from stgraph.formatting import count, duration, number
 from stgraph.report.labels import one_line
 
 templates = Environment(
@@ -11,4 +12,5 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.filters["one_line"] = one_line
+templates.filters |= {"one_line": one_line, "number": number, "duration": duration, "counted": count}
+templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}

@@ -9,7 +9,6 @@ const CONFIG = {
   typesetMath: false,
   doubleClick: "autosize",
 };
-const SERIES = 12;
 
 /** Plotly reads tags, entities and %{...} in its labels. Every name and unit goes through this. */
 export const literal = (text) => String(text).replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
@@ -20,8 +19,6 @@ export function colour(name, opacity = 1) {
   return `rgba(${hex.match(/\w\w/g).map((pair) => parseInt(pair, 16))},${opacity})`;
 }
 
-export const seriesColour = (place, opacity) => colour(`series-${place % SERIES}`, opacity);
-
 export const axis = (title = "", more = {}) => ({
   title: { text: literal(title), standoff: 8, font: { size: 12 } },
   automargin: true,
@@ -31,6 +28,10 @@ export const axis = (title = "", more = {}) => ({
   linecolor: colour("faint"),
   ...more,
 });
+
+/** Names at the heights 0, 1 and so on, downwards. */
+export const rowsAxis = (labels) =>
+  axis("", { tickvals: [...labels.keys()], ticktext: labels.map(literal), range: [labels.length - 0.4, -0.6], showgrid: false });
 
 /** A dashed line across the chart, where `name` ("x" or "y") has this value. */
 export function rule(name, value, tone = "muted") {
@@ -44,7 +45,7 @@ export function plot(element, traces, layout) {
   const house = {
     width: element.clientWidth || undefined,
     height: 260,
-    margin: { l: 56, r: 12, t: 28, b: 28 },
+    margin: { l: 72, r: 16, t: 34, b: 48 }, // roomy, since Plotly draws it all again if it must widen one
     font: { family: getComputedStyle(element).fontFamily, size: 12, color: colour("muted") },
     separators: ".",
     paper_bgcolor: colour("panel", 0),

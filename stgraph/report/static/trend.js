@@ -30,15 +30,15 @@ export class Trend {
   /**
    * content.series: [{ time, run?, lines: [{ name, kind, values, notes?, tone? }], band?: { name, lower, upper } }].
    * Times are clock times (format.js). Lines break at a missing value, and where `run` changes (thinning.js).
-   * Optional: unit; log; now; limits: [{ name, value, tone? }]; spans: [{ name, tone, periods: [[from, to]] }].
+   * Optional: unit; log; floor, under which a log scale does not go; now; limits: [{ name, value, tone? }]; spans: [{ name, tone, periods: [[from, to]] }].
    */
   draw(content, range = this.range) {
     const first = !this.content;
     Object.assign(this, { content, range });
-    const { series, unit = "", limits = [], spans = [], now, log } = content;
+    const { series, unit = "", limits = [], spans = [], now, log, floor } = content;
     const shown = range ?? extent(series);
     const views = series.map((each) => view(each, shown));
-    const scale = scaleOf(views, limits, log);
+    const scale = scaleOf(views, limits, log, floor);
     const traces = [
       ...spans.map((each) => spanTrace(each, shown)),
       ...views.flatMap(({ x, band, lines }) => [
@@ -53,7 +53,7 @@ export class Trend {
       hovermode: "x unified",
       dragmode: this.element.layout?.dragmode,
       xaxis: axis("", { type: "date", range: shown.map(isoText), tickformatstops: TICKS, hoverformat: "%Y-%m-%d %H:%M:%S" }),
-      yaxis: axis(unit, { type: log ? "log" : "linear", range: scale.map(height), fixedrange: true, overlaying: "y2", tickmode: "auto", minorloglabels: "complete" }),
+      yaxis: axis(unit, { type: log ? "log" : "linear", range: scale.map(height), fixedrange: true, overlaying: "y2", ...(log && scale[1] < 300 * scale[0] ? { tickmode: "linear", dtick: "D2" } : { tickmode: "auto" }), minorloglabels: "complete" }),
       yaxis2: { range: [0, 1], visible: false, fixedrange: true },
       shapes: [...limits.map(({ value, tone }) => rule("y", value, tone)), ...(now ? [rule("x", isoText(now), "faint")] : [])],
       annotations: limits.map(({ name, value }) => (
@@ -95,7 +95,7 @@ function view(series, range) {
   };
 }
 
-function scaleOf(views, limits, log) {
+function scaleOf(views, limits, log, floor = 0) {
   const lines = views.flatMap((each) => each.lines), known = (value) => value !== null && (!log || value > 0);
   const valuesOf = (rejected) => lines.filter(({ kind }) => (kind === "rejected") === rejected).flatMap((line) => line.values);
   const bands = views.flatMap(({ band }) => (band ? [...band.lower, ...band.upper] : []));
@@ -106,7 +106,7 @@ function scaleOf(views, limits, log) {
   const near = valuesOf(true).filter((value) => known(value) && value > least - reach && value < most + reach);
   const [low, high] = ends([least, most, ...near]);
   const margin = 0.07 * (high - low) || 0.01 * Math.abs(high) || 1;
-  return log ? [low / 1.2, high * 1.4] : [low - margin, high + margin];
+  return log ? [Math.max(low / 1.2, floor), high * 1.4] : [low - margin, high + margin];
 }
 
 function lineTrace(x, { name, kind, values, notes, tone }, unit, [low, high]) {

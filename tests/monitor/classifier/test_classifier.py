@@ -160,7 +160,7 @@ def test_the_command_keeps_labels_as_text_and_says_when_it_could_not_test(tmp_pa
     assert "Not tested" in capsys.readouterr().out
     page = (tmp_path / "m/report.html").read_text()
     assert "&lt;script&gt;$x$" in page
-    assert "<script>" not in page
+    assert "<script>$x$" not in page
     assert "'=1+1" in set(pd.read_csv("m/model-labelled.csv")["label"])
     with pytest.raises(SystemExit, match="already exists"):
         main(command.split())
