@@ -19,7 +19,10 @@ from stgraph.forecasting.forecaster import Forecaster
 from stgraph.progress import log, progress
 
 TOLERANCE = 1e-4  # of each target's spread
-UNEXPORTABLE = {"dst-sgnn": "it takes eigenvectors in every forecast, and ONNX has no operator for that"}
+UNEXPORTABLE = {
+    "dst-sgnn": "it takes eigenvectors in every forecast, and ONNX has no operator for that",
+    "chronos": "its pretrained weights are no part of the saved model; to export, train auto, which leaves it out",
+}
 
 
 def export(forecaster: Forecaster, path: Path) -> None:

@@ -36,6 +36,7 @@ MODELS = {
     "lagnet": "lagnet:LagNet",
     "gnar": "gnar:GNAR",
     "mpnn": "mpnn:MPNN",
+    "chronos": "chronos:Chronos",
     "pygt-dcrnn": "temporal_cells:DCRNN",
     "pygt-gconv-gru": "temporal_cells:GConvGRU",
     "pygt-gconv-lstm": "temporal_cells:GConvLSTM",
