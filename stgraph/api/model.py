@@ -11,7 +11,7 @@ import pandas as pd
 from stgraph import markup
 from stgraph.api import monitoring, planning
 from stgraph.api.classifier import TrainedClassifier, load_classifier
-from stgraph.api.forecasting import forecast_table
+from stgraph.api.forecasting import Explanation, explained_tables, forecast_table
 from stgraph.api.graphing import learned_graph
 from stgraph.api.soft_sensors import SoftSensors, soft_sensors
 from stgraph.control import CAUTION
@@ -186,6 +186,22 @@ class TrainedModel:
         """
         table = forecast_table(self.forecaster, self.read(data, machine), _named(plan) or {"": None}, level, quantiles)
         return table if isinstance(plan, Mapping) and plan else table.drop(columns="plan")
+
+    def explain(
+        self,
+        data: Data | Recording,
+        plan: Plan | Mapping[str, Plan] | None = None,
+        level: float = forecasts.LEVEL,
+        *,
+        quantiles: Levels | None = None,
+        machine: str | None = None,
+    ) -> Explanation:
+        """`forecast`, with what each sensor and planned move adds to it, and the most alike episodes in `data`."""
+        tables = explained_tables(
+            self.forecaster, self.read(data, machine), _named(plan) or {"": None}, level, quantiles
+        )
+        unnamed = [] if isinstance(plan, Mapping) and plan else ["plan"]
+        return Explanation(self.plant, *(table.drop(columns=unnamed) for table in tables))
 
     def gains(self, data: Data | Recording | None = None) -> pd.DataFrame:
         """The table `gains.csv`. Only a model that was saved without gains needs `data`, to identify them from."""
@@ -398,6 +414,7 @@ def _named(plan: Plan | Mapping[str, Plan] | None) -> Mapping[str, Plan]:
 
 
 @isolated
-def load(folder: str | Path, device: str = "auto") -> TrainedModel:
-    """Open a saved model."""
-    return TrainedModel(storage.load(Path(folder), device))
+def load(folder: str | Path, device: str = "auto", *, online: bool = True) -> TrainedModel:
+    """Open a saved model. Without `online`, its blend learns nothing from later rows, as in its ONNX file."""
+    forecaster = storage.load(Path(folder), device)
+    return TrainedModel(forecaster if online else replace(forecaster, online=None))

@@ -49,13 +49,14 @@ def backtest(
     ] = "recorded",
     level: options.Level = 0.9,
     quantiles: options.Quantiles = None,
+    online: options.Online = True,
     machine: options.Machine = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Forecast from every origin, beside what was measured, and print the score."""
     protect_inputs([out], data)
     check_table(out, overwrite)
-    trained = stgraph.load(model)
+    trained = stgraph.load(model, online=online)
     from stgraph.forecasting.scores import BacktestScore
     from stgraph.report.forecast_text import score_summary
 
@@ -72,26 +73,36 @@ def forecast(
     out: Annotated[Path | None, Option(help="The file to write every step to: .csv or .parquet.")] = None,
     plan: Annotated[list[Path] | None, Option(help="Future controls; repeat it to compare plans.")] = None,
     plot: Annotated[Path | None, Option(help="Also draw the forecasts: .svg, .png or .pdf.")] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Say what adds to each change, and which past episodes are most alike.")
+    ] = False,
     level: options.Level = 0.9,
     quantiles: options.Quantiles = None,
+    online: options.Online = True,
     machine: options.Machine = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Forecast from the last row. Controls are held unless a plan moves them."""
     options.check_table_and_plot(out, plot, [*data, *(plan or ())], overwrite)
+    beside = [out.with_stem(f"{out.stem}.{name}") for name in ("contributions", "episodes")] if out and explain else []
+    for path in beside:
+        options.check_table_and_plot(path, None, [*data, *(plan or ())], overwrite)
     plans = None if not plan else plan[0] if len(plan) == 1 else {str(path): path for path in plan}
-    trained = stgraph.load(model)
+    trained = stgraph.load(model, online=online)
     history = trained.read(data, machine)
-    table = trained.forecast(history, plans, level, quantiles=",".join(quantiles or ()))
+    made = (trained.explain if explain else trained.forecast)(
+        history, plans, level, quantiles=",".join(quantiles or ())
+    )
+    tables = [made.forecast, made.contributions, made.episodes] if explain else [made]
     if plot:
         with quiet():  # the forecast has given its warnings
             trained.plot(history, plans, level, out=plot, overwrite=overwrite)
     from stgraph.report.forecast_text import summary
 
-    print(summary(table, level))
-    if out:
-        write_table(table, out)
-        print(f"Wrote {out}")
+    print(summary(tables[0], level), *[made] * explain, sep="\n\n")
+    for table, path in zip(tables, [out, *beside], strict=True) if out else ():
+        write_table(table, path)
+        print(f"Wrote {path}")
 
 
 def graph(

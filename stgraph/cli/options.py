@@ -31,6 +31,7 @@ Level = Annotated[float, Option(help="The share of values that the intervals sho
 Quantiles = Annotated[
     list[str] | None, Option(metavar="LIST", help="Add a column for each of these quantiles, such as 0.1,0.5,0.9.")
 ]
+Online = Annotated[bool, Option(help="Keep learning from the rows after training, up to each origin.")]
 Machine = Annotated[str | None, Option(metavar="NAME", help="Of a fleet: only this machine.")]
 ValidateFrom = Annotated[str | None, Option(metavar="TIME", help="Where training rows end.")]
 TestFrom = Annotated[str | None, Option(metavar="TIME", help="Where test rows start, as 2024-03-31T14:00.")]

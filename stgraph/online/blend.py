@@ -29,7 +29,8 @@ class AdaptiveSettings:
     largest_correction: float = 2
 
     evidence: float = 30  # scored rows, with fewer of which the forecast stays nearer the fixed blend's
-    unfamiliar: float = 3  # times the usual forecast change; at that size, half of the fixed blend's is kept
+    activity_memory: int = 50
+    unfamiliar: float = 3  # times the recent forecast changes; at that size, half of the fixed blend's is kept
 
 
 SETTINGS = AdaptiveSettings()
@@ -63,7 +64,7 @@ class AdaptiveBlend:
     short_loss: FadingSum = field(default_factory=lambda: FadingSum(SETTINGS.short))
     long_loss: FadingSum = field(default_factory=lambda: FadingSum(SETTINGS.long))
     evidence: FadingSum = field(default_factory=lambda: FadingSum(SETTINGS.long))
-    activity: FadingMean = field(default_factory=lambda: FadingMean(SETTINGS.long))
+    activity: FadingMean = field(default_factory=lambda: FadingMean(SETTINGS.activity_memory))
     latest_error: FadingSum = field(default_factory=lambda: FadingSum(SETTINGS.bias_memories[0]))
     bias: FadingSum = field(default_factory=lambda: FadingSum(SETTINGS.bias_memories[1]))
     size: FadingMean = field(default_factory=lambda: FadingMean(SETTINGS.size_memory))

@@ -12,7 +12,7 @@ from stgraph.identification.screening import nearest_controls
 
 HISTORY = 64  # rows, or three horizons if those are longer
 MOST_INPUTS = 5  # for each target; a few dozen rows cannot tell more apart
-LEAST_FROZEN = 8  # rows
+FROZEN = 3  # a reading that stays so many times longer than it ever did in training is taken for frozen
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Selection:
         near = (inputs[:, None] == nearest_controls(graph).numpy()[places, None]).any(axis=2)
         chosen = np.argsort(-strength * (near | (inputs >= len(graph.controls))), kind="stable")[:, :MOST_INPUTS]
         still = np.logical_and.accumulate(_unchanged(past[:, own], _lagged(batch.mask)[:, own]), axis=-1)
-        return cls(places, inputs[chosen], codes[chosen], LEAST_FROZEN + 2 * still.sum(axis=-1).max(axis=0))
+        return cls(places, inputs[chosen], codes[chosen], FROZEN * (1 + still.sum(axis=-1).max(axis=0)))
 
     def future(self, batch: GraphBatch) -> Table:
         future = torch.cat([batch.controls, batch.known], dim=-1).mT.cpu().double().numpy()
