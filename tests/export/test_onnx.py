@@ -26,7 +26,8 @@ def run(path, history, plan):
 def test_onnxruntime_gives_the_same_forecast_in_plant_units(name, tmp_path):
     plant = tank(sensors={"inlet_temp": {"valid": [0, 200]}})
     small = {"lightgbm.trees": 15} if name == "auto" else {}
-    model = stgraph.train(plant, HISTORY, name, overrides=QUICK | small, out=tmp_path / "model")
+    stgraph.train(plant, HISTORY, name, overrides=QUICK | small, out=tmp_path / "model")
+    model = stgraph.load(tmp_path / "model", online=False)
     with pytest.raises(SystemExit, match="0"):
         main(["export", str(tmp_path / "model"), "--out", str(tmp_path / "m.onnx")])
     spoiled = HISTORY.copy()
