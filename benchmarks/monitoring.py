@@ -1,30 +1,27 @@
-"""Score fault detection, repair and the naming of suspects, with the defaults, through `train` and `monitor`.
+"""Score fault detection and events, with the defaults, through `train` and `monitor`.
 
-python -m benchmarks.monitoring DATA [--only tep,skab,repair,suspects] [--development]
+python -m benchmarks.monitoring DATA [--only tep,skab,water,paper,furnace] [--development]
 
-DATA holds faults/tep, faults/skab and plants/. With --development, only the data that the defaults were chosen on is
-scored.
+DATA holds faults/, exports/furnace-database.csv and cases/furnace/plant.yaml. With --development, only the data that
+the defaults were chosen on is scored.
 """
 
 import argparse
-import json
 import logging
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import yaml
 
 import stgraph
-from benchmarks.spoiling import judge, spoil, tolerances
 
-MODEL = "last"  # every model carries the same norms, so the quickest serves
+MODEL = "last"  # every model has the same normal operation, so the quickest serves
 FAULT_START = 160
 SKAB_TRAINING = 400
-REAL_PLANTS = ("furnace-gas", "sinter-strand")
-SIMULATORS = ("sinter", "sinter-noisy")
-TRAINING_ROWS, TEST_ROWS = 4000, 2000
-# For each plant: the rows that train, and those of a trial before and after its fault begins.
-TRIALS = {"sinter": (4000, 60, 60), "blast-furnace": (12000, 360, 180)}
+WATER_DEVELOPMENT = 3208  # rows, which hold the first four of the seven attacks
+PAPER_TRAINING, PAPER_DEVELOPMENT = 9000, 13_700
 
 
 def tennessee_eastman(data, development):
@@ -39,11 +36,14 @@ def tennessee_eastman(data, development):
     normal = model.monitor(run("d00_te")).alarms
     limit = np.sort(normal["score"])[-10]
     faults = range(1, 22, 2 if development else 1)
-    scores = {fault: model.monitor(run(f"d{fault:02}_te")).alarms["score"][FAULT_START:] for fault in faults}
-    detected = pd.Series({fault: (score > limit).mean() for fault, score in scores.items()})
-    print(f"Tennessee Eastman: mean detection {detected.mean():.1%}; by fault", (100 * detected).round().to_dict())
-    print("  by odd number:", detected.groupby(detected.index % 2 == 1).mean().round(3).to_dict(), end="")
-    print(f"; at the default limit, {normal['alarm'].mean():.1%} of the normal run alarms")
+    watched = {fault: model.monitor(run(f"d{fault:02}_te")) for fault in faults}
+    alarms = pd.concat({fault: each.alarms[FAULT_START:] for fault, each in watched.items()})
+    table = alarms.assign(at_one_percent=alarms["score"] > limit).groupby(level=0)[["at_one_percent", "alarm"]].mean()
+    table["events"] = [len(each.events) for each in watched.values()]
+    print(f"Tennessee Eastman: {normal['alarm'].mean():.2%} of the normal run alarms at the default limit")
+    print("  by fault:", (100 * table["at_one_percent"]).round().to_dict())
+    for name, part in (("all", table), *table.groupby(np.where(table.index % 2, "odd", "even"))):
+        print(f"  {name}:", part.mean().round(3).to_dict())
 
 
 def skab(data, development):
@@ -65,69 +65,53 @@ def skab(data, development):
         )
 
 
-def simulated(name, seed, rows, faults=()):
-    return stgraph.simulate(name, seed=seed, overrides={"simulator.rows": rows, "simulator.faults": list(faults)})
+def without_a_graph(frame, step):
+    """A model of a table of which nothing is known."""
+    sensors = list(frame.columns.drop("time"))
+    plant = {"name": "table", "step": step, "window": 24, "horizon": 3, "stages": {"all": sensors}}
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "plant.yaml").write_text(yaml.safe_dump(plant | {"targets": sensors[:1]}))
+        return stgraph.train(path, frame, MODEL)
 
 
-def repair_cases(data, development):
-    for name in SIMULATORS:
-        yield name, name, simulated(name, 0, TRAINING_ROWS), simulated(name, 1 if development else 2, TEST_ROWS)
-    for name in REAL_PLANTS:
-        folder = data / "plants" / name
-        frame, rows = pd.read_csv(folder / "data.csv"), json.loads((folder / "task.json").read_text())["train_rows"]
-        frame, rows = (frame[:rows], rows * 3 // 4) if development else (frame, rows)
-        yield name, folder / "plant.yaml", frame[:rows], frame[rows:]
+def water(data, development):
+    normal, attacks = (pd.read_csv(data / f"faults/water/{name}.csv.gz") for name in ("normal", "attacks"))
+    attacks, model = attacks[:WATER_DEVELOPMENT] if development else attacks, without_a_graph(normal, "1h")
+    for rate in (0.01, 0.03):
+        rows = attacks.assign(alarm=model.monitor(attacks.drop(columns="label"), false_alarms=rate).alarms["alarm"])
+        for name, part in (("all", rows), *rows.groupby(np.where(rows.index < WATER_DEVELOPMENT, "first", "rest"))):
+            false, detected = part.groupby("label")["alarm"].mean()
+            print(f"Water, {rate:.0%} chosen, {name}: {detected:.1%} detected, {false:.2%} false alarms")
 
 
-def repair(data, development):
-    results = {}
-    for name, plant_file, training, test in repair_cases(data, development):
-        model = stgraph.train(plant_file, training, MODEL)
-        plant = model.plant
-        gauges = [tag for tag in plant.tags if tag not in plant.controls and not plant.details[tag].held]
-        training, truth = (model.read(each).to_frame() for each in (training, test))
-        past, clean = training[gauges].to_numpy(), truth[gauges].to_numpy()
-        readings, kinds = spoil(clean, past, seed=0 if development else 100)
-        watched = model.monitor(truth.assign(**dict(zip(gauges, readings.T, strict=True)))).readings
-        values = watched.pivot(index="time", columns="sensor", values="value").reindex(truth["time"])[gauges]
-        results[name] = judge(clean, readings, kinds, values.to_numpy(), tolerances(past))
-        unspoiled = model.monitor(truth)
-        counts = unspoiled.sensors.set_index("sensor").loc[gauges].sum()
-        results[name]["unspoiled: corrected"] = counts["corrected"] / np.isfinite(clean).sum()
-        results[name]["unspoiled: rows in alarm"] = unspoiled.alarms["alarm"].mean()
-    print("Repair, in % of readings:", (100 * pd.DataFrame(results)).round(2), sep="\n")
+def paper(data, development):
+    frame = pd.read_csv(data / "faults/paper/machine.csv.gz").drop(columns="sheet_break")
+    later = frame[PAPER_TRAINING : PAPER_DEVELOPMENT if development else None]
+    watched = without_a_graph(frame[:PAPER_TRAINING], "2min").monitor(later)
+    events, times = watched.events, pd.to_datetime(later["time"])
+    shift = events.loc[events["alarms"].idxmax()]
+    inside = pd.concat([times.between(each.start, each.end) for each in events.drop(shift.name).itertuples()], axis=1)
+    print(f"Paper: {shift['kind']} from {shift['start']} to {shift['end']}: {shift['description']}")
+    print(f"  {len(events) - 1} other events hold {inside.any(axis=1).mean():.1%} of the rows;", end=" ")
+    print(inside.any(axis=1).groupby(np.where(times.index < PAPER_DEVELOPMENT, "first", "rest")).mean().to_dict())
+    print(events.nlargest(8, "alarms")[["start", "alarms", "kind", "description"]].to_string(header=False))
 
 
-def suspects(_, development):
-    """A trial counts if the first event that is open after the fault began names its source."""
-    trials = []
-    for name, (rows, before, after) in TRIALS.items():
-        model = stgraph.train(name, simulated(name, 0, rows), MODEL)
-        for number, (kind, fault) in enumerate(type(stgraph.simulator(name)).FAULTS.items()):
-            for repeat in range(4 if development else 10):
-                seed = (1000 if development else 2000) + 100 * number + repeat
-                ramp = (1, after // 6)[repeat % 2]
-                frame = simulated(name, seed, before + after, [{"kind": kind, "start": before, "ramp": ramp}])
-                watched, began = model.monitor(frame), frame["time"][before]
-                named = next((event.suspects for event in watched.events.itertuples() if event.end >= began), [])
-                source = watched.readings.query("sensor == @fault.source and time >= @began")
-                trials.append(
-                    {
-                        "plant": name,
-                        "fault": kind,
-                        "detected": bool(named),
-                        "first": fault.source in named[:1],
-                        "in three": fault.source in named[:3],
-                        "source corrected": (source["status"] == "corrected").mean(),
-                    }
-                )
-    table = pd.DataFrame(trials).set_index(["plant", "fault"])
-    print(table.groupby(["plant", "fault"]).mean().round(2))
-    print(f"In three, of those detected: {table['in three'][table['detected']].mean():.1%}")
-    print(f"Suspects, over {len(table)} faults:", table.mean().round(3).to_dict())
+def furnace(data, _):
+    plant, export = data / "cases/furnace/plant.yaml", data / "exports/furnace-database.csv"
+    frame = pd.read_csv(export, dtype=str)
+    training = frame[pd.to_datetime(frame["DATE_TIME"], format="%d-%m-%y %H:%M") < "2021-10-01"]
+    watched = stgraph.train(plant, training, MODEL).monitor(export, since="2021-10-01")
+    events, stops = watched.events, watched.times[np.diff(watched.recording.stopped.astype(int), prepend=1) > 0]
+    late = [((stops > start) & (stops < start + pd.Timedelta("2h"))).any() for start in events["start"]]
+    print(
+        f"Furnace: {len(events)} events, of which {sum(late)} begin within two hours before one of {len(stops)} stops"
+    )
+    print("  drifted, by month:", watched.flags["drifted"].groupby(watched.times.month).mean().round(2).to_dict())
+    print(events[["start", "end", "kind", "priority", "description"]].to_string(header=False))
 
 
-PARTS = {"tep": tennessee_eastman, "skab": skab, "repair": repair, "suspects": suspects}
+PARTS = {"tep": tennessee_eastman, "skab": skab, "water": water, "paper": paper, "furnace": furnace}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
