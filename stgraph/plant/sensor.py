@@ -15,7 +15,8 @@ Correction = Literal["forecast", "blend", "median", "exponential", "interpolatio
 def _open_ends(limits: Any) -> Any:
     if not isinstance(limits, list | tuple) or len(limits) != 2:
         return limits
-    return [end if limit is None else limit for limit, end in zip(limits, ("-inf", "inf"), strict=True)]
+    # A plant file's values arrive as text.
+    return [end if limit in (None, "null", "~") else limit for limit, end in zip(limits, ("-inf", "inf"), strict=True)]
 
 
 Spec = Annotated[OpenLimits, BeforeValidator(_open_ends)]

@@ -8,7 +8,7 @@ from stgraph.forecasting.distribution import SCORES, Distribution, Questions
 from stgraph.forecasting.error_tracker import ErrorTracker
 from stgraph.forecasting.intervals import Calibration
 from stgraph.report.forecast_text import summary
-from tests.plants import tank, tank_history
+from tests.plants import TANK, plant_from, tank, tank_history
 
 LEVELS = [0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99]
 COLUMNS = [f"q{level}" for level in LEVELS]
@@ -106,3 +106,9 @@ def test_a_forecasts_own_scale_is_calibrated_on_sparse_late_assays():
 def test_what_is_no_quantile_is_refused(given):
     with pytest.raises(stgraph.StgraphError, match="quantiles are numbers from"):
         Questions(plant_with(), quantiles=given)
+
+
+@pytest.mark.parametrize("end", ["null", "~", "-inf", "-.inf"])
+def test_a_spec_may_have_one_limit(end):
+    file = plant_from(f"{TANK}sensors: {{level: {{spec: [{end}, 7.6]}}}}")
+    assert stgraph.read(file, tank_history(50)).plant.details["level"].spec == (-np.inf, 7.6)
