@@ -101,6 +101,8 @@ def pretrained(source: str, device: torch.device) -> nn.Module:
         return load().to(device)
     except (OSError, ValueError, AssertionError) as error:
         cause = str(error).strip().partition("\n")[0].partition(". ")[0]
+        if (Path(source).is_absolute() or source.startswith(".")) and not Path(source).is_dir():
+            cause = "there is no such folder"
         raise StgraphError(
             f"cannot load Chronos-2 from {source!r} ({cause}); without the internet, copy the files of "
             "huggingface.co/amazon/chronos-2 to a folder, and train with chronos.source=FOLDER"

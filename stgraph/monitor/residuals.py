@@ -18,9 +18,7 @@ from stgraph.monitor.ewma import LEVEL, RESIDUAL, Singles
 
 @dataclass(frozen=True)
 class ResidualSettings:
-    suspect: float = (
-        4  # in standard deviations: the least residual at which a sensor is reconstructed
-    )
+    suspect: float = 4  # in standard deviations: the least residual at which a sensor is reconstructed
     passes: int = 2  # so many related sensors can be off at once
     gain_error: float = 0.1  # the share by which a weight may be wrong, far from where it was learned
     unseen: float = 4  # in standard units: the furthest that a sensor may have been before a run began

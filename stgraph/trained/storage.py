@@ -108,8 +108,6 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         _upgrade_3(plant, description, groups)
     if description["format"] <= 4:
         _upgrade_4(plant, description, groups)
-    if absolute := groups.get("quantiles"):
-        groups |= _calibration_groups({mode: Calibration.of_absolute(each.numpy()) for mode, each in absolute.items()})
     arrays = {name: each.numpy() for name, each in groups["forecaster"].items()}
     quantiles = {
         mode: Calibration(**{name: each.numpy() for name, each in groups[f"errors_{mode}"].items()})
@@ -211,5 +209,7 @@ def _upgrade_3(plant: Plant, description: dict, groups: dict) -> None:
 
 
 def _upgrade_4(plant: Plant, description: dict, groups: dict) -> None:
-    """Format 4 did not learn online."""
+    """Format 4 did not learn online, and kept only the percentiles of the absolute errors."""
+    absolute = groups["quantiles"]
+    groups |= _calibration_groups({mode: Calibration.of_absolute(each.numpy()) for mode, each in absolute.items()})
     groups["online"] = {}
