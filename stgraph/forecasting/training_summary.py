@@ -134,15 +134,15 @@ def validation_skill(errors: Table, changes: Table) -> Table:
 
 
 def mean_skill(mae: Table, last_value_mae: Table) -> Table:
-    """From errors (period, target): the mean logarithm of the relative MAE, its standard error; the same of the MAE.
+    """From errors (period, target): the relative MAE's mean logarithm, its standard error, and the MAE's.
 
     Each period counts alike, so that one upset does not decide. Where under half of them have a score, there is none.
     """
     relative = ratio(mae, last_value_mae).clip(*SUMMARY.ratios)
     logarithms, count = np.log([relative, relative * last_value_mae]), np.isfinite(relative).sum(axis=0)
     means = mean(logarithms, 1)
-    errors = np.sqrt(mean((logarithms - means[:, None]) ** 2, 1) / (count - 1).clip(1))
-    return np.where(count >= SUMMARY.periods / 2, [means[0], errors[0], means[1], errors[1]], np.nan)
+    error = np.sqrt(mean((logarithms[0] - means[0]) ** 2, 0) / (count - 1).clip(1))
+    return np.where(count >= SUMMARY.periods / 2, [means[0], error, means[1]], np.nan)
 
 
 def winsorised(table: Table, tail: float) -> Table:
