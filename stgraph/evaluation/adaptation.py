@@ -22,6 +22,7 @@ from stgraph.monitor.result import MonitoringResult
 from stgraph.trained.fit import Workspace, find_links, fit
 from stgraph.trained.refit import refit, split_for
 from stgraph.trained.soft_sensors import with_soft_sensors
+from stgraph.trained.summaries import summarised
 from stgraph.training.checkpoint import Checkpoint
 from stgraph.training.member import descend, has_parameters
 from stgraph.training.recipe import Recipes, recipes
@@ -104,4 +105,5 @@ def fine_tune(old: Forecaster, recording: Recording, seed: int) -> Forecaster:
     afresh = split_rows(split.recording, old.device)
     normal = NormalOperation.fit(afresh.recording, find_links(afresh))
     new = refit(replace(old, members=members, normal_operation=normal, trained_on=span, relative_mae=None), split)
+    new = summarised(new, split.recording, split, errors=None)
     return with_soft_sensors(new, split) if old.soft_sensors else new

@@ -24,8 +24,10 @@ from stgraph.io.alignment.screening import WILD
 from stgraph.live.forecast_stream import ForecastStream
 from stgraph.live.history import History
 from stgraph.live.reading import QUALITY_NAMES, Quality, Reading
+from stgraph.live.skill_stream import SkillStream
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import STATUS_NAMES, Assessment, Row, blocks_of, rows_of
+from stgraph.monitor.skill import Skill
 from stgraph.online.learner import MEMORY
 from stgraph.progress import log
 
@@ -46,6 +48,7 @@ class RowResult:
     classes: dict[str, float] | None = None
     advice: Advice | None = None
     refusal: str | None = None  # why there is no advice, if some was asked for
+    skill: Skill | None = None  # until a forecast has been scored
 
     @property
     def time(self) -> pd.Timestamp:
@@ -82,9 +85,10 @@ class Pipeline:
         self.plant, self.level = forecaster.plant, level
         self.forecasts = ForecastStream(forecaster, level)
         lookback = max(self.forecasts.online.lookback, self.plant.window, classifier.lookback if classifier else 0)
-        lookback = max(lookback, adviser.memory if adviser else 0, self.forecasts.soft.memory)
+        lookback = max(lookback, adviser.memory if adviser else 0, self.forecasts.soft.memory, self.plant.horizon)
         self.history = History(self.plant, lookback, zone)
         self.corrections = RecentCorrections(self.plant, self.history.size)
+        self.skill = SkillStream(forecaster, self.history.size)
         self.validator, self.rejected = forecaster.validator(), list[str]()
         warn_if_no_better(forecaster)
         if self.plant.known:
@@ -92,7 +96,9 @@ class Pipeline:
                 "a live source gives no future of %s, so forecasts hold it as it stands", some(self.plant.known)
             )
         # The rows to recall after a restart.
-        self.memory = max(self.history.size, monitor.memory, MEMORY if forecaster.online else WARM_UP)
+        self.memory = max(
+            self.history.size, monitor.memory, self.skill.memory, MEMORY if forecaster.online else WARM_UP
+        )
 
     def recall(self, earlier: Sequence[tuple[Reading, Table | None]]) -> None:
         """Go through earlier rows again, each with the forecast that was made from it.
@@ -118,6 +124,7 @@ class Pipeline:
                 self.corrections.note(self.monitor.assess(replace(block, raw=raw)))
             for end, (_, forecast) in enumerate(taken, first + 1):
                 self.forecasts.recall(validated[:end], forecast)
+                self.skill.take(recent[:end], forecast, self.forecasts.other_rows)
 
     @torch.no_grad()
     def step(self, reading: Reading) -> RowResult:
@@ -129,9 +136,12 @@ class Pipeline:
         if idle := "no tag can be read" if reading.empty else "the plant is stopped" if recent.stopped[-1] else None:
             self.forecasts.learn(validated, 1)
             self.forecasts.recall(validated, None)
-            return replace(result, refusal=idle if self.adviser else None)
+            self.skill.take(recent, None, self.forecasts.other_rows)
+            return replace(result, skill=self.skill.tell(), refusal=idle if self.adviser else None)
         windows = self.forecaster.windows(validated)
         forecast, answers = self.forecasts.step(windows) or (None, None)
+        self.skill.take(recent, forecast, self.forecasts.other_rows)
+        result = replace(result, skill=self.skill.tell())
         batch = windows.batch(torch.tensor([len(recent) - 1], device=windows.device), self.plant.window)
         regime = self.forecaster.regimes(batch)[0].cpu().numpy()
         result = replace(result, forecast=forecast, answers=answers, regime=regime, classes=self._classes(recent))

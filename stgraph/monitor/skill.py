@@ -69,6 +69,7 @@ class SkillTracker:
         self.plant, self.ranges = forecaster.plant, forecaster.normal_operation.ranges
         self.targets, horizon, summary = forecaster.graph.targets, self.plant.horizon, forecaster.summary
         self.validation = summary.skill if summary else np.full((3, len(self.targets)), np.nan)
+        self.ahead = np.array(list(self.plant.horizons.values())) > 0  # a soft sensor watches its own errors
         self.length = max(2 * horizon, int(np.clip(SKILL.horizons * horizon, *SKILL.period_rows)))
         self.stride = self.length // SKILL.origins | 1  # odd, so as not to lock on to an assay's interval
         self.memory = (SUMMARY.periods + SKILL.standing + 1) * self.length
@@ -88,7 +89,7 @@ class SkillTracker:
     def add(self, recording: Recording, origins: Rows, forecasts: Table) -> list[Skill]:
         """Score the next forecasts (origin, horizon, target). Gives the periods that are over with that."""
         actual, last = actuals(recording, origins), recording.values[origins[:, None], self.targets][:, None]
-        sound = self._sound(actual) & self._sound(last) & np.isfinite(forecasts)
+        sound = self._sound(actual) & self._sound(last) & np.isfinite(forecasts) & self.ahead
         rows = np.minimum(origins[:, None] + [0, self.plant.horizon], len(recording) - 1)
         stopping = self.ranges.in_stop(recording.values[rows.ravel()], self.targets).reshape(-1, 2).any(axis=1)
         kept = ~stopping & (origins + self.plant.horizon <= recording.run_end[origins]) & sound.any(axis=(1, 2))

@@ -11,14 +11,15 @@ from stgraph.forecasting.training_summary import TrainingSummary, validation_ski
 from stgraph.monitor.normal_operation import NormalOperation
 
 
-def summarised(forecaster: Forecaster, rows: Recording, split: Split, errors: Table) -> Forecaster:
-    """`errors` are those of `split.scored` with the controls held, in standard units. Each machine gets its own."""
+def summarised(forecaster: Forecaster, rows: Recording, split: Split, errors: Table | None) -> Forecaster:
+    """`errors` are those of `split.scored` with the controls held, in standard units, if they are known."""
     normal, origins = NormalOperation.of(forecaster), split.scored.origins.cpu().numpy()
     (actual, last), unit = split.truth(), split.scaler.spread[split.windows.targets]
+    model_errors = np.full(actual.shape, np.nan) if errors is None else errors
 
     def summary(own: slice, ranges: Ranges, offset: Table | float = 0) -> TrainingSummary | None:
         scored = (own.start <= origins) & (origins < own.stop)
-        skill = validation_skill(errors[scored] * unit, (actual - last)[scored] * unit)
+        skill = validation_skill(model_errors[scored] * unit, (actual - last)[scored] * unit)
         return TrainingSummary.fit(rows[own], ranges, normal.centre + offset, normal.spread, normal.cross_sensor, skill)
 
     if not forecaster.machines:
