@@ -132,7 +132,9 @@ class Estimator:
         values = sensor.standardise(recording.measured[rows, sensor.column], self.scaler)
         machine, none = np.full(len(rows), self.machine), np.zeros(len(rows))
         assays = Assays(self._terms(rows), values, times[rows], times[known], machine, none, none)
-        due = np.flatnonzero(self.in_lab & (sensor.assays.known > self.now) & (sensor.assays.known <= times[last]))
+        due = np.flatnonzero(
+            self.in_lab & (sensor.assays.known > self.now) & (sensor.assays.known <= times[last])
+        ).tolist()
         found = [Arrival(int(times.searchsorted(sensor.assays.known[n])), None, sensor.assays.one(n), 0) for n in due]
         for n, (row, arrival) in enumerate(zip(rows.tolist(), known.tolist(), strict=True)):
             found.append(Arrival(arrival, row, assays.one(n), self._fault(row, arrival)))
@@ -162,7 +164,7 @@ class Estimator:
             self.checked[-1] = self.checked[-1]._replace(verdict=verdict)
         times, unit = self.recording.times, self.sensor.unit
         value, bias = self.recording.measured[row, self.sensor.column], self.posterior.bias(arrival.assay.known)[0]
-        numbers = value, self.zero + unit * mean, unit * deviation, unit * bias
+        numbers = float(value), self.zero + unit * mean, unit * deviation, float(unit * bias)
         self.checked.append(CheckedAssay(times[row], times[arrival.row], *numbers, verdict))
 
     def _learn(self, arrival: Arrival) -> tuple[float, float, Verdict]:

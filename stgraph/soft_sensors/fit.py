@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stgraph.arrays import Rows, Table, last_known_rows
+from stgraph.arrays import Flags, Rows, Table, last_known_rows
 from stgraph.data.recording import Recording
-from stgraph.data.scaler import Scaler
+from stgraph.data.scaler import Scaler, Standard
 from stgraph.io.times import from_index
 from stgraph.plant.fields import in_steps
 from stgraph.plant.plant import Plant
@@ -109,7 +109,7 @@ def fit_soft_sensor(recording: Recording, scaler: Scaler, target: str, machines:
     )
 
 
-def _masked(recording: Recording, standard: Table, column: int, rows: Rows) -> np.ndarray:
+def _masked(recording: Recording, standard: Standard, column: int, rows: Rows) -> Flags:
     """Whether the plant file's cleaning rules took out each assay when it arrived."""
     arrival = (rows + recording.wait[rows, column]).clip(max=len(recording) - 1)
     shown = np.isfinite(recording.values[arrival, column]) & (arrival - recording.age[arrival, column] == rows)
@@ -131,7 +131,7 @@ def _level_and_unit(assays: Table) -> tuple[float, float]:
     return float(bounded.mean()), float(bounded.std() if np.ptp(bounded) else max(abs(bounded[0]), 1) / 100)
 
 
-def _inputs(recording: Recording, standard: Table, column: int, rows: Rows, values: Table) -> Inputs:
+def _inputs(recording: Recording, standard: Standard, column: int, rows: Rows, values: Table) -> Inputs:
     """Every other sensor that moves, or on a large plant those whose changes go most with the assays'.
 
     Another analysis of the same sample is fresh at each assay and stale between them, so it would be trusted too much.
@@ -156,7 +156,7 @@ def _inputs(recording: Recording, standard: Table, column: int, rows: Rows, valu
         rank = match.max(axis=0) * (1 + np.isin(columns, declared))
         columns = np.sort(columns[np.argsort(-rank, kind="stable")[: SETTINGS.most_inputs]])
     pairs = [(each, code) for each in columns for code in plant.categories.get(plant.sensors[each], [np.nan])]
-    chosen, codes = np.reshape(pairs, (-1, 2)).T
+    chosen, codes = np.array(pairs, float).reshape(-1, 2).T
     return Inputs.fit(chosen.astype(np.int64), codes, recording.values[sample], standard[sample])
 
 

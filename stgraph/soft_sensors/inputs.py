@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from stgraph.arrays import Rows, Table, forward_filled, last_known_rows
+from stgraph.data.scaler import Standard
 from stgraph.soft_sensors.filters import Terms
 
 
@@ -31,7 +32,7 @@ class Inputs:
     precision: Table  # the inverse of their covariance
 
     @classmethod
-    def fit(cls, column: Rows, code: Table, values: Table, standard: Table) -> Self:
+    def fit(cls, column: Rows, code: Table, values: Table, standard: Standard) -> Self:
         """From a sample of the training rows, in plant units and in standard units."""
         count = len(column)
         plain = cls(column, code, np.zeros(count), np.outer([-np.inf, np.inf], np.ones(count)), np.eye(count))

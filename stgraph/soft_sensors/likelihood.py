@@ -84,7 +84,7 @@ class MarginalLikelihood:
         inverse = torch.cholesky_inverse(factor)
         solved = inverse @ values
         (slope,) = torch.autograd.grad(covariance, leaf, (inverse - solved.outer(solved)) / 2)
-        return float(values @ solved / 2 + factor.diag().log().sum()) + point @ point / 2, slope.numpy() + point
+        return float(values @ solved / 2 + factor.diag().log().sum() + point @ point / 2), slope.numpy() + point
 
     def _add_terms(self, inverse: Table) -> None:
         """Forward selection as in sparse Bayesian learning (Tipping and Faul, 2003), which finds sharp dead times.

@@ -23,7 +23,7 @@ class Assays(NamedTuple):
     shift: Table  # the summed variances of the steps that the bias took before it
 
     def take(self, chosen: Rows | Flags | slice) -> Self:
-        return self._make(each[chosen] for each in self)
+        return self._replace(**{name: each[chosen] for name, each in self._asdict().items()})
 
     def one(self, place: int) -> Self:
         return self.take(slice(place, place + 1))
@@ -54,7 +54,7 @@ class Posterior:
 
     def _factorise(self, assays: Assays) -> None:
         self.count, room = len(assays.value), MOST_ASSAYS + 1
-        self.room = assays._make(np.resize(each, (room, *each.shape[1:])) for each in assays)
+        self.room = Assays._make(np.resize(each, (room, *each.shape[1:])) for each in assays)
         self.whitener, self.innovations = np.zeros((room, room)), np.zeros(room)
         if self.count:
             covariance = self.covariance(assays.terms, assays.sampled, assays.machine, assays.shift)

@@ -66,7 +66,7 @@ class SoftSensor:
         parts = {each.name: getattr(self, each.name) for each in fields(self)}
         for name in PARTS:
             part = parts.pop(name)
-            own = part._asdict() if isinstance(part, tuple) else {f.name: getattr(part, f.name) for f in fields(part)}
+            own = part._asdict() if hasattr(part, "_asdict") else {f.name: getattr(part, f.name) for f in fields(part)}
             parts |= {f"{name}.{key}": value for key, value in own.items()}
         return {name: np.array(value, order="C") for name, value in parts.items()}
 
