@@ -35,7 +35,7 @@ def advise(adviser: Adviser, history: Recording, plan: Plan | None, method: str)
     if method == "policy":
         adviser.learn_policy(validated)
     estimates = SoftEstimates(forecaster).at(validated, len(validated) - 1)
-    advice = adviser.advise(validated[recent], given, estimates=estimates)
+    advice = adviser.advise(validated[recent], given, estimates=estimates, correction=adviser.correction(validated))
     corrections = RecentCorrections.of(forecaster, history[recent])
     corrections.check(forecaster, validated[recent], adviser.sensors, adviser.error[-1])
     return advice

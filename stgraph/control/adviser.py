@@ -17,6 +17,7 @@ from stgraph.control.prediction import HISTORY, MISSES
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.forecasting.online_correction import OnlineCorrection
 from stgraph.forecasting.soft_estimates import SoftEstimates
 from stgraph.isolation import isolated
 from stgraph.trained.refit import with_process_model
@@ -49,6 +50,7 @@ class Adviser:
         self.sensors = [goal.sensor for goal in self.goals]
         self.move = [move] if isinstance(move, str) else list(move or [])
         self.costs = unit_costs(plant, prices) if minimise else None
+        self.correction = OnlineCorrection(forecaster)
         self.by_state: dict[tuple[float, ...], Controller] = {}
         self.controller = self._new_controller() if forecaster.process_model or not forecaster.what_if else None
 
@@ -98,18 +100,25 @@ class Adviser:
         controller.policy = policy
 
     def advise(
-        self, history: Recording, given: Table | None = None, *, estimates: dict[str, float] | None = None
+        self,
+        history: Recording,
+        given: Table | None = None,
+        *,
+        estimates: dict[str, float] | None = None,
+        correction: Table | None = None,
     ) -> Advice:
         """From the last row on. `given` (horizon, control) is what is planned for other controls; NaN holds one.
 
-        `estimates` are the soft sensors' in that row, from a caller who has followed more assays than `history` has.
+        A caller who has followed more rows than `history` has gives the soft sensors' `estimates` in that row, and the
+        `correction` that was learned online.
         """
         controller = self.prepared(history)
         validated = self.forecaster.validated(history)
         check_inputs(self.forecaster, validated, self.sensors, self.controls, controller.error[-1])
         if estimates is None:
             estimates = SoftEstimates(self.forecaster).at(validated, len(validated) - 1)
-        return (self._in_state(validated, given) or controller).advise(validated, given, estimates)
+        correction = self.correction(validated) if correction is None else correction
+        return (self._in_state(validated, given) or controller).advise(validated, given, estimates, correction)
 
     def _in_state(self, history: Recording, given: Table | None) -> Controller | None:
         """Where a gain differs with a mode or grade: the controller for the one that runs at the end of the plan."""

@@ -79,8 +79,8 @@ class Controller:
         steps = np.minimum(np.arange(self.reach)[:, None], delays.min(axis=0).round().astype(int) - 1)
         return np.take_along_axis(self.error, steps.clip(0), axis=0)
 
-    def advise(self, history: Recording, given: Table | None, estimates: dict[str, float]) -> Advice:
-        prediction = Prediction(self.forecaster, history, self.sensors, self.controls, given, estimates)
+    def advise(self, history: Recording, given: Table | None, estimates: dict[str, float], correction: Table) -> Advice:
+        prediction = Prediction(self.forecaster, history, self.sensors, self.controls, given, estimates, correction)
         present, readings = prediction.present, prediction.readings
         bias = prediction.correct_bias(self.error[-1])
         held = prediction.free_response(self.source_gains, self.sources, self.reach)

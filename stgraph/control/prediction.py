@@ -32,6 +32,7 @@ class Prediction:
         controls: list[str],
         given: Table | None,
         estimates: dict[str, float],
+        correction: Table,
     ) -> None:
         self.history, plant = history, forecaster.plant
         if history.stopped[-1]:
@@ -49,6 +50,8 @@ class Prediction:
         self.present, self.readings = (np.array([self.latest[name] for name in each]) for each in (controls, goals))
         self.windows = forecaster.windows(history[-(forecaster.lookback + max(HISTORY, MISSES * plant.horizon)) :])
         self.forecast = forecaster.predict(self.windows, with_derived_controls(self.given[None], history))[0]
+        self.forecast += correction
+        self.correction = correction[:, self.targets]
         for name, estimate in estimates.items():
             self.forecast[:, plant.targets.index(name)] = estimate
         self.forecaster, self.has_own_bias = forecaster, np.isin(goals, list(estimates))
@@ -57,6 +60,7 @@ class Prediction:
         """Adds to the goals' forecast what the last few have all missed by more than its `error`, and gives that.
 
         This is the bias update of offset-free MPC. Without it, a load that training never saw leaves a lasting offset.
+        It takes the place of the `correction` that was learned online, which may cover only a part of that.
         """
         history, horizon = self.windows.recording, len(self.forecast)
         last, bias = len(history) - 1, np.zeros((horizon, len(error)))
@@ -73,7 +77,7 @@ class Prediction:
         lasting = (missed[-1] > error).all(axis=0) | (missed[-1] < -error).all(axis=0)
         lasting &= ~self.has_own_bias
         bias[:, lasting] = np.median(np.where(np.isnan(missed), missed[-1], missed), axis=1)[:, lasting]
-        self.forecast[:, self.targets] += bias
+        self.forecast[:, self.targets] += bias - lasting * self.correction
         return bias[-1]
 
     def free_response(self, gains: GainMatrix, sources: list[int], reach: int) -> Table:

@@ -98,6 +98,18 @@ def test_a_bad_instrument_teaches_it_no_more_than_a_blank(fault):
     np.testing.assert_allclose(after, blank, atol=0.3 if fault == "frozen" else 1e-3)  # its first rows look like any
 
 
+def test_advice_expects_what_a_forecast_of_its_plan_gives_however_it_is_asked():
+    model, data = learning_model(), tank_history(900)
+    data[:TRAINING_ROWS] = tank_history(TRAINING_ROWS)
+    advice, adviser = model.advise(data, "level=108..110"), stgraph.Adviser(model.forecaster, "level=108..110")
+    planned = model.forecast(data, advice.plan).query("sensor == 'level'").forecast
+    np.testing.assert_allclose(advice.expected["level"], planned, atol=1e-3)
+    for rows in (850, 800, 870, 900):
+        again = adviser.advise(model.read(data[:rows]))
+    np.testing.assert_allclose(again.expected["level"], planned, atol=1e-3)
+    assert abs(adviser.correction.online.correction).max() > 0.01
+
+
 def test_a_window_from_long_after_training_gets_the_fixed_blend():
     model, data = learning_model(), drifted()[-1:].assign(time=pd.Timestamp("2025-01-01"))
     fixed = model.forecaster.predict(model.read(drifted())[-1:], "held")
