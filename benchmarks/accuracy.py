@@ -11,22 +11,29 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.quantiles import LEVELS, write_plant
+
 
 def run(*words: object) -> str:
     return subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True, text=True).stdout
 
 
-def measure(task: Path, model: str, overrides: list[str], scratch: Path) -> dict[str, float]:
+def measure(task: Path, model: str, overrides: list[str], scratch: Path, keep: Path | None) -> dict[str, float]:
     lines = (task / "data.csv").read_text().splitlines(keepends=True)
     seen = 1 + json.loads((task / "task.json").read_text())["train_rows"]
     training, saved, forecasts = scratch / "training.csv", scratch / "model", scratch / "forecasts.csv"
     training.write_text("".join(lines[:seen]))
+    write_plant(task, plant := scratch / "plant.yaml")
     started = time.perf_counter()
-    run("-m", "stgraph", "train", task / "plant.yaml", "--data", training, "--model", model, "--out", saved, *overrides)
+    run("-m", "stgraph", "train", plant, "--data", training, "--model", model, "--out", saved, *overrides)
     seconds = time.perf_counter() - started
     since = lines[seen].partition(",")[0]
-    run("-m", "stgraph", "backtest", saved, "--data", task / "data.csv", "--since", since, "--out", forecasts)
+    asked = "--since", since, "--quantiles", ",".join(map(str, LEVELS))
+    run("-m", "stgraph", "backtest", saved, "--data", task / "data.csv", *asked, "--out", forecasts)
     rows = pd.read_csv(forecasts).dropna()
+    if keep:
+        keep.mkdir(parents=True, exist_ok=True)
+        rows.assign(origin=pd.to_datetime(rows.origin, format="ISO8601")).to_parquet(keep / f"{task.name}.parquet")
     score = float(run(task.parent / "score.py", task, forecasts))
     best = min(json.loads((task.parent / "anchors.json").read_text())[task.name].values())
     coverage = rows.actual.between(rows.lower, rows.upper).mean()
@@ -39,12 +46,13 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--model", default="auto")
     parser.add_argument("--only", default="", help="score only the tasks whose name contains this")
+    parser.add_argument("--keep", type=Path, help="a folder for the backtests, which quantiles.py scores")
     arguments = parser.parse_intermixed_args()
 
     ratios = []
     for file in sorted(arguments.folder.glob(f"*{arguments.only}*/task.json".replace("**", "*"))):
         with tempfile.TemporaryDirectory() as scratch:
-            figures = measure(file.parent, arguments.model, arguments.overrides, Path(scratch))
+            figures = measure(file.parent, arguments.model, arguments.overrides, Path(scratch), arguments.keep)
         ratios.append(figures["over_best_other"])
         print(f"{file.parent.name:<18}", *(f"{name} {value:.3f} " for name, value in figures.items()), flush=True)
     print(f"geometric mean over the best other tool: {statistics.geometric_mean(ratios):.3f}")

@@ -54,9 +54,10 @@ class ModelUnderTest:
     def forecaster(self) -> Forecaster:
         return fit(self.work, self.name, self.recipes)
 
-    def backtest(self, frame: pd.DataFrame | None = None, controls: str = "recorded") -> Forecasts:
+    def backtest(self, frame: pd.DataFrame | None = None, controls: str = "recorded", online: bool = True) -> Forecasts:
         recording = self.recording if frame is None else synthetic_plant.recorded(frame)
-        return backtest(self.forecaster, recording, TRAINING_ROWS, controls)
+        forecaster = self.forecaster if online else replace(self.forecaster, online=None)
+        return backtest(forecaster, recording, TRAINING_ROWS, controls)
 
     def require_same(self, other: Forecaster, fault: str) -> None:
         ours, theirs = self.backtest(), backtest(other, self.recording, TRAINING_ROWS)
@@ -85,7 +86,7 @@ def shapes(tested: ModelUnderTest) -> None:
 
 
 def batch_mates(tested: ModelUnderTest) -> None:
-    together, windows = tested.backtest(), tested.forecaster.windows(tested.recording)
+    together, windows = tested.backtest(online=False), tested.forecaster.windows(tested.recording)
     alone = [tested.forecaster.predict(windows, "recorded", origin)[0] for origin in together.origins[::9, None]]
     same = _close(within_valid(np.stack(alone), together.recording.plant), together.forecast[::9])
     _require(same, "a forecast depends on the other windows in its batch")
@@ -96,7 +97,7 @@ def masked_values(tested: ModelUnderTest) -> None:
     wild = tested.backtest(frame.replace(WILD, -WILD))
     _require(_close(wild.forecast, usual.forecast), "a forecast depends on readings outside `valid`")
     later, moved = usual.origins >= SECOND_RUN, _moved(frame, slice(None, SECOND_RUN - 1))
-    same = _close(tested.backtest(moved).forecast[later], usual.forecast[later])
+    same = _close(*(tested.backtest(each, online=False).forecast[later] for each in (moved, frame)))
     _require(same, "a forecast depends on the rows of an earlier run")
 
 

@@ -181,7 +181,11 @@ class Pipeline:
             if all(status in ("bad", "stale") for status in inputs):
                 raise Refusal(f"the reading of {sensor} is {inputs[0]}")
         self.corrections.check(self.forecaster, recent, self.adviser.sensors, self.adviser.error[-1])
-        return self.adviser.advise(recent, estimates=self.forecasts.soft.at(recent, len(recent) - 1))
+        return self.adviser.advise(
+            recent,
+            estimates=self.forecasts.soft.at(recent, len(recent) - 1),
+            correction=self.forecasts.online.correction,
+        )
 
 
 def _as_read(raw: Table, reading: Reading) -> Table:
