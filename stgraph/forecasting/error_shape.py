@@ -32,7 +32,7 @@ def histogram(errors: Table, weights: Table) -> Table:
     above = np.bincount(cells, ((place - whole) * weights).ravel(), BINS * targets)
     counts -= above
     counts[targets:] += above[:-targets]
-    return counts.reshape(BINS, targets)
+    return counts.astype(float, copy=False).reshape(BINS, targets)
 
 
 def shape_of(counts: Table) -> Table:

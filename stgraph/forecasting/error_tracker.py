@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stgraph.arrays import Flags, Rows, Table
 from stgraph.data.recording import Recording
@@ -166,7 +167,7 @@ class ErrorTracker:
             prior = SETTINGS.shape_prior + SETTINGS.shape_filling * self.counts.lacking * counts.sum(axis=0)
             self.shape = shape_of(counts + prior * self.calibration.shares)
 
-    def _learn(self, values: Table, age: Rows, slots: Rows) -> Table:
+    def _learn(self, values: Table, age: NDArray[np.integer], slots: Rows) -> Table:
         """Score the forecasts whose measurements arrive in these rows of one block, and give each row's volatility."""
         rows = self.row + 1 + np.arange(len(values))[:, None]
         sampled = np.where(np.isfinite(values), rows - age, -1)
@@ -183,9 +184,9 @@ class ErrorTracker:
 
         roots = np.stack([np.sqrt(abs(errors)), due], dtype=float)
         self.sizes.open += roots.sum(axis=1)
-        self.volatilities[slots] = volatility = np.float32(self.size * self._recent(roots)[:, None]) ** 2
+        self.volatilities[slots] = (self.size * self._recent(roots)[:, None]) ** 2
         self.counts.open += histogram(errors / self.volatilities.take(cells, mode="wrap"), due * self.weight)
-        return volatility
+        return self.volatilities[slots]
 
     def _recent(self, roots: Table) -> Table:
         """The recent errors (row, target) as a multiple of the window's. Where there were few, it is nearer to 1."""

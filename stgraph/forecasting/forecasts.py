@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -108,7 +109,7 @@ def backtest(
         for whole, part in zip(wholes, parts, strict=True):
             whole[done : done + len(part)] = part
         done += len(piece.origins)
-    return replace(piece, recording=recording, **dict(zip(ARRAYS, wholes, strict=True)))
+    return replace(piece, recording=recording, **dict[str, Any](zip(ARRAYS, wholes, strict=True)))
 
 
 def backtest_pieces(
@@ -182,7 +183,7 @@ def forecast(
     distribution = distribution.widened(missed_effects(forecaster, windows, plans))
     distribution = replay.soft.into(distribution, history, latest.origins)
     replay.soft.warn()
-    tables = {"forecast": distribution.forecast} | distribution.answer(questions)._asdict()
+    tables: dict[str, Any] = {"forecast": distribution.forecast} | distribution.answer(questions)._asdict()
     return [replace(latest, **{name: each[[plan]] for name, each in tables.items()}) for plan in range(len(plans))]
 
 

@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 import torch
 from jaxtyping import Float
 from pydantic import NonNegativeInt, PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import pad
 
 from stgraph.data.batch import GraphBatch, PlantGraph
@@ -90,7 +91,7 @@ def _covariates(graph: PlantGraph) -> list[int]:
 
 
 @cache
-def pretrained(source: str, device: torch.device) -> nn.Module:
+def pretrained(source: str, device: torch.device) -> Any:
     """The hub is asked only if there is no copy here. It reads safetensors alone, so `source` can run no code."""
     from chronos import Chronos2Model
 
