@@ -76,6 +76,7 @@ class Encoder(nn.Module):
         )
         more, scaler = (0, len(added) + len(profiles)), graph.scaler
         scaler = Scaler(np.pad(scaler.centre, more), np.pad(scaler.spread, more, constant_values=1), scaler.daily)
+        scaler.encoding.ratios.extend(encoding.ratios)
         self.graph, self.indicators = PlantGraph(wide, wide.links, scaler), Indicators(graph, added + first)
 
         def buffer(values: np.ndarray) -> Tensor:

@@ -1,4 +1,4 @@
-"""What the training rows show of the inputs that are no plain numbers: categories and the calendar."""
+"""What the training rows show of the inputs that are no plain terms of a sum: categories, calendar and ratios."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -15,6 +15,7 @@ class Encoding:
     codes: dict[int, list[float]] = field(default_factory=dict)  # by column: a category's, the commonest first
     interactions: list[tuple[int, int]] = field(default_factory=list)  # a category, and a sensor whose gain it changes
     profiles: Table = field(default_factory=lambda: np.zeros((1, 0)))  # (slot, profile), over a week from Monday
+    ratios: list[tuple[int, int]] = field(default_factory=list)  # a target, and the control that it scales with
 
     @property
     def weekly(self) -> bool:
@@ -28,4 +29,5 @@ class Encoding:
 
     @classmethod
     def parse(cls, content: dict[str, Any]) -> Self:
-        return cls(dict(content["codes"]), list(map(tuple, content["interactions"])), np.array(content["profiles"]))
+        interactions, ratios = (list(map(tuple, content.get(key, ()))) for key in ("interactions", "ratios"))
+        return cls(dict(content["codes"]), interactions, np.array(content["profiles"]), ratios)

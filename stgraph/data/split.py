@@ -13,6 +13,7 @@ from stgraph.arrays import Table, any_reading, row_blocks
 from stgraph.data.categories import codes_in, find_interactions
 from stgraph.data.encoding import Encoding
 from stgraph.data.offsets import levelled
+from stgraph.data.ratios import find_ratios
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
 from stgraph.data.seasonal import fit_profiles
@@ -88,6 +89,7 @@ def split_rows(
     validation = windows.examples(start=last if min(plant.horizons.values()) else boundary)
     if len(training) < MIN_TRAINING_WINDOWS or not len(validation):
         raise _too_few_rows(recording)
+    encoding.ratios.extend(find_ratios(training))
     return Split(recording, boundary, scaler, windows, training, validation, windows.examples())
 
 

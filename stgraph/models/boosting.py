@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.bins import GeometricBins, from_last
+from stgraph.data.ratios import Ratios
 from stgraph.data.windows import Examples
 from stgraph.identification.screening import correlated_sensors, nearest_controls, standardised
 from stgraph.models.anchor import Anchor, recency
@@ -42,7 +43,9 @@ class Features(NamedTuple):
     planned: Float[Tensor, "origin horizon planned"]
     own: Float[Tensor, "origin target own"]
     arriving: Float[Tensor, "origin target horizon route"]
-    medians: Float[Tensor, "origin target span"]  # for the anchor, so on the model's device and not rounded
+    medians: Float[Tensor, "origin target span"]  # these are on the model's device and not rounded
+    by_ratio: Float[Tensor, "origin #horizon target"]
+    level: Float[Tensor, "origin 1 target"]
 
 
 class LightGBM(Model):
@@ -75,7 +78,7 @@ class LightGBM(Model):
         shown = min(graph.nodes, settings.sensors + self.near.shape[1])
         self.shown = nn.Buffer(torch.zeros(targets, shown, dtype=torch.long))
         self.change_size: Tensor = nn.Buffer(torch.ones(graph.horizon, targets))
-        self.anchor = Anchor(graph.horizon, targets)
+        self.anchor, self.ratios = Anchor(graph.horizon, targets), Ratios(graph)
         self.trees = nn.Buffer(torch.zeros(targets, dtype=torch.long))
         self.seed = int(torch.randint(2**31 - 1, ()))
         # LightGBM's own format, each model ended by a zero.
@@ -99,7 +102,8 @@ class LightGBM(Model):
         planned = torch.cat([*lagged, mean_move, batch.future_clock.double()[..., None]], dim=-1)
         arrivals = self.upstream(batch)
         parts = (from_last(self.bins(batch.past)), planned, own, (arrivals[..., 1:] - arrivals[..., :1]).mT)
-        return Features._make([*((part * GRID).round_().div_(GRID).float().cpu() for part in parts), medians.float()])
+        rounded = ((part * GRID).round_().div_(GRID).float().cpu() for part in parts)
+        return Features._make([*rounded, medians.float(), *(each.float() for each in self.ratios(batch))])
 
     def table(
         self, features: Features, target: int, origin: Int[Tensor, " row"], step: Int[Tensor, " row"]
@@ -115,7 +119,10 @@ class LightGBM(Model):
         origin, step = pairs // self.graph.horizon, pairs % self.graph.horizon
         changes = [self.walk_trees(n, self.table(features, n, origin, step)) for n in range(len(self.trees))]
         change = torch.stack(changes, dim=-1).to(batch.past).view(len(batch), *self.change_size.shape)
-        return self.last(batch) + self.anchor(features.medians) + change * self.change_size
+        return self.last(batch) + self._start(features) + change * self.change_size * features.level
+
+    def _start(self, features: Features) -> Float[Tensor, "origin horizon target"]:
+        return self.ratios.or_else(features.by_ratio, self.anchor(features.medians))
 
     def walk_trees(self, target: int, table: Float[Tensor, "row feature"]) -> Float[Tensor, " row"]:
         return torch.tensor(self.boosters[target].predict(table.numpy(), num_threads=torch.get_num_threads()))
@@ -132,7 +139,7 @@ class LightGBM(Model):
         self.anchor.fit(features[0].medians, parts[0].changes, recency(features[0].medians))
         self.change_size = parts[0].change_size.clamp(min=1e-6)
         labelled = [
-            (each, ((examples.changes - self.anchor(each.medians)) / self.change_size).cpu())
+            (each, ((examples.changes - self._start(each)) / self.change_size / each.level).cpu())
             for each, examples in zip(features, parts, strict=True)
         ]
         self._choose_sensors(*labelled[0])

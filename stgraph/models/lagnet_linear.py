@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.bins import GeometricBins
+from stgraph.data.ratios import Ratios
 from stgraph.data.windows import Examples
 from stgraph.identification.screening import correlated_sensors, nearest_controls
 from stgraph.linear.robust_ridge import RobustRidge
@@ -69,7 +70,7 @@ class LinearPath(nn.Module):
         self.sensor, self.kind = (nn.Buffer(torch.cat(parts), persistent=False) for parts in (sensor, kind))
         first_step = torch.cat([torch.zeros(own + history), steps.repeat_interleave(per_step)])
         self.allowed = nn.Buffer(first_step[:, None] <= steps, persistent=False)
-        self.anchor = Anchor(graph.horizon, targets)
+        self.anchor, self.ratios = Anchor(graph.horizon, targets), Ratios(graph)
         self.weights = nn.Buffer(torch.zeros(targets, *self.allowed.shape))
 
     def raw_features(self, batch: GraphBatch, arrivals: Arrivals) -> list[Tensor]:
@@ -78,7 +79,7 @@ class LinearPath(nn.Module):
         own = torch.cat([self.own_bins(own_past).diff(dim=-1), median_offsets(own_past)], dim=-1)
         history = torch.cat([bins.diff(dim=-1), bins[..., :4].mean(dim=-1, keepdim=True)], dim=-1)
         moves = batch.controls.diff(dim=1, prepend=batch.past[:, -1:, self.control_nodes])
-        return [own, history, moves, arrivals[:, :, : self.routes].diff(dim=-1).mT]
+        return [own, history, moves, arrivals[:, :, : self.routes].diff(dim=-1).mT, self.ratios(batch)[0]]
 
     def scaled(self, own: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
         bins, medians = self.own_scale(own).tensor_split([-len(MEDIAN_SPANS)], dim=-1)
@@ -87,8 +88,8 @@ class LinearPath(nn.Module):
         return own, self.history_scale(history).clamp_(-TUNING.other_limit, TUNING.other_limit)
 
     def forward(self, batch: GraphBatch, arrivals: Arrivals) -> Float[Tensor, "batch horizon target"]:
-        own, history, moves, routes = self.raw_features(batch, arrivals)
-        start = self.anchor(own[..., -len(MEDIAN_SPANS) :])
+        own, history, moves, routes, by_ratio = self.raw_features(batch, arrivals)
+        start = self.ratios.or_else(by_ratio, self.anchor(own[..., -len(MEDIAN_SPANS) :]))
         own, history = self.scaled(own, history)
         arriving = self.arrival_scale(torch.cat([moves[..., self.near].transpose(1, 2), routes], dim=-1))
         features = torch.cat([own, history[:, self.shown].flatten(2), arriving.flatten(2)], dim=-1)
@@ -97,13 +98,13 @@ class LinearPath(nn.Module):
     @torch.no_grad()
     def solve(self, examples: Examples, upstream: Upstream) -> None:
         examples = examples.thinned(TUNING.max_rows)
-        own, history, moves, routes = examples.collect(
+        own, history, moves, routes, by_ratio = examples.collect(
             lambda batch: self.raw_features(batch, upstream(batch)), upstream.lookback
         )
         changes, medians = examples.changes, own[..., -len(MEDIAN_SPANS) :]
         importance = recency(changes, self.half_life)
         self.anchor.fit(medians, changes, importance)
-        labels = changes - self.anchor(medians)
+        labels = changes - self.ratios.or_else(by_ratio, self.anchor(medians))
         self.own_scale.fit(own)
         self.history_scale.fit(history)
         own, history = self.scaled(own, history)

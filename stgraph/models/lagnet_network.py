@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.bins import GeometricBins, from_last
+from stgraph.data.ratios import Ratios
 from stgraph.data.windows import Examples
 from stgraph.linear.standardise import Standardise
 from stgraph.models.upstream import Arrivals, Upstream
@@ -40,6 +41,7 @@ class LagNetwork(nn.Module):
         self.settings, self.targets = settings, indices(graph.targets)
         targets, horizon, width, anchors = len(graph.targets), graph.horizon, settings.width, len(MEDIAN_SPANS) + 1
         self.bins = GeometricBins(upstream.lookback, 1.6, 2)
+        self.ratios = Ratios(graph)
         self.history_scale = Standardise(graph.nodes, self.bins.count)
         self.arrival_size: Tensor = nn.Buffer(torch.ones(targets, upstream.count, 1))
         self.change_size: Tensor = nn.Buffer(torch.ones(horizon, targets))
@@ -93,7 +95,9 @@ class LagNetwork(nn.Module):
         change = change + (arriving @ self.direct).view_as(change)
 
         choice = (self.anchor(shape).mT[:, None] + self.anchor_by_step).softmax(dim=2)
-        return (choice[:, :, 1:] * medians.mT[:, None]).sum(dim=2) + change.permute(1, 2, 0) * self.change_size
+        by_ratio, level = self.ratios(batch)
+        start = self.ratios.or_else(by_ratio, (choice[:, :, 1:] * medians.mT[:, None]).sum(dim=2))
+        return start + change.permute(1, 2, 0) * (self.change_size * level)
 
     def _own_shape(
         self, batch: GraphBatch, outline: Float[Tensor, "batch target offset"]
