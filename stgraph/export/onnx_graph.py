@@ -31,7 +31,8 @@ def export(forecaster: Forecaster, path: Path) -> None:
     import onnxruntime
 
     _check_exportable(forecaster)
-    module, example = WindowForecast(_on_cpu(forecaster)).eval(), _example(forecaster)
+    module = WindowForecast(_on_cpu(forecaster)).eval()
+    example = _example(forecaster, module.lookback)
     with torch.no_grad():
         expected = module(**example).numpy()
     with progress("Exporting"), atomic(path) as draft:
@@ -63,14 +64,14 @@ def _check_exportable(forecaster: Forecaster) -> None:
         )
 
 
-def _example(forecaster: Forecaster) -> dict[str, Tensor]:
+def _example(forecaster: Forecaster, lookback: int) -> dict[str, Tensor]:
     """Inputs of the right shapes. A plant gets `age` only if it has values that stand for more than one row."""
     graph, plant, rng = forecaster.graph, forecaster.plant, np.random.default_rng(0)
-    random_walk = rng.normal(0, 0.1, (forecaster.lookback + graph.horizon, graph.nodes)).cumsum(axis=0)
+    random_walk = rng.normal(0, 0.1, (lookback + graph.horizon, graph.nodes)).cumsum(axis=0)
     readings = graph.scaler.centre + graph.scaler.spread * random_walk
     for column, codes in graph.scaler.encoding.codes.items():
         readings[:, column] = rng.choice(codes, len(readings))
-    history, future = np.split(readings, [forecaster.lookback])
+    history, future = np.split(readings, [lookback])
     inputs = {"history": history, "time_of_day": np.array([0.3])}
     if plant.late or any(each.held or each.fill or each.derived for each in plant.details.values()):
         inputs["age"] = np.zeros(graph.nodes)

@@ -12,6 +12,7 @@ from stgraph.data.ranges import RANGES, Signature
 from stgraph.data.scaler import glitches
 from stgraph.data.seasonal import EARLY
 from stgraph.data.windows import time_of_day as clock_at
+from stgraph.export.soft_sensor import FrozenSoftSensor
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.io.codes import CODES
 
@@ -21,6 +22,8 @@ class WindowForecast(nn.Module):
         super().__init__()
         self.forecaster, self.graph, plant = forecaster, forecaster.graph, forecaster.plant
         self.parts = nn.ModuleList([*(member.model for member in forecaster.members), forecaster.what_if])  # type: ignore[list-item]
+        self.soft_sensors = [FrozenSoftSensor(sensor, self.graph.scaler) for sensor in forecaster.soft_sensors]
+        self.lookback = max([forecaster.lookback, *(sensor.lookback for sensor in self.soft_sensors)])
         normal = forecaster.normal_operation
         self.ranges, self.knows_stops = normal.ranges, normal.includes_stops(self.graph.targets)
         valid = np.array([plant.details[sensor].valid or (-np.inf, np.inf) for sensor in plant.sensors], float)
@@ -59,6 +62,9 @@ class WindowForecast(nn.Module):
         if not self.knows_stops:  # see `Forecaster.in_unknown_stop`
             change = change * ~self.ranges.in_stop(history[-graph.window :], graph.targets, torch).any()
         forecast = filled[-1, graph.targets] + change[0].double() * torch.asarray(scaler.spread[graph.targets])
+        for soft in self.soft_sensors:
+            estimate = soft(filled, parts[0], age[soft.sensor.column], mask[:, soft.sensor.column].any())
+            forecast = forecast.where(torch.tensor(graph.targets) != soft.sensor.column, estimate)
         return forecast.maximum(self.low[graph.targets]).minimum(self.high[graph.targets])
 
     def _future(self, past: Tensor, given: Tensor | None, columns: list[int]) -> Tensor:
