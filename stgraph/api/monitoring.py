@@ -1,6 +1,8 @@
 """Monitoring recorded history."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -29,19 +31,28 @@ from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.result import MonitoringResult
 from stgraph.monitor.settings import MonitorSettings
+from stgraph.monitor.skill_history import skill_lines, skill_over_time
 from stgraph.plant.names import printable
 from stgraph.plant.plant import Plant
 from stgraph.progress import about
 
-TABLES = ("alarms", "events", "flags", "dynamics")
+TABLES = ("alarms", "events", "flags", "dynamics", "skill")
 LISTED = 5  # events in the summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Monitoring(MonitoringResult):
-    """DataFrames: `readings`, `alarms`, `events`, `flags`, `sensors`, `dynamics` and, with a classifier, `classes`."""
+    """DataFrames: `readings`, `alarms`, `events`, `flags`, `sensors`, `dynamics`, `skill` and perhaps `classes`."""
 
     machines: dict[str, "Monitoring"] = field(default_factory=dict)  # of a fleet: each one's own result
+    parts: Sequence[Stretch] = ()  # of one machine
+
+    @cached_property
+    def skill(self) -> pd.DataFrame:
+        """Each target's forecast error over the last value's, period by period, and whether retraining would pay."""
+        if self.machines:
+            return pd.concat([each.skill for each in self.machines.values()], ignore_index=True)
+        return skill_over_time(self.parts)
 
     def __repr__(self) -> str:
         counts, alarms, events = self.sensors.sum(numeric_only=True), self.alarms["alarm"], self.events
@@ -63,7 +74,7 @@ class Monitoring(MonitoringResult):
             names = [name for name, own in self.machines.items() if own.drifted]
             lead = printable(f"Machine {some(names)}") if names else "The plant"
             lines.append(f"{lead} has drifted from the training rows. If that is normal, accept it or adapt the model.")
-        return "\n".join(lines)
+        return "\n".join(lines + skill_lines(self.skill))
 
     def _repr_html_(self) -> str:
         return markup.card(f"Monitoring of {self.recording.plant.name}", markup.lines(repr(self)))
@@ -128,7 +139,7 @@ def _one_machine(parts: list[Stretch], settings: MonitorSettings, classifier: Cl
         classes = rows.named(classifier.over_time(rows, reported), reported) if classifier else None
         results = [Monitoring.of(Monitor(each.forecaster, settings), rows[: each.stop], each.start) for each in parts]
     watched = results[0] if len(results) == 1 else Monitoring.joined(results, rows[start:])
-    return replace(watched, classifier=classifier, classes=classes)
+    return replace(watched, classifier=classifier, classes=classes, parts=parts)
 
 
 def accept(forecaster: Forecaster, recording: Recording) -> Forecaster:

@@ -77,8 +77,8 @@ class Trace:
         self.count = self.oldest = 0
 
     def add(self, times: pd.DatetimeIndex, raw: Table, found: Evidence) -> None:
-        self.zone, self.oldest = times.tz, max(0, self.count - SETTINGS.remembered + BLOCK_ROWS // 4)
-        new = {name: getattr(found, name) for name in self.NAMES} | {"raw": raw, "times": times.values}
+        self.clock, self.oldest = (times.unit, times.tz), max(0, self.count - SETTINGS.remembered + BLOCK_ROWS // 4)
+        new = {name: getattr(found, name) for name in self.NAMES} | {"raw": raw, "times": times.asi8}
         for name, rows in new.items():
             if name not in self.tables:
                 depth = SETTINGS.remembered if name == "times" else SETTINGS.before + SETTINGS.ranked
@@ -89,9 +89,9 @@ class Trace:
     def rows(self, name: str, first: int, last: int, sensor: int | slice = slice(None)) -> np.ndarray:
         return self.tables[name][np.arange(max(0, first), last + 1) % len(self.tables[name]), ..., sensor]
 
-    def moment(self, row: int) -> tuple[np.datetime64, Any]:
+    def moment(self, row: int) -> tuple[int, Any]:
         """Quicker than a Timestamp, which few rows need."""
-        return self.tables["times"][row % len(self.tables["times"])], self.zone
+        return self.tables["times"][row % len(self.tables["times"])], self.clock
 
     def time(self, row: int) -> pd.Timestamp:
         return _timestamp(*self.moment(row))
@@ -223,5 +223,6 @@ def _both_ways(errors: np.ndarray) -> bool:
     return len(errors) >= SETTINGS.brief and abs(errors.sum()) < abs(errors).sum() / 2
 
 
-def _timestamp(moment: np.datetime64, zone: Any) -> pd.Timestamp:
-    return pd.Timestamp(moment, tz="UTC").tz_convert(zone) if zone else pd.Timestamp(moment)
+def _timestamp(moment: int, clock: Any) -> pd.Timestamp:
+    unit, zone = clock
+    return pd.Timestamp(moment, unit=unit, tz=zone).as_unit(unit)
