@@ -18,11 +18,12 @@ INNOVATION, RESIDUAL, LEVEL, VARIANCE = range(4)
 class EwmaSettings:
     rows: tuple[int, ...] = (5, 5, 5, 10)  # 1/λ for each signal; squares are noisier, so they are smoothed longer
     ceiling: float = 40  # a signal is clipped where it would give this deviation if it lasted
+    rise: float = 3  # the most that a deviation grows in a row, or the few wild rows of any plant would set the limit
     decay: float = 0.02  # of the averages at each row without a reading, or an alarm would outlast its sensor
     # An average is slow to forget a large fault, so it may not exceed so many times the largest of the last signals.
     inertia: float = 1.5
     recent: int = 4
-    deadband: float = 2.0  # a peak is held until the statistic has fallen by this factor, so alarms do not chatter
+    deadband: float = 3.0  # a peak is held until the statistic has fallen by this factor, so alarms do not chatter
     leak: float = 0.995  # what is left of a held peak after each row
 
 
@@ -55,8 +56,7 @@ class EwmaChart:
 
     def __init__(self, scales: Table) -> None:
         self.scales = scales
-        self.clip = (SETTINGS.ceiling * scales).astype(np.float32)
-        self.clip[VARIANCE] *= (1 + SETTINGS.ceiling / ROOT / 2) / ROOT
+        self.clip, self.rise = _averages_at(SETTINGS.ceiling, scales), _averages_at(SETTINGS.rise, scales)
         self.average = np.zeros(scales.shape, np.float32)
         self.recent = np.zeros((SETTINGS.recent - 1, VARIANCE, scales.shape[1]), np.float32)
 
@@ -71,15 +71,16 @@ class EwmaChart:
         absent = np.isnan(averages)
         averages[absent] = 0
         kept, last = np.where(absent, np.float32(1 - SETTINGS.decay), 1 - RATES), self.average
-        for average, share, low, high in zip(averages, kept, -upper, upper, strict=True):
+        for average, share, high in zip(averages, kept, upper, strict=True):
             average += share * last
-            last = np.fmin(np.fmax(average, low, out=average), high, out=average)
+            np.fmin(abs(last) + self.rise, high, out=high)
+            last = np.minimum(np.maximum(average, -high, out=average), high, out=average)
         self.average = last.copy()
         return averages
 
 
 class Deadband:
-    """Holds each sensor's peak, which leaks slowly, until its deviation has halved."""
+    """Holds each sensor's peak, which leaks slowly, until its deviation has fallen well below it."""
 
     def __init__(self, sensors: int) -> None:
         self.held = np.zeros(sensors, np.float32)
@@ -90,6 +91,12 @@ class Deadband:
             last = np.minimum(np.maximum(SETTINGS.leak * last, row, out=row), most, out=row)
         self.held = last.copy()
         return held
+
+
+def _averages_at(deviation: float, scales: Table) -> Singles:
+    """The inverse of `deviations_of`."""
+    factors = [[deviation]] * VARIANCE + [[((1 + deviation / ROOT) ** 2 - 1) / 2]]
+    return (factors * scales).astype(np.float32)
 
 
 def _with_squares(signals: Singles, mean: float) -> Singles:

@@ -26,6 +26,7 @@ class LimitSettings:
     samples_per_walk: float = 8
     walk_rows: int = 5000  # for which a random walk stays within its limit
     held_out: float = 2  # the most that the halves may raise the limit by; more means an upset in the training rows
+    upset: float = 5  # the factor by which a chart's scale exceeds that of one half, that marks one
     cells: int = 4_000_000  # rows times sensors that are worked on at once
 
 
@@ -49,7 +50,12 @@ def calibrate(signals: Singles, charted: Flags, walks: Flags, cross_sensor: Spar
         sizes, samples = _sizes(averages, on), effective_sample_size(averages)
         scales[:, group] = sizes * _doubt(samples, rows, walks[group], walks_in_residual[group])
         first, second = np.array_split(averages, 2)
-        crossed = [deviations_of(first, _sizes(second, on)), deviations_of(second, _sizes(first, on))]
+        halves = np.stack([_sizes(second, on), _sizes(first, on)])
+        # One sensor's upset is in its own scale. Where others change as much, that is the way of the plant.
+        change = np.fmax.reduce(np.divide(sizes, halves.min(axis=0), out=np.ones(on.shape), where=on)) * ~walks[group]
+        if change.max() > SETTINGS.upset:
+            halves[..., change.argmax()] = sizes[:, change.argmax()]
+        crossed = [deviations_of(first, halves[0]), deviations_of(second, halves[1])]
         both = np.hstack([abs(each).max(axis=1) for each in (deviations_of(averages, sizes), np.concatenate(crossed))])
         scores = np.maximum(scores, Deadband(both.shape[1])(both).reshape(rows, 2, -1).max(axis=2).T)
     in_sample, held_out = map(_quantiles, scores)
