@@ -16,7 +16,7 @@ from stgraph.soft_sensors.track_record import MEAN_SIZE
 
 # Assays are too few to show their errors' shape. This is Student's t with 4 degrees of freedom, whose mean size is 1.
 SHAPE = MEAN_SIZE * stdtrit(4, KNOTS)
-MOST_RECALLED = 2_500_000  # readings, after a restart: about half a minute's work
+MOST_RECALLED = 2_500_000  # readings, after a restart: under a minute's work
 
 
 class SoftEstimates:
