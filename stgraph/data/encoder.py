@@ -100,13 +100,15 @@ class Encoder(nn.Module):
             readings = torch.cat([readings, indicators], dim=-1).index_select(-1, self.kept)
         return torch.cat([readings, calendar], dim=-1) if self.profiles else readings
 
+    def over_horizon(self, batch: GraphBatch) -> Float[Tensor, "batch horizon node"]:
+        """A sensor that is neither a control nor known is taken to stay as it is."""
+        held = batch.past[:, -1:].expand(-1, self.graph.horizon, -1)
+        return torch.cat([held, batch.controls, batch.known], dim=-1).index_select(-1, self.future)
+
     def forward(self, batch: GraphBatch) -> GraphBatch:
-        """A category that is neither a control nor known is taken to stay as it is."""
         if self.changes_nothing:
             return batch
-        held = batch.past[:, -1:].expand(-1, self.graph.horizon, -1)
-        future = torch.cat([held, batch.controls, batch.known], dim=-1).index_select(-1, self.future)
-        controls = self.rows(future, batch.future_calendar).index_select(-1, self.planned)
+        controls = self.rows(self.over_horizon(batch), batch.future_calendar).index_select(-1, self.planned)
         mask, age = batch.mask.index_select(-1, self.parents), batch.age.index_select(-1, self.parents)
         if self.profiles:
             mask = torch.cat([mask, torch.ones_like(batch.past_calendar, dtype=torch.bool)], dim=-1)

@@ -1,4 +1,4 @@
-"""How the targets follow the shift and the weekday, by classical decomposition (Hyndman and Athanasopoulos, ch. 3).
+"""How the targets follow the shift and the weekday, by classical decomposition.
 
 A profile is the mean at each time of the week, of what a centred moving average leaves. The members read it as an
 input that is known ahead. It counts only if it foretells the changes in each day or week from the others alone.

@@ -88,20 +88,25 @@ class ProcessModel:
     def gains(self) -> pd.DataFrame:
         """The table `gains.csv`. The rate of an integrating target is for each second."""
         step, rows = self.plant.step.total_seconds(), []
-        for control, response, unit in (line for each in self.responses for line in self.lines(each)):
+        for control, response, unit in self.lines():
             each = response.per_second(step)
             gains = each.gain, each.low, each.high
             times = (nan, nan) if each.untimed else (each.dead_time * step, each.settling * step)
             rows.append((control, each.target, *gains, unit, *times, each.status))
         return pd.DataFrame(rows, columns=COLUMNS)
 
-    def lines(self, response: Response) -> Iterator[tuple[str, Response, str]]:
+    def lines(self) -> Iterator[tuple[str, Response, str]]:
         """The name, response and unit of each line of `gains.csv`. What differs by state has no number as a whole."""
-        states = self.states.get((response.source, response.target), [])
-        whole = response.withdrawn("") if states and response.status != NO_EFFECT else response
-        yield response.source, whole, "by state" if states else self.unit(response)
-        for indicator, own, usual in states:
-            yield indicator.name(self.plant), own, self.unit(own, None if indicator.source else (usual, indicator.code))
+        for each in self.responses:
+            states = self.states.get((each.source, each.target), [])
+            whole = each.withdrawn("it differs by state") if states and each.status != NO_EFFECT else each
+            yield each.source, whole, "by state" if states else self.unit(each)
+            for indicator, own, usual in states:
+                yield (
+                    indicator.name(self.plant),
+                    own,
+                    self.unit(own, None if indicator.source else (usual, indicator.code)),
+                )
 
     def unit(self, response: Response, switch: tuple[float, float] | None = None) -> str:
         plant = self.plant

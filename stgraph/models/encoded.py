@@ -11,8 +11,7 @@ from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.encoder import Encoder
 from stgraph.data.windows import Examples
 from stgraph.models.model import Model
-
-Forecast = Float[Tensor, "batch horizon target"]
+from stgraph.models.unknown_state import Forecast, UnknownState
 
 
 class Encoded(Model):
@@ -24,8 +23,15 @@ class Encoded(Model):
         self.lookback, self.uses_controls = inner.lookback, inner.uses_controls
         held = [len(graph.scaler.encoding.codes.get(target, ())) > 2 for target in graph.targets]
         self.held = nn.Buffer(torch.tensor(held), persistent=False)
+        self.unknown_state = UnknownState(graph) if graph.scaler.encoding.codes else None
 
     def forward(self, batch: GraphBatch) -> Forecast:
+        forecast = self._forecast(batch)
+        if self.unknown_state is None:
+            return forecast
+        return self.unknown_state(batch, self.encoder.over_horizon(batch), forecast, self._forecast)
+
+    def _forecast(self, batch: GraphBatch) -> Forecast:
         return self.last(batch).where(self.held, self.inner(self.encoder(batch)))
 
     def training_forecast(self, batch: GraphBatch) -> tuple[Forecast, Float[Tensor, ""] | float]:
@@ -37,6 +43,9 @@ class Encoded(Model):
 
     def settle(self, validation: Examples) -> None:
         self.inner.settle(self._encoded(validation))
+        if self.unknown_state:
+            self.eval()
+            self.unknown_state.fit(validation, self.lookback, self._forecast)
 
     def _encoded(self, examples: Examples) -> Examples:
         windows = copy.copy(examples.windows)

@@ -39,7 +39,7 @@ class Recipe:
         torch.manual_seed(seed)
         # A user's own model is promised the plant's own nodes.
         encoder = Encoder(graph, self.kind.reads_calendar) if self.name in MODELS and self.kind.uses_controls else None
-        if encoder is None or encoder.changes_nothing:
+        if encoder is None or (encoder.changes_nothing and not graph.scaler.encoding.codes):
             model = self.kind(self.settings, graph)
         else:
             model = Encoded(self.kind(self.settings, encoder.graph), encoder, graph)

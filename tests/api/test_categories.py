@@ -28,6 +28,14 @@ def test_grades_that_change_a_level_and_a_gain_are_forecast_down_to_the_noise(mo
     assert backtest_error(model, HISTORY, 700) < NOISE
 
 
+def test_a_new_grade_is_not_pulled_to_the_level_of_the_one_before(model):
+    history = ending_in("red")
+    new = pd.concat([history.tail(1)] * 4).assign(time=history.time.iloc[-1] + pd.to_timedelta([1, 2, 3, 4], "min"))
+    for word in ("pink", "gold"):
+        running = pd.concat([history, new.assign(grade=word, y=2.5)])
+        assert model.forecast(running).forecast.to_numpy() == pytest.approx(2.5, abs=0.05)
+
+
 def test_gains_are_given_by_state_and_never_for_a_unit_of_a_category(model):
     gains = model.gains().set_index("control")
     usual = HISTORY.grade[:700].mode()[0]
