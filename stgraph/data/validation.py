@@ -19,6 +19,7 @@ from stgraph.arrays import Rows, Table, forward_filled, row_blocks
 from stgraph.data.derived import evaluate
 from stgraph.data.ranges import CAUSES, RANGES, TEMPERATURES, Ranges, Signature
 from stgraph.data.recording import Recording
+from stgraph.formatting import number
 from stgraph.io.codes import LONG_CODES, among
 from stgraph.overlay import Overlay
 from stgraph.plant.plant import Plant
@@ -82,8 +83,8 @@ class Validated(Recording):
             return f"{sensor} is computed from {', '.join(inputs)}"
         when = f"in {len(rows):,} rows up to" if len(rows) > 1 else "at"
         return (
-            f"{sensor} reads {self.rejected[column]:.6g} {when} {self.times[rows[-1]]}, {CAUSES[fault]} "
-            f"(it ran from {ranges.low[column]:.4g} to {ranges.high[column]:.4g})"
+            f"{sensor} reads {number(self.rejected[column], 6)} {when} {self.times[rows[-1]]}, {CAUSES[fault]} "
+            f"(it ran from {number(ranges.low[column], 4)} to {number(ranges.high[column], 4)})"
         )
 
 

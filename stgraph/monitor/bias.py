@@ -1,186 +1,220 @@
 """Isolating biased and drifting sensors by analytical redundancy."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from stgraph.arrays import Flags, Rows, Table
 from stgraph.data.batch import PlantGraph
-from stgraph.monitor.ewma import RESIDUAL
+from stgraph.monitor.baseline import Baseline
 from stgraph.monitor.normal_operation import NormalOperation
-from stgraph.monitor.ring_buffer import RingBuffer
+from stgraph.monitor.reconstruction import CROSS_SENSOR, Reconstruction
 
 
 @dataclass(frozen=True)
 class BiasSettings:
-    threshold: float = 3.0  # in standard deviations: the residual at which a sensor is tested
-    min_bias: float = 0.3  # in standard units; less is not worth a correction
-    total_gain: float = 10.0  # the chi-square that reconstructing a sensor must remove in all
-    dependants_gain: float = 2.0  # and among the dependants that should follow it
+    # Which sensors have enough redundancy to be tested.
+    max_noise: float = 0.5  # in standard units: the others must explain three quarters of its variance
+    min_dependence: float = 0.35  # the least total gain from it to the dependants that should follow it
+
+    # What a bias looks like.
+    threshold: float = 3.5  # in standard deviations of the residual
+    min_bias: float = 0.5  # in standard units; less is not worth a correction
+    duplex: float = 0.5  # twice that is needed where one other gauge makes this share of the estimate
+    gain_error: float = 0.2  # the share of its inputs' move by which an estimate may be off
+    moved: float = 0.25  # the share of the residual by which the sensor itself must have moved
+    lasting_rows: int = 8  # over which the mean residual
+    lasting: float = 0.5  # must be this share of the present one
+    livelier: float = 2  # a bias leaves a signal's noise as it was; steps that grow by this factor are the process
+
+    # The evidence, as chi-squares.
     degrees_of_freedom: int = 4  # of the residuals' Student distribution, so that no one large residual decides
-    own_move: float = 0.5  # the weight of a sensor's having itself moved by its residual, which tells twins apart
-    hysteresis: float = 0.5  # an isolated sensor stays so at this share of the thresholds
-    priority: float = 2.0  # chi-square in its favour, so that the choice does not flip between two sensors
-    min_dependence: float = 0.35  # the least total gain from a sensor to its dependants that makes a test possible
-    related: float = 0.1  # the gain at which an upset of one sensor casts doubt on isolating the other
-    upset: float = 4.0  # in standard deviations: a residual that no reconstruction removes marks a process upset
-    upset_rows: int = 5  # for which that mark lasts
-    max_isolated: int = 16  # tests in one row; it bounds the cost in a large plant
-    level_rows: int = 40  # the memory of the level from which a sensor's own move is measured
-    memory: int = 250  # rows over which each residual's mean and variance adapt
-    warm_up: int = 20  # rows before those are relied on
-    clip: float = 2.0  # in standard deviations: the most that one row adapts them, or they would follow a drift
-    lockout: int = 240  # rows after which a bias is accepted as the sensor's new offset
+    against: float = 4  # that the dependants must give against a reading
+    clears: float = 2  # and that they, or any one of them, give for it to clear it
+    own_move: float = 2  # the weight of the sensor's having moved by its residual
+    rival: float = 2  # in standard deviations: a related sensor with such a residual may be the faulty one
+
+    # A process upset.
+    upset: float = 4  # in standard deviations: a residual or a move that the bias does not explain
+    upset_sensors: int = 3  # so many instruments do not fail together,
+    upset_share: float = 0.25  # nor does this share of a large plant's
+
+    # The end of a bias.
+    hysteresis: float = 0.5  # an isolated sensor stays so at this share of the threshold,
+    doubling: float = 60  # which grows by as much in so many rows, since a relation that is not seen may change
+    ended: float = 0.3  # a bias that falls to this share within a row has been mended
+    lockout: int = 240  # rows after which the relation is too old to count as evidence, and is learned afresh
 
 
 SETTINGS = BiasSettings()
 
 
-class BiasIsolator:
+class BiasTest:
     """Sensor fault isolation by reconstruction (Dunia, Qin, Edgar and McAvoy, 1996).
 
     Each sensor is estimated from the others. A sensor's dependants are those whose estimates use it. If replacing its
     reading by its estimate removes their residuals too, they did not follow it, and it is biased. If it adds to them,
     the plant has moved. This assumes linear relations, few faults at once, and a dependant that is not upstream.
-
-    `revisable` is the most rows that `revise` will be given.
     """
 
-    def __init__(self, graph: PlantGraph, normal: NormalOperation, tested: Flags, revisable: int) -> None:
-        self.model, self.tested, count = normal.robust_cross_sensor, tested, len(tested)
-        output, term = np.nonzero(self.model.weights)
-        weights, lags, sources = (
-            each[output, term] for each in (self.model.weights, self.model.lags, self.model.sources)
-        )
-        pairs, pair_of_term = np.unique(output * count + sources, return_inverse=True)
-        self.dependant, self.source = np.divmod(pairs, count)
-        # For each pair, what the source's recent residuals add to the dependant's estimate.
-        self.effects = csr_array(
-            (weights, (pair_of_term, lags * count + sources)), (len(pairs), self.model.depth * count)
-        )
-        gains = abs(self.effects.sum(axis=1))
-        self.squared_gains = csr_array((gains**2, (self.dependant, self.source)), (count, count))
-        self.related = gains > SETTINGS.related
-        causal = _causal_gains(graph, self.dependant, self.source, gains) * tested[self.dependant]
-        self.follows = (causal > 0) & (np.bincount(self.source, causal, count) > SETTINGS.min_dependence)[self.source]
-        self.min_variance = normal.robust_noise[RESIDUAL] ** 2
-        self.variance, self.move_variance = self.min_variance.copy(), np.ones(count)
-        self.offset, self.level, self.seen = np.zeros((3, count))
-        self.history = RingBuffer(1, max(self.model.depth, revisable), count)  # of residuals
-        self.isolated_for, self.upset_for = np.zeros((2, count))
-        self.inconclusive = np.zeros(count, bool)  # isolated in the last row, but too near an upset to be sure
+    def __init__(self, graph: PlantGraph, normal: NormalOperation, gauges: Flags) -> None:
+        model, count = normal.robust_cross_sensor, graph.nodes
+        dependant, _ = used = model.weights.nonzero()
+        weights, lags, sources = model.weights[used], model.lags[used], model.sources[used]
+        gains = abs(csr_array((weights, (dependant, sources)), (count, count))).toarray()
+        shares = gains / gains.sum(axis=1, keepdims=True).clip(1e-9)  # of each input in each estimate
+        follows = _causal_gains(graph, gains) * gauges[:, None]
+        self.gauges, self.extremes, self.baseline = gauges, normal.extremes, Baseline(normal)
+        self.shares, self.follows, self.related = csr_array(shares), follows > 0, gains + gains.T > 0
+        self.tested = gauges & (follows.sum(axis=0) > SETTINGS.min_dependence)
+        self.tested &= normal.robust_noise[CROSS_SENSOR] < SETTINGS.max_noise
+        # Two gauges alone cannot outvote each other, so a small difference between them is left as it is.
+        self.min_bias = SETTINGS.min_bias * np.where((shares * gauges).max(axis=1) > SETTINGS.duplex, 2, 1)
+        # For each sensor, the terms of other gauges' estimates that read it: their gauge, lag and weight.
+        reading = [(sources == sensor) & gauges[dependant] for sensor in range(count)]
+        self.terms = [(dependant[each], lags[each], weights[each]) for each in reading]
+        self.threshold, self.rejected = np.full(count, np.inf), np.zeros(count)  # rows isolated, less those kept since
+        # From an upset until its residual is back, or the state that the upset leaves would pass for a bias.
+        self.excused = np.zeros(count, bool)
+        self.start_run()
 
     def start_run(self) -> None:
-        self.isolated_for[:] = self.upset_for[:] = 0
+        self.isolated = np.zeros(len(self.tested), bool)
+        self.removed: dict[int, Table] = {}  # from each isolated sensor's latest readings, the newest first
 
-    @property
-    def isolated(self) -> Flags:
-        return self.isolated_for > 0
+    def adapt(self, past: Reconstruction, rows: slice) -> None:
+        """To `rows`, which as many again have followed, so that the start of a drift is not learned."""
+        self.baseline.adapt(past, rows)
+        self.rejected = (self.rejected - ~self.isolated * (~past.estimated[rows]).sum(axis=0)).clip(0)
+        threshold = np.maximum(SETTINGS.threshold * self.baseline.variance**0.5, self.min_bias)
+        since = past.errors[CROSS_SENSOR, rows.stop : 2 * rows.stop - rows.start]
+        self.excused &= abs(since - self.baseline.offset).max(axis=0) > threshold
+        self.threshold = np.where(self.tested & self.baseline.ready & ~self.excused, threshold, np.inf)
 
-    @property
-    def expired(self) -> Flags:
-        """Isolated for so long that the next row accepts their bias."""
-        return self.isolated_for >= SETTINGS.lockout
+    def suspects(self, past: Reconstruction, start: int, stop: int, tested: Flags, stepped: Flags) -> tuple[Rows, Rows]:
+        """The rows and sensors of the `tested` readings that have left their estimate, as a bias would make them.
 
-    def estimate(self, past: Table) -> Table:
-        return self.model(past) + self.offset
-
-    def revise(self, sensor: int, residuals: Table) -> None:
-        """Replace its residuals in the last rows, the newest first."""
-        self.history.tables[0, : len(residuals), sensor] = residuals
-
-    def step(self, past: Table, usable: Flags) -> Flags:
-        """The biased sensors. `past` (lag, sensor) holds the readings, and estimates where those were not `usable`.
-
-        The test is repeated at each row, on the raw readings, so a sensor that was isolated in error is soon released.
+        The residual must have lasted, unless the sensor has just `stepped` by itself.
         """
-        usable = usable & self.tested
-        residuals, moves = np.where(usable, past[0] - self.estimate(past), 0.0), past[0] - self.level
-        variance = np.maximum(self.variance, self.min_variance)
-        if (estimated := self.tested ^ usable).any():
-            variance += self.squared_gains @ np.where(estimated, variance, 0.0)
-        noise, expired = np.sqrt(variance), self.expired
-        if expiring := expired.any():
-            expired[self.dependant[expired[self.source]]] = True  # its new offset shifts their estimates too
-        candidates = usable & (self.seen >= SETTINGS.warm_up) & ~expired
-        biased = self._isolate(residuals, moves, variance, usable, candidates)
-        upset = usable & (abs(residuals) > SETTINGS.upset * noise)
-        self.upset_for = np.where(upset, SETTINGS.upset_rows, self.upset_for - 1)
-        self.upset_for[biased] = 0
-        self.inconclusive = biased & self._near_upset() if biased.any() else biased
-        if expiring:
-            self.offset += expired * residuals
-        self._adapt(residuals, moves, noise, usable & ~biased & ~expired)
-        self.isolated_for = np.where(biased, self.isolated_for + 1, 0.0)
-        return biased
+        residuals, usual = past.errors[CROSS_SENSOR], self.baseline
+        rows, sensors = (tested & (abs(residuals[start:stop] - usual.offset) > self.threshold)).nonzero()
+        if not len(rows := rows + start):
+            return rows, sensors
+        recent = residuals[rows[:, None] - np.arange(SETTINGS.lasting_rows), sensors[:, None]]
+        bias, mean = np.array([recent[:, 0], recent.mean(axis=1)]) - usual.offset[sensors]
+        kept = (mean / bias > SETTINGS.lasting) | stepped[sensors]
+        kept &= (past.values[rows, sensors] - usual.level[sensors]) / bias > SETTINGS.moved
+        if not len(rows := rows[kept]):
+            return rows, rows
+        bias, sensors = bias[kept], sensors[kept]
+        squares = past.steps(rows, sensors) ** 2
+        noise = np.sort(squares)[:, :-1].mean(axis=1)  # without the step that an offset begins with
+        kept = (squares[:, -1] > 0) & (noise < SETTINGS.livelier**2 * usual.step_variance[sensors])
+        kept &= abs(bias) > self._thresholds(past.values[rows], 1)[np.arange(len(rows)), sensors]
+        return rows[kept], sensors[kept]
 
-    def _isolate(self, residuals: Table, moves: Table, variance: Table, usable: Flags, candidates: Flags) -> Flags:
-        """Greedily, the largest gain in likelihood first. Each bias is taken out of its dependants' `residuals`."""
-        (history,), isolated, biased = self.history.advance(), self.isolated, np.zeros(len(residuals), bool)
-        hysteresis = np.where(isolated, SETTINGS.hysteresis, 1.0)
-        threshold = hysteresis * np.maximum(SETTINGS.threshold * np.sqrt(variance), SETTINGS.min_bias)
-        for _ in range(SETTINGS.max_isolated):
-            np.copyto(history[0], residuals, where=~biased)
-            suspect = candidates & (abs(residuals) > threshold)
-            if not suspect.any():
-                break
-            pairs = suspect[self.source].nonzero()[0]
-            dependants, sources = self.dependant[pairs], self.source[pairs]
-            shift = (self.effects @ history[: self.model.depth].ravel())[pairs]  # if the source were reconstructed
-            seen, usual = residuals[dependants], variance[dependants]
-            gain = (_deviance(seen, usual) - _deviance(seen + shift, usual)) * (usable & ~biased)[dependants]
-            total = _deviance(residuals, variance) + np.bincount(sources, gain, len(residuals))
-            total += SETTINGS.own_move * residuals * (2 * moves - residuals) / self.move_variance
-            sensor = int(np.where(suspect, total + SETTINGS.priority * isolated, -np.inf).argmax())
-            if total[sensor] < SETTINGS.total_gain * hysteresis[sensor]:
-                break
-            candidates[sensor], own = False, sources == sensor
-            if gain[own & self.follows[pairs]].sum() > SETTINGS.dependants_gain * (not isolated[sensor]):
-                biased[sensor] = True
-                residuals[dependants[own]] += (usable[dependants] * shift)[own]
-            else:  # its move is real, and explains its dependants' residuals too
-                candidates[dependants[own & (gain > 0)]] = False
-        return biased
+    def isolate(self, past: Reconstruction, row: int, suspects: Rows) -> bool:
+        """Take a suspect out of the `past` if its dependants contradict it, and no related sensor is likelier."""
+        usual, residuals = self.baseline, past.errors[CROSS_SENSOR, row::-1][: past.depth]
 
-    def _near_upset(self) -> Flags:
-        """The sensors related to one with a large residual that no bias explains."""
-        near, upset = np.zeros(len(self.tested), bool), self.upset_for > 0
-        for one, other in ((self.dependant, self.source), (self.source, self.dependant)):
-            near[one[self.related & upset[other]]] = True
-        return near
+        @cache
+        def likelihood(sensor: int) -> float:
+            """Of two sensors that disagree, the one that moved is the likelier to be at fault."""
+            bias, move = residuals[:, sensor] - usual.offset[sensor], past.values[row, sensor] - usual.level[sensor]
+            moved, unmoved = _deviance(np.array([move, move - bias[0]]), usual.move_variance[sensor])
+            own = _deviance(bias[0], usual.variance[sensor]) + SETTINGS.own_move * (moved - unmoved)
+            return own + self._reconstructed(past, row, sensor, bias)[0].sum()
 
-    def _adapt(self, residuals: Table, moves: Table, noise: Table, trusted: Flags) -> None:
-        """Update the EWMAs of the residuals' mean and variance, and of the levels and the moves from them."""
-        counted, bound, memory = trusted.astype(float), SETTINGS.clip * noise, SETTINGS.memory
-        self.seen += counted
-        seen, clipped = np.maximum(self.seen, 1), np.minimum(np.maximum(residuals, -bound), bound)
-        self.offset += counted * np.where(seen < SETTINGS.warm_up, residuals, clipped) / np.minimum(seen, memory)
-        self.variance += counted * (clipped**2 - self.variance) / memory
-        self.level += counted * moves / np.minimum(seen, SETTINGS.level_rows)
-        squares = moves**2 + SETTINGS.min_bias**2 / 4
-        self.move_variance += counted * (squares - self.move_variance) / np.minimum(seen + 1, memory)
+        for sensor in sorted(suspects.tolist(), key=likelihood, reverse=True):
+            bias = residuals[:, sensor] - usual.offset[sensor]
+            gains, left = self._reconstructed(past, row, sensor, bias)
+            if self._upset(past, row, sensor, left):
+                self.excused[sensor], self.threshold[sensor] = True, np.inf
+            elif self._contradict(sensor, gains) and self._largest(sensor, left * ~past.estimated[row]):
+                odd = ((residuals[0] - usual.offset) ** 2 > SETTINGS.rival**2 * usual.variance) & ~past.estimated[row]
+                if all(
+                    likelihood(each) <= likelihood(sensor)
+                    for each in (self.related[sensor] & self.gauges & odd).nonzero()[0]
+                ):
+                    bias *= np.logical_and.accumulate(bias * bias[0] > 0)  # since it began
+                    _take_off(past, row, sensor, bias[1:])
+                    self.removed[sensor], self.isolated[sensor] = bias[1:], True
+                    self.rejected[sensor] += 1
+                    return True
+        return False
+
+    def release(self, past: Reconstruction, row: int, readings: Table, tested: Flags) -> bool:
+        """The isolated sensors against which the evidence is gone. The test is repeated on each new reading."""
+        thresholds, before = self._thresholds(past.values[row, None], SETTINGS.hysteresis)[0], len(self.removed)
+        for sensor, removed in list(self.removed.items()):
+            bias = np.append(readings[sensor] - past.values[row, sensor] if tested[sensor] else removed[0], removed)
+            self.removed[sensor] = bias[:-1]
+            self.rejected[sensor] += 1
+            small = abs(bias[0]) < thresholds[sensor] or bias[0] * bias[1] < 0
+            followed = self._reconstructed(past, row, sensor, -bias)[0].sum() > SETTINGS.clears
+            if expired := self.rejected[sensor] > SETTINGS.lockout:
+                afresh = [sensor, *self.terms[sensor][0]]  # its offset shifts their estimates too
+                self.baseline.forget(afresh)
+                self.threshold[afresh], self.rejected[sensor] = np.inf, 0
+            if small or followed or expired:
+                self.isolated[sensor] = False
+                del self.removed[sensor]
+                if abs(bias[0]) > SETTINGS.ended * abs(bias[1]):  # it has not ended, so the earlier readings stand too
+                    _take_off(past, row, sensor, -bias[1:])
+        return len(self.removed) < before
+
+    def _thresholds(self, values: Table, least: float) -> Table:
+        """(row, sensor). An estimate is trusted less as its inputs leave their level, or their range in training."""
+        moves = (self.shares @ (abs(values - self.baseline.level) + abs(values - values.clip(*self.extremes))).T).T
+        share = np.maximum(least, SETTINGS.hysteresis * (1 + self.rejected / SETTINGS.doubling))
+        return share * np.hypot(self.threshold, SETTINGS.threshold * SETTINGS.gain_error * moves)
+
+    def _reconstructed(self, past: Reconstruction, row: int, sensor: int, bias: Table) -> tuple[Table, Table]:
+        """If `bias` (lag) is taken off the sensor: the chi-square that each of the others loses, and its residual."""
+        (dependants, lags, weights), usual = self.terms[sensor], self.baseline
+        before = past.errors[CROSS_SENSOR, row] - usual.offset
+        after = before + np.bincount(dependants, weights * bias[lags], len(before)) * ~past.estimated[row]
+        return _deviance(before, usual.variance) - _deviance(after, usual.variance), after
+
+    def _contradict(self, sensor: int, gains: Table) -> bool:
+        """Whether the dependants speak against it, with some that should have followed it, and none clearly for it."""
+        followers = gains[self.follows[:, sensor]].sum()
+        return bool(gains.sum() > SETTINGS.against and -gains.min() < SETTINGS.clears and followers > 0)
+
+    def _largest(self, sensor: int, residuals: Table) -> bool:
+        """If a related sensor or control is left with a larger residual, something else has broken the relations."""
+        squares = residuals**2 / self.baseline.variance
+        return bool(squares[sensor] >= squares[self.related[sensor]].max())
+
+    def _upset(self, past: Reconstruction, row: int, sensor: int, residuals: Table) -> bool:
+        usual, others = self.baseline, self.gauges & ~past.estimated[row]
+        squares = np.maximum(residuals**2 / usual.variance, (past.values[row] - usual.level) ** 2 / usual.move_variance)
+        others[sensor] = False
+        odd = (others & (squares > SETTINGS.upset**2)).sum()
+        return bool(odd >= max(SETTINGS.upset_sensors, SETTINGS.upset_share * others.sum()))
 
 
-def _causal_gains(graph: PlantGraph, dependants: Rows, sources: Rows, gains: Table) -> Table:
-    """How far each dependant should follow a real move of its source.
+def _take_off(past: Reconstruction, row: int, sensor: int, bias: Table) -> None:
+    """From the rows before this one, the newest first."""
+    for table in (past.values, past.errors[CROSS_SENSOR]):
+        table[row - len(bias) : row, sensor] -= bias[::-1]
+
+
+def _causal_gains(graph: PlantGraph, gains: Table) -> Table:
+    """(dependant, source): how far each sensor should follow a real move of each other one.
 
     One just downstream follows by its regression gain. One in the same stage does if the dependence is mutual.
     """
     plant = graph.plant
-    stage = [place for place, members in enumerate(plant.stages.values()) for _ in members]
-    declared = {(plant.position[link.source], plant.position[link.target]): link.declared for link in graph.links}
-    gain = dict(zip(zip(dependants.tolist(), sources.tolist(), strict=True), gains, strict=True))
-
-    def causal(dependant: int, source: int) -> float:
-        if declared.get((dependant, source)) and not declared.get((source, dependant)):
-            return 0.0
-        if (source, dependant) in declared:
-            return gain[dependant, source]
-        mutual = min(gain[dependant, source], 2 * gain.get((source, dependant), 0.0))
-        return mutual * (stage[dependant] == stage[source])
-
-    return np.array([causal(*pair) for pair in gain])
+    stage = np.repeat(range(len(plant.stages)), [len(members) for members in plant.stages.values()])
+    linked, declared = np.zeros((2, *gains.shape), bool)
+    for link in graph.links:
+        place = plant.position[link.target], plant.position[link.source]
+        linked[place], declared[place] = True, link.declared
+    mutual = np.minimum(gains, 2 * gains.T) * (stage[:, None] == stage)
+    return np.where(linked, gains, mutual) * (declared | ~declared.T)
 
 
 def _deviance(residuals: Table, variance: Table) -> Table:

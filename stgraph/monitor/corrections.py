@@ -1,11 +1,22 @@
 """What is reported in place of a bad or missing reading."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from stgraph.arrays import Flags, Table
-from stgraph.monitor.settings import VALIDATION
 from stgraph.plant.plant import Plant
 from stgraph.plant.sensor import Correction
+
+
+@dataclass(frozen=True)
+class CorrectionSettings:
+    readings: int = 5  # behind a median or a line, and the most rows that the line is extrapolated
+    smoothing: float = 0.3  # λ of the EWMA
+    forecast_share: float = 0.7  # of a blend; the rest is the reading
+
+
+SETTINGS = CorrectionSettings()
 
 
 class Corrections:
@@ -17,16 +28,17 @@ class Corrections:
         self.start_run()
 
     def start_run(self) -> None:
-        self.good, self.ages = np.full(
-            (2, VALIDATION.correction_readings, len(self.methods)), np.nan
-        )  # the newest first
+        self.good, self.ages = np.full((2, SETTINGS.readings, len(self.methods)), np.nan)  # the newest first
         self.smoothed = np.full(len(self.methods), np.nan)
 
     def apply(self, readings: Table, forecasts: Table, trusted: Flags) -> Table:
-        """The row's values. `readings` is NaN where it holds nothing fit for a blend. Call it once a row."""
+        """The values of the next rows. `readings` is NaN where it holds nothing fit for a blend."""
+        if self.special.any():
+            return np.array(list(map(self._row, readings, forecasts, trusted)))
+        return np.where(trusted, readings, forecasts)
+
+    def _row(self, readings: Table, forecasts: Table, trusted: Flags) -> Table:
         values = np.where(trusted, readings, forecasts)
-        if not self.special.any():
-            return values
         self.ages += 1
         for sensor in np.flatnonzero(self.special & ~trusted & np.isfinite(self.smoothed)).tolist():
             values[sensor] = self._correct(sensor, readings[sensor], forecasts[sensor])
@@ -34,7 +46,7 @@ class Corrections:
             self.good[1:, kept], self.ages[1:, kept] = self.good[:-1, kept], self.ages[:-1, kept]
             self.good[0, kept], self.ages[0, kept] = readings[kept], 0
             before = np.where(np.isnan(self.smoothed), readings, self.smoothed)
-            self.smoothed[kept] = (before + VALIDATION.smoothing * (readings - before))[kept]
+            self.smoothed[kept] = (before + SETTINGS.smoothing * (readings - before))[kept]
         return values
 
     def _correct(self, sensor: int, reading: float, forecast: float) -> float:
@@ -42,7 +54,7 @@ class Corrections:
         good, ages = self.good[known, sensor], self.ages[known, sensor]
         match self.methods[sensor]:
             case "blend":
-                share = VALIDATION.forecast_share
+                share = SETTINGS.forecast_share
                 return forecast if np.isnan(reading) else share * forecast + (1 - share) * reading
             case "median":
                 return float(np.median(good))
@@ -50,4 +62,4 @@ class Corrections:
                 return self.smoothed[sensor]
             case _:  # the next good reading is not known yet, so the line runs on from the last ones, for a while
                 line = np.polyfit(ages, good, min(1, len(good) - 1))
-                return float(np.polyval(line, max(0, ages[0] - VALIDATION.correction_readings)))
+                return float(np.polyval(line, max(0, ages[0] - SETTINGS.readings)))

@@ -1,5 +1,6 @@
 """Whether other sensors responded to a jump in one of them as their ARX models predict."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -10,8 +11,16 @@ from stgraph.data.ranges import Ranges, Signature
 from stgraph.data.validation import MEMORY
 from stgraph.identification.arx import SparseArx
 from stgraph.monitor.ewma import INNOVATION
-from stgraph.monitor.settings import VALIDATION
 from stgraph.plant.plant import Plant
+
+
+@dataclass(frozen=True)
+class DownstreamSettings:
+    response_rows: int = 12  # over which the response is estimated
+    min_response: float = 4  # in standard deviations of the innovation; a smaller predicted response tells nothing
+
+
+SETTINGS = DownstreamSettings()
 
 
 class OneStepModel(Protocol):
@@ -41,7 +50,7 @@ def response_share(
     values, units = values[first : rows[-1] + 1], np.where(normal.spread > 0, normal.spread, np.inf)
     now = np.arange(len(values))
     unmoved = _unmoved(plant, values, column, np.where(first + now < onset, values[:, column], usual))
-    in_reach = (model.weights != 0) & (model.lags < MEMORY - VALIDATION.response_rows)
+    in_reach = (model.weights != 0) & (model.lags < MEMORY - SETTINGS.response_rows)
     moved = in_reach & np.isin(model.sources, list(unmoved))
     # A sensor that depends on it at lag 0 may be computed from it, or share its fault.
     others = np.flatnonzero(moved.any(axis=1) & ~(moved & (model.lags == 0)).any(axis=1))
@@ -63,8 +72,8 @@ def response_share(
             expected += weight * (actual - without)[then] / units[source]
         found += np.nan_to_num(error * expected) / normal.noise[INNOVATION, other] ** 2
         size += np.where(np.isnan(error * expected), 0, expected**2) / normal.noise[INNOVATION, other] ** 2
-    found, size = (np.convolve(each, np.ones(VALIDATION.response_rows))[rows - first] for each in (found, size))
-    return found / np.where(size > VALIDATION.min_response**2 * VALIDATION.response_rows, size, np.nan)
+    found, size = (np.convolve(each, np.ones(SETTINGS.response_rows))[rows - first] for each in (found, size))
+    return found / np.where(size > SETTINGS.min_response**2 * SETTINGS.response_rows, size, np.nan)
 
 
 def _unmoved(plant: Plant, values: Table, column: int, usual: Table) -> dict[int, Table]:

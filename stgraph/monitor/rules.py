@@ -1,51 +1,58 @@
-"""Checks of each reading by itself: range, rate of change and frozen value; and the declared balances."""
+"""Checks of each reading by itself: its range, codes, its rate of change, and whether it is frozen."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stgraph.arrays import Flags, Table
+from stgraph.io.codes import CODES
+from stgraph.monitor.frozen import FrozenTest
 from stgraph.monitor.normal_operation import NormalOperation
-from stgraph.monitor.settings import VALIDATION
-from stgraph.plant.fields import in_steps
+from stgraph.monitor.reasons import Reason
 from stgraph.plant.plant import Plant
+
+CODE_JUMP = 0.1  # of its size: a reading that comes to a code by a smaller step may be passing through that number
 
 
 class ReadingRules:
-    """Everything here is in plant units."""
+    """Tables are (row, sensor), in plant units."""
 
     def __init__(self, plant: Plant, normal: NormalOperation, gauges: Flags) -> None:
         details = [plant.details[sensor] for sensor in plant.sensors]
         self.low, self.high = np.array([detail.valid or (-np.inf, np.inf) for detail in details]).T
+        # A range with two ends says what is a reading.
+        self.coded = np.where(np.isfinite(self.high - self.low), np.nan, normal.ranges.coded)
         self.max_rate = np.array([detail.max_rate or np.inf for detail in details])
-        self.has_rates = any(detail.max_rate for detail in details)
-        self.frozen_after = np.array([in_steps(each.frozen, plant.step) if each.frozen else np.inf for each in details])
-        self.usually_frozen_after = np.where(gauges & np.isinf(self.frozen_after), normal.frozen_after, np.inf)
-        self.lowest, self.highest = normal.centre + normal.spread * (normal.extremes + np.array([[1e-6], [-1e-6]]))
-        self.sides = np.zeros((len(plant.balances), len(details)))
-        for sides, balance in zip(self.sides, plant.balances, strict=True):
-            sides[plant.indices(balance.inflow)], sides[plant.indices(balance.outflow)] = 1, -1
-        self.imbalance = [balance.tolerance for balance in plant.balances]
+        self.frozen = FrozenTest(plant, normal, gauges)
         self.start_run()
 
     def start_run(self) -> None:
-        self.previous, self.too_fast = np.full(len(self.low), np.nan), np.zeros(len(self.low), bool)
-        self.since_previous, self.unchanged = np.zeros((2, len(self.low)))
+        count = len(self.low)
+        self.frozen.start_run()
+        self.last_number, self.too_fast = np.full(count, np.nan), np.zeros(count, bool)
         # The last sample, and the last that was not too fast.
-        self.samples, self.sample_ages = np.full((2, len(self.low)), np.nan), np.zeros((2, len(self.low)))
-        self.repeating, self.repeating_before_rest = np.zeros((2, len(self.low)))
-        self.faulty = np.full(len(self.sides), -1)
+        self.samples, self.sample_ages = np.full((2, count), np.nan), np.zeros((2, count))
 
-    def out_of_range(self, raw: Table) -> Flags:
-        return (raw < self.low) | (raw > self.high)
+    def __call__(self, raw: Table, values: Table, new: Flags, age: NDArray[np.int32]) -> NDArray[np.int8]:
+        """The `Reason` for rejecting each reading of the next rows."""
+        reasons = np.zeros(values.shape, np.int8)
+        reasons[self.frozen(np.where(new, values, np.nan))] = Reason.FROZEN
+        if np.isfinite(self.max_rate).any():
+            reasons[np.array(list(map(self._too_fast, values, new, age))) & np.isfinite(values)] = Reason.TOO_FAST
+        reasons[self._codes(values)] = Reason.CODE
+        reasons[(raw < self.low) | (raw > self.high)] = Reason.OUT_OF_RANGE
+        return reasons
 
-    def broken(self, readings: Table, new: Flags, age: NDArray[np.int32]) -> Flags:
-        """Which of this row's `new` readings moved too fast or not at all. Call it once a row."""
-        self.since_previous += 1
-        broken = self._frozen(readings, new)
-        if self.has_rates:
-            broken |= self._too_fast(readings, new, age)
-        self.previous, self.since_previous[new] = np.where(new, readings, self.previous), 0
-        return broken
+    def _codes(self, values: Table) -> Flags:
+        codes = (values < self.coded[0]) | (values > self.coded[1])
+        codes[codes] = np.isin(values[codes], CODES)
+        numbers = np.isfinite(values) & ~codes
+        for sensor in codes.any(axis=0).nonzero()[0].tolist():
+            column = values[:, sensor]
+            before = np.append(self.last_number[sensor], column[numbers[:, sensor]])[numbers[:, sensor].cumsum()]
+            codes[:, sensor] &= ~(abs(column - before) < CODE_JUMP * abs(column))
+        last = values[len(values) - 1 - numbers[::-1].argmax(axis=0), np.arange(values.shape[1])]
+        self.last_number = np.where(numbers.any(axis=0), last, self.last_number)
+        return codes
 
     def _too_fast(self, readings: Table, new: Flags, age: NDArray[np.int32]) -> Flags:
         """`max_rate` as `data.cleaning` has it: a rejected sample stays rejected until the next one."""
@@ -55,38 +62,3 @@ class ReadingRules:
         kept = np.stack([new, new & ~fast])
         self.samples, self.sample_ages = np.where(kept, readings, self.samples), np.where(kept, age, self.sample_ages)
         return self.too_fast
-
-    def _frozen(self, readings: Table, new: Flags) -> Flags:
-        repeated = new & (readings == self.previous)
-        changed = new ^ repeated
-        np.add(self.unchanged, self.since_previous, out=self.unchanged, where=repeated)
-        np.add(self.repeating, (repeated - self.repeating) / VALIDATION.repeat_memory, out=self.repeating, where=new)
-        self.unchanged[changed] = 0
-        np.copyto(self.repeating_before_rest, self.repeating, where=changed)
-        # A valve that is shut or wide open rests for good reason, as does a signal too steady for its last digit.
-        stuck = new & (self.unchanged >= self.usually_frozen_after)
-        if stuck.any():
-            midway = (readings > self.lowest) & (readings < self.highest) & (readings != 0)
-            stuck &= midway & (self.repeating_before_rest < VALIDATION.repeats)
-        return stuck | new & (self.unchanged >= self.frozen_after)
-
-    def close_balances(self, readings: Table, errors: Table) -> Table:
-        """The value that closes a balance for its one missing member; NaN for every other sensor.
-
-        A broken balance is assumed to have one gross error, in the member whose prediction error best explains the gap.
-        """
-        closing = np.full(len(readings), np.nan)
-        for place, sides in enumerate(self.sides):
-            members = np.flatnonzero(sides)
-            flows = sides[members] * readings[members]
-            absent, gap = members[np.isnan(flows)], np.nansum(flows)
-            if len(absent) == 1:
-                closing[absent], self.faulty[place] = -gap * sides[absent], absent[0]
-            elif len(absent) or abs(gap) <= self.imbalance[place]:
-                self.faulty[place] = -1
-            else:
-                if self.faulty[place] < 0:
-                    self.faulty[place] = members[(errors[members] * sides[members] * np.sign(gap)).argmax()]
-                faulty = self.faulty[place]
-                closing[faulty] = readings[faulty] - gap * sides[faulty]
-        return closing

@@ -1,31 +1,26 @@
-"""Sensor validation: which readings are valid, and what to put in place of the rest."""
+"""Sensor validation: which readings there is evidence against, and what to put in their place."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stgraph.arrays import Flags, Rows, Table
+from stgraph.arrays import Flags, Table, last_known_rows
 from stgraph.data.batch import PlantGraph
 from stgraph.data.derived import evaluate
-from stgraph.monitor import bias, normal_operation
+from stgraph.monitor.balances import Balances
+from stgraph.monitor.bias import BiasTest
 from stgraph.monitor.corrections import Corrections
-from stgraph.monitor.cross_check import CrossCheck
-from stgraph.monitor.ewma import INNOVATION, RESIDUAL
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.reasons import Reason
-from stgraph.monitor.ring_buffer import RingBuffer
-from stgraph.monitor.rows import Row, Status
+from stgraph.monitor.reconstruction import ONE_STEP, Reconstruction, ReconstructionSettings
+from stgraph.monitor.rows import Status
 from stgraph.monitor.rules import ReadingRules
-from stgraph.monitor.settings import VALIDATION
+from stgraph.monitor.spikes import SpikeTest
 from stgraph.plant.sensor import Correction
 
-
-class ValidatedRow(NamedTuple):
-    value: Table
-    status: NDArray[np.int8]
-    failure: bool
-    residuals: Table  # for the EWMA charts; NaN for gaps, spikes and broken rules
+PERIOD = ReconstructionSettings.span  # rows between updates of the adaptive statistics
+LONGEST_GAP = 240  # rows for which a blank is filled
 
 
 class ValidatedRows(NamedTuple):
@@ -37,209 +32,160 @@ class ValidatedRows(NamedTuple):
     failure: Flags  # for each row: some reading is outside its `valid` range
 
 
-class SensorValidator:
-    """Detects, isolates and reconstructs faulty readings: by the rules, then as spikes, then as biases.
+class _Block:
+    """The rows in hand, as tables (row, sensor), and what is found in them."""
 
-    A spike is an innovation beyond the sensor's tolerance that no other sensor confirms. Two histories (lag, sensor)
-    are kept in standard units: `repaired`, from which estimates are made, and `read`, with biases left in. Biases are
-    tested on the second, so that a correction cannot confirm itself.
+    def __init__(self, values: Table, readings: Table, tested: Flags, first: Flags, reason: NDArray[np.int8]) -> None:
+        self.values, self.readings = values, readings  # in plant units, and in standard units
+        self.tested, self.first, self.reason = tested, first, reason
+        self.estimates = np.empty(values.shape)  # as they stood when their row was judged
+        self.jumped = np.zeros(values.shape, bool)  # and was believed
+        self.closing: dict[tuple[int, int], float] = {}  # the values that close balances
+
+
+class SensorValidator:
+    """Detects, isolates and reconstructs faulty readings: by the rules, then as spikes, as biases and by balances.
+
+    A reading is replaced only on evidence against its instrument. One that is merely unexpected is left to the alarms.
+    Most rows hold no suspect, so several are screened at once, and only a row with one is judged by itself.
     """
 
     def __init__(self, graph: PlantGraph, normal: NormalOperation, correction: Correction) -> None:
         plant = self.plant = graph.plant
         details = [plant.details[sensor] for sensor in plant.sensors]
-        self.normal, self.controls = normal, np.isin(plant.sensors, plant.controls)
-        self.constant = (normal.spread == 0) & ~self.controls
+        self.normal, self.targets, self.controls = normal, graph.targets, np.isin(plant.sensors, plant.controls)
         self.held = np.isin(plant.sensors, list(plant.late)) | [each.held or bool(each.derived) for each in details]
-        gauges = np.isin(plant.sensors, plant.tags) & ~self.controls & ~self.held
-        gauges &= [not detail.states for detail in details]
-        stated = np.array([each.tolerance or np.nan for each in details], float)
-        stated /= np.where(normal.spread, normal.spread, np.nan)
-        self.tolerance = np.where(np.isnan(stated), normal.tolerance, stated)
-        self.strict = np.isfinite(stated)
-        self.spike_tested = (gauges | self.strict) & ~self.controls
-        self.cross_weight = (normal.robust_noise[INNOVATION] / normal.robust_noise[RESIDUAL]).clip(max=1) ** 2
-        self.lowest, self.highest = normal.extremes + VALIDATION.extrapolation * np.array([[-1], [1]])
-        self.rules, self.cross_check = ReadingRules(plant, normal, gauges), CrossCheck(graph, normal)
-        self.corrections = Corrections(plant, correction)
-        self.depth = max(self.cross_check.depth, VALIDATION.recent_rows, normal.depth)
-        bias_tested = gauges & np.isfinite(normal.tolerance) & ~self.rules.sides.any(axis=0)  # balances test their own
-        self.biases = bias.BiasIsolator(graph, normal, bias_tested, VALIDATION.spike_rows)
-        self.history = RingBuffer(3, self.depth, graph.nodes)
-        self.repaired, self.read, self.variances = self.history.tables  # of the estimates; zero for a reading
+        # Setpoints, controller outputs and modes are set, not measured: they jump and rest as they please.
+        loops = [tag for loop in plant.loops for tag in (loop.output, loop.setpoint) if tag]
+        commanded = np.isin(plant.sensors, [*plant.controls, *loops, *plant.known, *plant.categories])
+        gauges = np.isin(plant.sensors, plant.tags) & ~commanded & ~self.held
+        moving = np.isfinite(normal.tolerance)
+        self.rules, self.balances = ReadingRules(plant, normal, gauges), Balances(plant)
+        self.spikes = SpikeTest(graph, normal, gauges)
+        self.biases = BiasTest(graph, normal, gauges & moving & ~self.balances.sides.any(axis=0))
+        self.past = Reconstruction(normal, commanded | ~moving, max(self.spikes.depth, 2 * PERIOD + 1))
+        self.corrections, self.depth = Corrections(plant, correction), self.past.depth
         self.start_run()
 
     def start_run(self) -> None:
         count = len(self.controls)
-        self.started, self.age = np.zeros(count, bool), np.full(count, np.inf)
-        self.last_innovation = np.zeros(count)
-        self.last_readings = [np.zeros(count)] * VALIDATION.spike_rows
-        self.untrusted_for, self.spiking_for = np.zeros((2, count))
-        self.biases.start_run()
-        self.rules.start_run()
-        self.corrections.start_run()
+        self.rows, self.span = 0, 1  # in this run, and in the next screening
+        self.age, self.out_for = np.full(count, np.inf), np.zeros(count, int)
+        self.spiking_for = np.zeros(count, int)
+        for part in (self.rules, self.balances, self.biases, self.past, self.corrections):
+            part.start_run()
 
     def validate(self, raw: Table, values: Table, age: NDArray[np.int32]) -> ValidatedRows:
         """The next rows of a run, as tables (row, sensor). The result does not depend on how a run is cut up."""
-        rows = [(*self.step(Row(None, *row))[:3], self.reason) for row in zip(raw, values, age, strict=True)]
-        value, status, failure, reason = map(np.array, zip(*rows, strict=True))
+        normal, known = self.normal, np.isfinite(values)
+        ages = np.vstack([self.age, age])  # as they would be if nothing new came
+        for row in (~known).any(axis=1).nonzero()[0].tolist():
+            np.add(ages[row], 1, out=ages[row + 1], where=~known[row])
+        self.age, fresh, started = ages[-1], known & (age <= ages[:-1]), np.isfinite(ages)
+
+        reason = self.rules(raw, values, fresh, age)
+        failure, out = (reason == Reason.OUT_OF_RANGE).any(axis=1), ~known | (reason > 0)
+        tested = fresh & ~out & started[:-1] & ~normal.ranges.in_stop(values, self.targets)[:, None]
+        block = _Block(values, normal.standardise(values), tested, known & ~started[:-1], reason)
+        self.past.extend(block.readings, out)
+        self._go_through(block)
+
+        status = np.zeros(values.shape, np.int8)
+        status[block.jumped | (normal.spread == 0) & ~self.controls & (values != normal.centre)] = Status.PROCESS
+        status[~(fresh | known & self.held)] = Status.MISSING
+        reason[(status == Status.MISSING) & (reason != Reason.OUT_OF_RANGE)] = Reason.NONE
+        status[reason > 0] = Status.CORRECTED
+        value = self._values(block, started[1:])
+        self._recompute_derived(value, status, reason)
         return ValidatedRows(value, status, reason, failure)
 
-    def step(self, row: Row) -> ValidatedRow:
-        normal, outside = self.normal, self.rules.out_of_range(row.raw)
-        known = np.isfinite(row.values)
-        fresh = known & (row.age <= self.age)
-        self.age = np.where(known, row.age, self.age + 1)
-        readings = normal.standardise(row.values)
-        tested = fresh & self.started
-        self._advance(readings, known)
+    def _go_through(self, block: _Block) -> None:
+        """Fill the gaps of a span of rows, and screen it. It grows while no suspect is found."""
+        past, depth, row = self.past, self.depth, 0
+        first_readings, gaps = block.first.any(axis=1).tolist(), past.estimated[depth:].any(axis=1).tolist()
+        while row < len(gaps):
+            careful = first_readings[row] or self.biases.removed or self.plant.balances or self.spiking_for.any()
+            stop = row + 1 if careful else min(row + self.span, row + PERIOD - self.rows % PERIOD, len(gaps))
+            stop = next((each for each in range(row + 1, stop) if first_readings[each]), stop)
+            if first_readings[row]:  # a sensor's first reading stands for its past too
+                np.copyto(past.values[: depth + row], block.readings[row], where=block.first[row])
+            if not careful:
+                for each in range(row, stop):
+                    if gaps[each]:
+                        past.fill(depth + each, self.biases.isolated, self.biases.baseline.offset)
+                past.compare(depth + row, depth + stop)
+                cells = past, depth + row, depth + stop, block.tested[row:stop]
+                rows = [*self.spikes.jumps(*cells)[0][:1], *self.biases.suspects(*cells, self.spiking_for > 0)[0][:1]]
+                careful, stop = bool(rows), min(rows, default=depth + stop - 1) - depth + 1
+                self.span = min(2 * (stop - row), PERIOD)
+            block.estimates[row:stop] = past.values[depth + row : depth + stop]
+            if careful:
+                self._judge(block, stop - 1)
+            self.rows, row = self.rows + stop - row, stop
+            if self.rows % PERIOD == 0 and self.rows > PERIOD:
+                self.biases.adapt(past, slice(depth + row - 2 * PERIOD, depth + row - PERIOD))
 
-        usable, variance = known & ~self.rules.broken(row.values, fresh, row.age), self._estimate_variance()
-        self.variances[0] = np.where(usable, 0.0, variance)
-        spikes, steps = self._find_spikes(readings, tested, usable & ~self.biases.isolated)
-        usable &= ~spikes
-        tested &= usable
-        self.read[0] = np.where(usable, readings, self.repaired[0])
-        late_innovations = self._restore_steps(readings, spikes, steps)
+    def _judge(self, block: _Block, place: int) -> None:
+        """One row. A fault spoils the estimates of other sensors too, so they are made again after each finding."""
+        past, biases, row = self.past, self.biases, self.depth + place
+        readings, reason, tested = block.readings[place], block.reason[place], block.tested[place].copy()
+        usable = ~past.estimated[row]
 
-        expired = self.biases.expired
-        trusted = usable & ~self.biases.step(self.read, tested)
-        for sensor in (trusted & (steps | expired)).nonzero()[0].tolist():
-            self.repaired[1:, sensor] = self.read[1:, sensor]
-        self._reconstruct(readings, ~trusted)
-        closed, closing = self._close_balances(row, readings, trusted)
-        trusted[closed] = False
+        def estimate() -> None:
+            past.estimated[row] = ~usable | biases.isolated
+            past.values[row] = readings
+            past.fill(row, biases.isolated, biases.baseline.offset)
+            past.compare(row, row + 1)
 
-        self.variances[0] = np.where(trusted, 0.0, variance)
-        residuals = np.where(tested, self._residuals(readings), np.nan)
-        for sensor, innovation in late_innovations.items():
-            residuals[INNOVATION, sensor] = innovation
-        self.untrusted_for = np.where(trusted, 0.0, self.untrusted_for + 1)
-        # Where the bias test is inconclusive, the histories keep both versions and the reading is reported.
-        trusted, unexpected = trusted | self.biases.inconclusive, steps | self.biases.inconclusive
-        value = self._values(row, trusted)
-        value[closed] = closing
+        estimate()
+        isolated = biases.isolated.copy()
+        if biases.removed and biases.release(past, row, readings, tested):
+            estimate()
+        undecided = tested & ~isolated
+        while len(jumps := self.spikes.jumps(past, row, row + 1, undecided)[1]):
+            sizes = abs(past.errors[ONE_STEP, row, jumps]) / self.normal.robust_noise[ONE_STEP, jumps]
+            for sensor in jumps[np.argsort(-sizes)].tolist():
+                undecided[sensor] = False
+                if self.spikes.is_spike(past, row, sensor, self.spiking_for[sensor]):
+                    reason[sensor], usable[sensor] = Reason.SPIKE, False
+                    estimate()
+                    break
+                block.jumped[place, sensor] = True
+        stepped, tested = (self.spiking_for > 0) & block.jumped[place], tested & usable & ~isolated
+        while biases.isolate(past, row, biases.suspects(past, row, row + 1, tested & ~biases.isolated, stepped)[1]):
+            estimate()
+        reason[biases.isolated & usable] = Reason.BIAS
+        self.spiking_for = np.where(reason == Reason.SPIKE, self.spiking_for + 1, 0)
+        if self.plant.balances:
+            self._close_balances(block, place)
+        block.estimates[place] = past.values[row]
 
-        status = np.zeros(len(value), np.int8)
-        status[unexpected | self.constant & (row.values != normal.centre)] = Status.PROCESS.value
-        status[~trusted] = Status.CORRECTED.value
-        status[~(fresh | known & self.held | outside)] = Status.MISSING.value
-        self._recompute_derived(value, status)
-        self.reason = np.full(len(value), Reason.FROZEN, np.int8)
-        self.reason[self.biases.isolated], self.reason[spikes] = Reason.BIAS, Reason.SPIKE
-        self.reason[self.rules.too_fast], self.reason[closed] = Reason.TOO_FAST, Reason.BALANCE
-        self.reason[outside], self.reason[self.plant.indices(self.plant.derived)] = Reason.OUT_OF_RANGE, Reason.INPUT
-        self.reason[status != Status.CORRECTED.value] = Reason.NONE
-        return ValidatedRow(value, status, bool(outside.any()), residuals)
+    def _close_balances(self, block: _Block, place: int) -> None:
+        past, normal, row = self.past, self.normal, self.depth + place
+        moves = past.values[row] - past.values[place:row].mean(axis=0)
+        errors = (past.errors[ONE_STEP, row] + moves) * normal.spread * ~self.controls
+        closing = self.balances.close(np.where(past.estimated[row], np.nan, block.values[place]), errors)
+        closed = np.isfinite(closing)
+        block.reason[place, closed & ~past.estimated[row]] = Reason.BALANCE
+        past.values[row, closed], past.estimated[row, closed] = normal.standardise(closing)[closed], True
+        block.closing |= {(place, sensor): closing[sensor] for sensor in closed.nonzero()[0].tolist()}
 
-    def _advance(self, readings: Table, known: Flags) -> None:
-        """Make room for a row. A sensor's first reading fills its whole history."""
-        self.repaired, self.read, self.variances = self.history.advance()
-        if len(first := (known & ~self.started).nonzero()[0]):
-            self.repaired[:, first] = self.read[:, first] = readings[first]
-            self.variances[:, first] = (np.arange(self.depth)[:, None] * self.normal.usual_step[first]) ** 2
-            self.started[first] = True
-
-    def _reconstruct(self, readings: Table, untrusted: Flags) -> None:
-        """Fill the repaired row with the readings, and with estimates for the untrusted, by fixed-point iteration."""
-        past = self.repaired
-        past[0] = np.where(untrusted, past[1], readings)
-        if not len(out := (untrusted & ~self.controls).nonzero()[0]):
-            return
-        # After its first row out, a sensor's own past holds estimates, so the other sensors get weight.
-        weight = np.where(self.biases.isolated, 1.0, self.cross_weight * (self.untrusted_for > 0))[out]
-        low, high = np.minimum(self.lowest, past[1])[out], np.maximum(self.highest, past[1])[out]
-        for _ in range(VALIDATION.iterations):
-            estimates = self.normal.robust_one_step(past)[out]
-            if np.count_nonzero(weight):
-                estimates = (1 - weight) * estimates + weight * self.biases.estimate(past)[out]
-            past[0, out] = estimates.clip(low, high)
-
-    def _find_spikes(self, readings: Table, tested: Flags, measured: Flags) -> tuple[Flags, Flags]:
-        """Of the readings whose innovation exceeds the tolerance, the spikes and the real steps.
-
-        The largest is decided first, since a spike also spoils the predictions of other sensors.
-        """
-        self._reconstruct(readings, ~measured)
-        past, undecided = self.repaired, tested & measured & self.spike_tested
-        spikes, steps = np.zeros((2, len(readings)), bool)
-        predict, deviations = self.normal.robust_one_step, normal_operation.SETTINGS.tolerance
-        tolerance = np.sqrt(self.tolerance**2 + deviations**2 * predict.variance(self.variances))
-        jump = abs(readings - past[1])
-        for _ in range(VALIDATION.max_spikes):
-            innovation = readings - predict(past)
-            # Far from the training rows a prediction is always off, so only a change in its error counts.
-            size = np.minimum(abs(innovation), abs(innovation - self.last_innovation))
-            if not (suspect := undecided & (np.minimum(size, 2 * jump) > tolerance)).any():
-                break
-            sensor = int(np.where(suspect, size / self.normal.robust_noise[INNOVATION], 0).argmax())
-            undecided[sensor] = False
-            estimate = self.biases.estimate(past)[sensor]
-            returning = abs(past[1, sensor] - estimate) > max(tolerance[sensor], 2 * abs(readings[sensor] - estimate))
-            volatile = (
-                jump[sensor] < VALIDATION.recent_ratio * abs(np.diff(past[1 : VALIDATION.recent_rows, sensor])).max()
-            )
-            lasting = self.spiking_for[sensor] >= VALIDATION.spike_rows
-            plausible = (returning or volatile) and not self.strict[sensor]
-            if lasting or plausible or self.cross_check.confirms(sensor, past, measured & ~spikes):
-                steps[sensor] = True
-            else:
-                spikes[sensor] = True
-                self._reconstruct(readings, ~measured | spikes)
-        self.last_innovation = np.where(undecided, innovation, 0.0)
-        return spikes, steps
-
-    def _restore_steps(self, readings: Table, spikes: Flags, steps: Flags) -> dict[int, float]:
-        """Put back into `read` what was taken for a spike and proved a step. Gives its standardised innovation."""
-        innovations = {}
-        for sensor in (steps & (self.spiking_for > 0)).nonzero()[0].tolist():
-            rejected = [row[sensor] for row in self.last_readings[: int(self.spiking_for[sensor])]]
-            read = self.read[1 : 1 + len(rejected), sensor]
-            self.biases.revise(sensor, errors := rejected - read)
-            innovations[sensor], read[:] = errors[0] / self.normal.robust_noise[INNOVATION, sensor], rejected
-        self.spiking_for = np.where(spikes, self.spiking_for + 1, 0.0)
-        self.last_readings = [readings, *self.last_readings[:-1]]
-        return innovations
-
-    def _close_balances(self, row: Row, readings: Table, trusted: Flags) -> tuple[Rows, Table]:
-        """The sensors that a balance corrects, and their values."""
-        if not self.plant.balances:
-            return np.empty(0, np.int64), np.empty(0)
-        past, normal = self.repaired, self.normal
-        errors = (2 * readings - normal.robust_one_step(past) - past[1:].mean(axis=0)) * normal.spread * ~self.controls
-        closing = self.rules.close_balances(np.where(trusted, row.values, np.nan), errors)
-        closed = np.flatnonzero(np.isfinite(closing))
-        past[0, closed] = normal.standardise(closing)[closed]
-        return closed, closing[closed]
-
-    def _estimate_variance(self) -> Table:
-        """It grows as a random walk's while a sensor is out, by at most that of the cross-sensor estimate."""
-        one_step, cross_sensor = self.normal.robust_noise**2
-        return one_step + np.minimum(one_step * self.untrusted_for, cross_sensor)
-
-    def _residuals(self, readings: Table) -> Table:
-        """(innovation, residual, level), each over its standard deviation, which grows where inputs are estimates.
-
-        The smaller error under the two histories counts, so neither a bias nor a wrong correction alarms other sensors.
-        """
-        normal = self.normal
-        residuals = readings / normal.noise  # the level's row stays as this
-        for signal, model in ((INNOVATION, normal.one_step), (RESIDUAL, normal.cross_sensor)):
-            noise = np.sqrt(normal.noise[signal] ** 2 + model.variance(self.variances))
-            read, repaired = readings - model(self.read), readings - model(self.repaired)
-            residuals[signal] = np.where(abs(read) < abs(repaired), read, repaired) / noise
-        return residuals
-
-    def _values(self, row: Row, trusted: Flags) -> Table:
-        estimates = self.normal.centre + self.normal.spread * self.repaired[0]
-        values = self.corrections.apply(row.values, estimates, trusted)
-        if len(out := (~trusted).nonzero()[0]):
-            lost = ~self.started[out] | np.isnan(row.values[out]) & (self.untrusted_for[out] > bias.SETTINGS.lockout)
-            values[out] = np.where(lost, np.nan, values[out].clip(self.rules.low[out], self.rules.high[out]))
+    def _values(self, block: _Block, started: Flags) -> Table:
+        normal, trusted = self.normal, ~self.past.estimated[self.depth :]
+        values = self.corrections.apply(block.values, normal.centre + normal.spread * block.estimates, trusted)
+        rows, sensors = out = (~trusted).nonzero()
+        since = last_known_rows(trusted)
+        out_for = np.where(since[out] < 0, self.out_for[sensors] + 1 + rows, rows - since[out])
+        self.out_for = np.where(since[-1] < 0, self.out_for + len(since), len(since) - 1 - since[-1])
+        lost = ~started[out] | np.isnan(block.values[out]) & (out_for > LONGEST_GAP)
+        values[out] = np.where(lost, np.nan, values[out].clip(self.rules.low[sensors], self.rules.high[sensors]))
+        for cell, closing in block.closing.items():
+            values[cell] = closing
         return values
 
-    def _recompute_derived(self, value: Table, status: NDArray[np.int8]) -> None:
+    def _recompute_derived(self, value: Table, status: NDArray[np.int8], reason: NDArray[np.int8]) -> None:
         for sensor, formula in self.plant.derived.items():
             place, inputs = self.plant.position[sensor], self.plant.indices(formula.inputs)
-            if (status[inputs] == Status.CORRECTED).any() and not formula.latest and sensor not in self.plant.late:
-                value[place], status[place] = evaluate(formula, value[None, inputs])[0], Status.CORRECTED
+            if (rows := reason[:, inputs].any(axis=1)).any() and not formula.latest and sensor not in self.plant.late:
+                value[rows, place] = evaluate(formula, value[rows][:, inputs])
+                status[rows, place], reason[rows, place] = Status.CORRECTED, Reason.INPUT

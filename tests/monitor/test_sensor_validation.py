@@ -5,6 +5,7 @@ import stgraph
 from stgraph.data.cleaning import cleaned_columns, fit_limits
 from stgraph.monitor.bias import SETTINGS
 from stgraph.monitor.monitor import Monitor
+from stgraph.monitor.reasons import REASON_TEXTS, Reason
 from stgraph.monitor.rows import rows_of
 from stgraph.trained.fit import Workspace, fit
 from stgraph.training.recipe import recipes
@@ -29,23 +30,26 @@ def test_good_readings_pass_unchanged():
 
 
 @pytest.mark.parametrize(
-    ("rows", "change", "status", "noticed_from"),
+    ("rows", "change", "reason", "noticed_from"),
     [
-        (range(200, 201), lambda true: true + 8, "corrected", 200),
-        (range(200, 202), lambda true: true - 1e9, "corrected", 200),
-        (range(200, 240), lambda true: np.nan, "missing", 200),
-        (range(200, 240), lambda true: true.iloc[0], "corrected", 203),
-        (range(200, 300), lambda true: true + 3, "corrected", 200),
-        (range(200, 260), lambda true: true + np.linspace(0, 4, 60), "corrected", 215),
+        (range(200, 201), lambda true: true + 8, Reason.SPIKE, 200),
+        (range(200, 202), lambda true: true - 1e9, Reason.SPIKE, 200),
+        (range(200, 240), lambda true: np.nan, Reason.NONE, 200),
+        (range(200, 240), lambda true: true.iloc[0], Reason.FROZEN, 203),
+        (range(200, 300), lambda true: true + 3, Reason.BIAS, 200),
+        (range(200, 260), lambda true: true + np.linspace(0, 4, 60), Reason.BIAS, 215),
+        (range(200, 400), lambda true: -9999.0, Reason.CODE, 200),
     ],
-    ids=["spike", "wild pair", "dropout", "freeze", "offset", "drift"],
+    ids=["spike", "wild pair", "dropout", "freeze", "offset", "drift", "code"],
 )
-def test_a_bad_gauge_is_repaired_and_its_neighbours_left_alone(rows, change, status, noticed_from):
+def test_a_bad_gauge_is_repaired_and_its_neighbours_left_alone(rows, change, reason, noticed_from):
     truth, data = spoiled("wall2", rows, change)
     watched = pipe_model().monitor(data)
     wall, noticed = of(watched, "wall2"), slice(noticed_from, rows.stop)
     np.testing.assert_array_equal(wall["raw"], data["wall2"])
-    assert set(wall["status"][noticed]) == {status}
+    assert set(wall["status"][noticed]) == {"corrected" if reason else "missing"}
+    assert wall["reason"][rows.stop - 1] == REASON_TEXTS[reason]
+    assert ((watched.readings["reason"] != "") == (watched.readings["status"] == "corrected")).all()
     assert abs(wall["value"] - truth["wall2"])[noticed].max() < 0.4
     assert (wall["value"] == wall["raw"])[rows.stop + 2 :].all()
     assert watched.sensors.query("sensor != 'wall2'")["corrected"].sum() == 0
@@ -59,7 +63,9 @@ def test_a_real_change_of_operating_point_is_kept(cause, size):
     # Until the walls answer, a jump of the inlet looks just like a spike.
     assert set(corrected["sensor"]) <= {"inlet"}
     assert len(corrected) <= 2 * (cause == "inlet_shift")
-    assert (of(watched, "wall1")["status"][215:] == "process").mean() > 0.5
+    assert cause.removesuffix("_shift") in watched.events.query("standing == 1")["suspects"].sum()
+    if cause == "inlet_shift":
+        assert (of(watched, "wall1")["status"][215:] == "process").mean() > 0.5
 
 
 def test_a_fault_that_upsets_many_relations_is_not_taken_for_bad_gauges():
@@ -174,10 +180,10 @@ def test_max_rate_rejects_the_same_readings_as_in_cleaning(more):
     values = rng.choice([0, 1, 2, 5, 9, 20, np.nan], 600)
     recording = recording_from({"y": rng.normal(size=600), "x": values}, sensors={"x": {"max_rate": 2} | more})
     ((x, kept),) = cleaned_columns(recording, fit_limits(recording))
-    monitor = Monitor(fit(Workspace(recording), "last", recipes(["last"], {})))
+    validator = Monitor(fit(Workspace(recording), "last", recipes(["last"], {}))).validator
     found = []
     for row in rows_of(recording):
-        monitor.step(row)
-        found.append(monitor.validator.rules.too_fast[x] and np.isfinite(row.values[x]))
+        validator.validate(row.raw[None], row.values[None], row.age[None])
+        found.append(validator.rules.too_fast[x] and np.isfinite(row.values[x]))
     assert sum(found) > 50
     assert found == list(np.isnan(kept) & np.isfinite(recording.values[:, x]))
