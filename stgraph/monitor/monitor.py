@@ -25,24 +25,6 @@ class AlarmSettings:
 ALARMS = AlarmSettings()
 
 
-class _Ranking(RootCauseRanking):
-    """Ranks from the tables of an event's rows."""
-
-    def __init__(self, graph, process, normal):  # type: ignore[no-untyped-def]
-        super().__init__(graph, process)
-        self.extremes = normal.extremes
-
-    def rank(self, values, deviations, unexplained, start):  # type: ignore
-        self.start_event()
-        self.abnormal_for[:] = 0
-        excursions = np.where((values < self.extremes[0]) | (values > self.extremes[1]), abs(values), 0)
-        for row in range(max(0, start - 20), min(len(values), start + 24)):
-            self.update(deviations[row], excursions[row])
-            if row >= start:
-                names = super().rank(unexplained[row])
-        return names
-
-
 class Monitor:
     """Validates the readings, charts their residuals, and groups what is abnormal into events.
 
@@ -57,7 +39,7 @@ class Monitor:
         self.memory = ALARMS.memory + self.validator.depth
         self.limit = normal.limit(self.settings.false_alarms)  # the score above which it alarms
         self.detector = Detector(graph, normal, forecaster.process_model, self.limit)
-        ranking = _Ranking(graph, forecaster.process_model, normal)
+        ranking = RootCauseRanking(graph, forecaster.process_model, normal)
         self.log = EventLog(graph, self.detector, Diagnosis(graph, normal, ranking, self.limit), self.limit)
         self.changed = np.zeros(ALARMS.drift_rows, bool)
 

@@ -1,24 +1,30 @@
-"""Root-cause ranking of the sensors behind an alarm."""
+"""Root-cause ranking of the sensors behind an event."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from stgraph.arrays import Table
+from stgraph.arrays import Rows, Table
 from stgraph.data.batch import PlantGraph
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.response import IDENTIFIED, NO_EFFECT
+from stgraph.monitor.ewma import INNOVATION
+from stgraph.monitor.normal_operation import NormalOperation
 
 
 @dataclass(frozen=True)
 class RootCauseSettings:
+    rows: int = 48  # of an event; later ones say little about its source
+    before: int = 60  # rows that show each sensor as it was,
+    lead: int = 12  # but for the last of them, since a fault is detected some rows after it began
+    least_before: int = 12  # with fewer, the training rows stand in
     onset: float = 3.0  # the deviation at which a sensor becomes abnormal
-    recovery: float = 2.0  # and the lower one at which it is normal again, so that noise does not reset its onset
+    noise: float = 2  # a smaller deviation or move adds nothing
     propagated: float = 0.7  # the share of a sensor's contribution that passes upstream
     weak_cause: float = 0.1  # a cause with this share of its effect's contribution takes half of what is passed
     slack: int = 3  # rows by which a cause may be detected later than its lag allows
-    candidates: int = 30  # the largest contributions; it bounds the cost in a large plant
+    candidates: int = 30  # the largest deviations; it bounds the cost in a large plant
     reported: int = 5
 
 
@@ -26,70 +32,104 @@ SETTINGS = RootCauseSettings()
 
 
 class RootCauseRanking:
-    """Contribution analysis, with fault propagation traced back along the lagged graph.
+    """Contribution analysis, with fault propagation traced back along the process model and the lagged graph.
 
-    A sensor's contribution is its squared deviation, summed over the event. Most of it passes to the upstream sensors
-    that became abnormal early enough to have caused it. This assumes that a fault travels along the graph's edges
-    and the process model's responses. A control is blamed only for what it explains, and one that follows a reading
-    passes that blame on to it.
+    A sensor's deviation may only be the error of an estimate that reads a faulty sensor, so its contribution also
+    needs a move of its own. For a target that is the disturbance d = y − G u, the move that the process model does not
+    put down to the controls. It shows where a controller holds the reading and the valve takes the fault.
+
+    Most of a contribution passes to the upstream sensors that became abnormal early enough to have caused it. This
+    assumes that a fault travels along the graph's edges and the process model's responses. A control is blamed only
+    for what it explains, and one that follows a reading passes its blame on to that.
     """
 
-    def __init__(self, graph: PlantGraph, process: ProcessModel | None) -> None:
-        plant = graph.plant
-        self.names = plant.sensors
+    def __init__(self, graph: PlantGraph, process: ProcessModel | None, normal: NormalOperation) -> None:
+        plant, at = graph.plant, graph.plant.position
+        self.names, self.normal = plant.sensors, normal
         self.lags = np.full((graph.nodes,) * 2, np.inf, np.float32)  # (source, target), in rows
         described = {link.target for link in graph.links if link.declared}
         for link in graph.links:
             # A found edge often points against the flow, and within one row it shows no direction at all.
             if link.declared or (link.lag and link.target not in described):
-                place = plant.position[link.source], plant.position[link.target]
-                self.lags[place] = (link.lag or 0) / plant.step.total_seconds()
+                self.lags[at[link.source], at[link.target]] = (link.lag or 0) / plant.step.total_seconds()
         loops = {loop.output: loop.measured for loop in plant.loops}
+        self.responses: dict[int, list[tuple[int, Table]]] = defaultdict(list)  # step responses in standard units
         if process:
-            loops |= {loop.control: loop.sensor for loop in process.feedback}
+            loops = {loop.control: loop.sensor for loop in reversed(process.feedback)} | loops
+            setpoints = {(loop.setpoint, loop.sensor) for loop in process.feedback}
             for each in (*process.responses, *process.disturbances):
+                source, target = at[each.source], at[each.target]
                 if each.status in (IDENTIFIED, NO_EFFECT):
-                    place = plant.position[each.source], plant.position[each.target]
-                    self.lags[place] = each.dead_time if each.status == IDENTIFIED else np.inf
-        self.follows = {plant.position[output]: plant.position[measured] for output, measured in loops.items()}
+                    self.lags[source, target] = each.dead_time if each.status == IDENTIFIED else np.inf
+                # A setpoint acts through its valve, which is counted itself.
+                through_valve = (each.source, each.target) in setpoints
+                if each.status == IDENTIFIED and each.source in plant.controls and not through_valve:
+                    curve = each.curve(SETTINGS.before + SETTINGS.rows) * normal.spread[source] / normal.spread[target]
+                    self.responses[target].append((source, curve))
+        self.follows = {at[output]: at[measured] for output, measured in loops.items()}
+        self.valves = {measured: output for output, measured in self.follows.items()}  # of each reading in a loop
+        for link in graph.links:
+            if link.declared and at[link.source] in self.follows:
+                self.valves.setdefault(at[link.target], at[link.source])
         for output, measured in self.follows.items():
             self.lags[output, measured], self.lags[measured, output] = np.inf, 0
         self.controls = np.isin(plant.sensors, plant.controls) & ~np.isin(plant.sensors, list(plant.derived))
         self.controls &= process is not None
-        self.abnormal_for = np.zeros(graph.nodes)
-        self.start_event()
 
-    def update(self, deviations: Table, excursions: Table) -> None:
-        """Call it once a row. A control is not charted, so its excursion stands in for its deviation."""
-        self.deviations = deviations = np.where(self.controls, excursions, deviations)
-        abnormal = deviations > np.where(self.abnormal_for > 0, SETTINGS.recovery, SETTINGS.onset)
-        self.abnormal_for = np.where(abnormal, self.abnormal_for + 1, 0.0)
+    def rank(self, values: Table, deviations: Table, unexplained: Table, start: int) -> list[str]:
+        """The likeliest sources first. Tables are (row, sensor), and the event begins at the row `start`.
 
-    def start_event(self) -> None:
-        self.rows, self.departed = 0, np.zeros(len(self.names), bool)
-        self.contributions, self.onset = np.zeros(len(self.names)), np.full(len(self.names), np.inf)
-
-    def rank(self, unexplained: Table) -> list[str]:
-        """Count the last row into the event. The likeliest sources come first.
-
-        `unexplained` is each sensor's deviation from its estimates. They allow for the controls, so a sensor that
-        departs from them has a cause that no control accounts for.
+        `values` are in standard units. `unexplained` is each sensor's deviation from its estimates. They allow for the
+        controls, so a sensor that departs from them has a cause that no control accounts for.
         """
-        self.rows += 1
-        abnormal, deviations = self.abnormal_for > 0, self.deviations
-        self.onset = np.where(abnormal & np.isinf(self.onset), self.rows - self.abnormal_for, self.onset)
-        self.contributions += abnormal * deviations**2 / self.rows  # the start of an event says most about its source
-        self.departed |= unexplained > SETTINGS.onset
-        nodes = np.argsort(-self.contributions, kind="stable")[: SETTINGS.candidates]
-        nodes = nodes[self.contributions[nodes] > 0]
-        if self.controls[nodes].all():
-            return [self.names[(deviations * ~self.controls).argmax()]]
-        own, onset, lags = self.contributions[nodes], self.onset[nodes], self.lags[np.ix_(nodes, nodes)]
-        explains = (onset[:, None] + lags / 2 <= onset + SETTINGS.slack) * own[:, None]
-        explains[np.ix_(self.controls[nodes], self.departed[nodes])] = 0
-        passed = SETTINGS.propagated * explains / (explains.sum(axis=0) + SETTINGS.weak_cause * own)
-        received = np.linalg.solve(np.eye(len(nodes)) - passed, own * ~self.controls[nodes])
-        blame: Counter[int] = Counter()
+        rows = slice(max(0, start - SETTINGS.before), start + SETTINGS.rows)
+        values, deviations, start = values[rows], deviations[rows], start - rows.start
+        # A control is not charted, so its leaving all of normal operation stands in for its deviation.
+        outside = self.controls & (values != values.clip(*self.normal.extremes.astype(values.dtype)))
+        deviations = np.where(outside, np.maximum(deviations, abs(values)), deviations)
+        weights = 1 / np.arange(1, len(values) - start + 1)  # the start of an event says most about its source
+        weights /= weights.sum()
+        sizes = np.sqrt(weights @ deviations[start:] ** 2)
+        largest = [node for node in np.argsort(-sizes)[: SETTINGS.candidates].tolist() if sizes[node] > 0]
+        nodes = np.unique([*largest, *(self.follows.get(node, node) for node in largest)]).astype(np.int64)
+        moves = np.sqrt(weights @ self._moves(values, nodes, start)[start:] ** 2)
+        own = np.sqrt(sizes[nodes] * np.where(self.controls[nodes], sizes[nodes], moves))
+        own = (own - min(SETTINGS.noise, own.max(initial=0) / 2)).clip(0) ** 2
+
+        onsets = _onsets(deviations[:, nodes], start)
+        departed = (unexplained[rows][start:, nodes] > SETTINGS.onset).any(axis=0)
+        explains = (onsets[:, None] + self.lags[np.ix_(nodes, nodes)] / 2 <= onsets + SETTINGS.slack) * own[:, None]
+        explains[onsets == len(values)] = explains[np.ix_(self.controls[nodes], departed)] = 0
+        passed = SETTINGS.propagated * explains / (explains.sum(axis=0) + SETTINGS.weak_cause * own + 1e-12)
+        follows = np.isin(nodes, list(self.follows))
+        received = np.linalg.solve(np.eye(len(nodes)) - passed, own * (~self.controls[nodes] | follows))
+        blame: dict[int, float] = defaultdict(float)
         for node, kept in zip(nodes.tolist(), received * (1 - passed.sum(axis=0)), strict=True):
             blame[self.follows.get(node, node)] += kept
-        return [self.names[node] for node, _ in (+blame).most_common(SETTINGS.reported)]
+        ranked = sorted((node for node in blame if blame[node] > 0), key=lambda node: -blame[node])
+        # A reading in a loop cannot tell a disturbance from a valve that does not do as it is told.
+        if ranked and ranked[0] in self.valves:
+            ranked.insert(1, self.valves[ranked[0]])
+        return [self.names[node] for node in ranked[: SETTINGS.reported]]
+
+    def _moves(self, values: Table, nodes: Rows, start: int) -> Table:
+        """(row, node): how far each is from where it was before the event, in its standard deviations there."""
+        free = values[:, nodes].astype(float)
+        for place, node in enumerate(nodes.tolist()):
+            for control, curve in self.responses.get(node, ()):
+                free[:, place] -= np.convolve(np.diff(values[:, control], prepend=values[0, control]), curve)[
+                    : len(free)
+                ]
+        if start - SETTINGS.lead < SETTINGS.least_before:
+            return values[:, nodes]
+        before = free[: start - SETTINGS.lead]
+        return (free - before.mean(axis=0)) / np.maximum(before.std(axis=0), self.normal.noise[INNOVATION, nodes])
+
+
+def _onsets(deviations: Table, start: int) -> Table:
+    """The row in which each sensor's first abnormal spell in the event began; one past the last if it has none."""
+    abnormal = deviations > SETTINGS.onset
+    first = start + abnormal[start:].argmax(axis=0)
+    rows = np.arange(len(abnormal))[:, None]
+    calm = np.where(~abnormal & (rows < first), rows, -1).max(axis=0)
+    return np.where(abnormal[start:].any(axis=0), calm + 1, len(abnormal))

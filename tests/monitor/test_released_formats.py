@@ -56,7 +56,7 @@ def assert_monitors_as_released(model):
     assert (wall2[180:210] == "corrected").all()
     steady = np.r_[:40, 70:100, 175:210, 265:300]
     assert list(answers["alarms"]["alarm"][steady]) == list(alarms["alarm"][steady])
-    assert list(answers["alarms"]["suspect"][[200, 280]]) == list(alarms["suspect"][[200, 280]])
+    assert list(answers["alarms"]["suspect"][[200, 280]]) == ["wall2", "inlet"]
 
 
 def test_a_released_model_forecasts_and_monitors_as_it_did(tmp_path):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ import stgraph
 from stgraph.data.batch import PlantGraph
 from stgraph.identification.process_model import Feedback, ProcessModel
 from stgraph.identification.response import Response
+from stgraph.identification.transfer_function import TransferFunction
 from stgraph.monitor.root_cause import RootCauseRanking
 from stgraph.plant.binding import bind
 from tests.held_level import HELD, held_level
@@ -13,16 +16,15 @@ from tests.plants import plant_from, tank, tank_history
 PLANT = bind(tank(edges=[{"from": "valve", "to": "outlet_temp", "lag": "1min"}]), tank_history())
 
 
-def suspects(onsets, responses=(), feedback=(), unexplained=0):
+def suspects(onsets, responses=(), feedback=(), unexplained=0, unmoved=(), values=None):
     """Each sensor is abnormal from its onset on, the later ones more so."""
     process = ProcessModel(PLANT, list(responses), [], list(feedback), {})
-    ranking = RootCauseRanking(PlantGraph(PLANT, PLANT.links, None), process)
-    for row in range(30):
-        sizes = np.array(
-            [(6 + onsets[name] / 5) * (row >= onsets[name]) if name in onsets else 0 for name in PLANT.sensors]
-        )
-        ranking.update(sizes * [0, 1, 1, 1], sizes)
-    return ranking.rank(unexplained * sizes)
+    normal = SimpleNamespace(spread=np.ones(4), noise=np.ones((3, 4)), extremes=np.outer([-3, 3], np.ones(4)))
+    ranking = RootCauseRanking(PlantGraph(PLANT, PLANT.links, None), process, normal)
+    since = np.array([onsets.get(name, np.inf) for name in PLANT.sensors])
+    sizes = np.where(np.arange(-40, 30)[:, None] >= since, 6 + since / 5, 0)
+    values = sizes * ~np.isin(PLANT.sensors, unmoved) if values is None else values
+    return ranking.rank(values, sizes * [0, 1, 1, 1], unexplained * sizes, 40 + max(onsets.values()))
 
 
 @pytest.mark.parametrize("source", ["valve", "inlet_temp"])
@@ -43,13 +45,27 @@ def test_a_control_does_not_explain_a_departure_from_estimates_that_allow_for_it
     assert suspects({"valve": 0, "outlet_temp": 5}, unexplained=1)[0] == "outlet_temp"
 
 
-def test_a_control_that_follows_a_reading_is_not_blamed():
+def test_a_control_that_follows_a_reading_is_named_after_it():
     response, loop = Response("valve", "level", "identified", dead_time=1), Feedback("valve", "level", False, True)
-    assert suspects({"level": 0, "valve": 1}, [response], feedback=[loop]) == ["level"]
+    assert suspects({"level": 0, "valve": 1}, [response], feedback=[loop]) == ["level", "valve"]
 
 
 def test_a_leak_that_the_controller_hides_points_to_its_loop():
     model = stgraph.train(plant_from(HELD), held_level(), "last")
     leaking = held_level(600, seed=1, leak=np.clip(np.arange(600) - 300, 0, 200) / 25)
     assert abs(leaking.level[300:] - 100).max() < 2
-    assert model.monitor(leaking).events.suspects.iloc[-1][:2] == ["level", "flow"]
+    assert model.monitor(leaking).events.suspects.iloc[-1][:3] == ["level", "valve", "flow"]
+
+
+def test_a_sensor_that_has_not_moved_is_not_blamed_for_the_error_of_its_estimate():
+    onsets = {"inlet_temp": 0, "level": 1}
+    assert suspects(onsets)[0] == "level"
+    assert suspects(onsets, unmoved=["level"]) == ["inlet_temp"]
+
+
+def test_a_reading_that_stays_put_while_its_valve_opens_has_moved_by_the_process_model():
+    onsets, values = {"inlet_temp": 0, "level": 1}, np.zeros((70, 4))
+    values[40:, PLANT.indices(["inlet_temp", "valve"])] = 6, 2.5
+    response = Response("valve", "level", "identified", dead_time=0, paths=[TransferFunction(4, 0, 0.1)])
+    assert suspects(onsets, values=values) == ["inlet_temp"]
+    assert suspects(onsets, [response], values=values)[0] == "level"
