@@ -131,12 +131,14 @@ def serving(model, **options):
 def scripted(folder, rows=None, write=("valve",), model=None, goal=GOAL, first=30, **access):
     """A tank under a service whose rows and advice clock the test moves on."""
     forecaster = (model or tank_model()).forecaster
-    source = Scripted(list(readings_of(align(forecaster.plant, steady_rows() if rows is None else rows))))
+    aligned = align(forecaster.plant, steady_rows() if rows is None else rows)
+    source = Scripted(list(readings_of(aligned)))
+    source.zone = aligned.times.tz
     live = SimpleNamespace(source=source, clock=0.0, record=folder / "live.sqlite")
 
     def work(ready, stop):
         adviser = goal and Adviser(forecaster, goal)
-        pipeline = Pipeline(forecaster, 0.9, Monitor(forecaster), adviser, None, None)
+        pipeline = Pipeline(forecaster, 0.9, Monitor(forecaster), adviser, None, source.zone)
         with LiveRecord(live.record, forecaster.plant, source.kind, source.name) as record:
             service = live.service = Service(pipeline, source, record, write, 60)
             service.approvals.clock = lambda: live.clock

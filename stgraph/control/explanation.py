@@ -10,6 +10,7 @@ from stgraph.errors import some
 from stgraph.plant.plant import Plant
 
 MOST_NAMED = 4
+BECAUSE = ", because "  # between what to do and why
 
 
 def reason(
@@ -24,7 +25,7 @@ def reason(
     """`saving` is None unless the cost is minimised. A `thrifty` plan moves further for that than the goals need."""
     offsets = settings - planner.present
     if not offsets.any():
-        return f"Hold, because {_for_holding(goals, planner, saving, reached)}."
+        return f"Hold{BECAUSE}{_for_holding(goals, planner, saving, reached)}."
     # The first move of each, which may come later in the plan.
     moves = offsets[(offsets != 0).argmax(axis=0), np.arange(offsets.shape[1])]
     actions = [
@@ -34,7 +35,7 @@ def reason(
         if move
     ]
     action = _listed(actions)
-    return f"{action[0].upper()}{action[1:]}, because {_for_moving(plant, goals, planner, moves, saving, thrifty)}."
+    return f"{action[0].upper()}{action[1:]}{BECAUSE}{_for_moving(plant, goals, planner, moves, saving, thrifty)}."
 
 
 def _for_holding(goals: list[Goal], planner: Planner, saving: float | None, reached: bool) -> str:

@@ -13,9 +13,11 @@ import torch
 
 from stgraph.arrays import Table
 from stgraph.control.advice import Refusal
+from stgraph.data.freshness import Ages
 from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.formatting import duration
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import Assessment, Assessments, Status, blocks_of
 from stgraph.plant.plant import Plant
@@ -50,6 +52,14 @@ def check_inputs(forecaster: Forecaster, history: Validated, goals: list[str], m
             if since.faults[:, column].any():
                 raise Refusal(f"{since.account(sensor, ranges)}; the advice depends on it")
             raise Refusal(f"{sensor} has had no reading from {since.times[0]} on; the advice depends on it")
+
+
+def check_ages(plant: Plant, ages: Ages, sensors: list[str]) -> None:
+    """Raises `Refusal` if one of them is overdue. An assay that stands from hours ago is not the plant's state."""
+    for sensor, column in zip(sensors, plant.indices(sensors), strict=True):
+        if ages.old[column]:
+            age = duration(ages.seconds[column])
+            raise Refusal(f"the last reading of {sensor} is {age} old, and the next is overdue")
 
 
 def _is_sensitive(

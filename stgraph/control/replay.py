@@ -12,7 +12,8 @@ from stgraph.control.adviser import Adviser
 from stgraph.control.controller import Controller
 from stgraph.control.goals import Goal
 from stgraph.control.input_checks import SETTINGS as CHECKS
-from stgraph.control.input_checks import RecentCorrections
+from stgraph.control.input_checks import RecentCorrections, check_ages
+from stgraph.data.freshness import Freshness
 from stgraph.data.known import known_after
 from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
@@ -67,17 +68,22 @@ def replay(adviser: Adviser, recording: Recording, origins: Rows) -> AdviceRepla
     controller, validated = adviser.prepared(recording[: origins[0] + 1]), adviser.forecaster.validated(recording)
     forecaster, soft, rows = adviser.forecaster, SoftEstimates(adviser.forecaster), []
     corrections, monitor, done = RecentCorrections(recording.plant, forecaster.lookback), Monitor(forecaster), 0
+    freshness = Freshness(recording.plant)
     with progress("replay", len(origins)) as update:
         for end in origins + 1:
             if (first := end - forecaster.lookback - CHECKS.warm_up) > done:
-                monitor, done = Monitor(forecaster), first
+                monitor, freshness, done = Monitor(forecaster), Freshness(recording.plant), first
             for block in blocks_of(recording[:end], done):
                 corrections.note(monitor.assess(block))
+            freshness.take(recording[:end], end - done)
             history, done = validated[:end][adviser.recent(recording)], end
             if recording.plant.known:
                 history = history.with_known_ahead(known_after(recording, end - 1, recording.run_end[end - 1] + 1))
             try:
-                advice = adviser.advise(history, estimates=soft.at(validated, end - 1))
+                advice = adviser.advise(
+                    history, estimates=soft.at(validated, end - 1), correction=adviser.correction(validated[:end])
+                )
+                check_ages(recording.plant, freshness.ages(), [*adviser.sensors, *adviser.controls])
                 corrections.check(forecaster, history, adviser.sensors, controller.error[-1])
                 rows.append({"refused": False, "reason": advice.reason} | _outcome(controller, advice, validated, end))
             except Refusal as refusal:

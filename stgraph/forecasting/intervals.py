@@ -32,11 +32,6 @@ def within_valid(values: Table, plant: Plant, targets: list[str] | None = None) 
     return values.clip(*limits(plant, "valid", targets))
 
 
-def bounds(forecast: Table, reach: Table, plant: Plant) -> tuple[Table, Table]:
-    """The ends (..., target) of intervals that `reach` so far below and above."""
-    return within_valid(forecast - reach[0], plant), within_valid(forecast + reach[1], plant)
-
-
 def growth(change: Table, unit: Table) -> Table:
     """A forecast that moves far from the last value errs more: √(1 + |change| / unit) times. 1 if that is unknown."""
     return np.sqrt(np.fmax(1 + abs(change) / unit, 1))

@@ -5,9 +5,11 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from stgraph.control.advice import Advice
 from stgraph.errors import StgraphError
+from stgraph.formatting import number
 from stgraph.live.pipeline import RowResult
 from stgraph.live.record import LiveRecord, UnknownWrite
 from stgraph.live.sources import Source, WriteUnknown
@@ -16,6 +18,7 @@ from stgraph.progress import log
 
 AGREEMENT = 0.2  # as a share of its move: how far newer advice may differ and leave a proposal standing
 IN_TRANSIT = 20  # seconds for which a write that got no answer may still be on its way to the controller
+WRITE_WITHIN = 10  # seconds from the state that an operator saw to the write that they confirmed
 
 
 class ProposalClosed(StgraphError):
@@ -27,6 +30,7 @@ class Proposal:
     id: str
     result: RowResult
     advice: Advice
+    newest: RowResult  # the last row whose advice agrees
     moves: dict[str, float]
     before: dict[str, float]  # of the moves that will be written: where the plant's setpoint stood
     deadline: float
@@ -65,12 +69,13 @@ class Approvals:
     async def update(self, result: RowResult) -> None:
         """A proposal stands for as long as each new row's advice agrees, so that there is time to read it."""
         if self.unknown:
-            await self._read_back()
+            await self.read_back()
             if self.unknown:
                 return
         proposal, advice = self.current(), result.advice
         if proposal:
             if advice and self._agrees(proposal, advice):
+                proposal.newest = result
                 return
             proposal.superseded = result.refusal or "newer readings call for other advice"
             if proposal.state == "writing":
@@ -86,15 +91,15 @@ class Approvals:
                 self.reason = str(error)
                 return
             self.reason = None
-            key, present = secrets.token_urlsafe(16), {control: advice.present[control] for control in moves}
-            self.proposal = Proposal(key, result, advice, moves, before, self.clock() + self.fresh_for)
+            key, present = secrets.token_urlsafe(16), {control: advice.present[control] for control in moves} | before
+            self.proposal = Proposal(key, result, advice, result, moves, before, self.clock() + self.fresh_for)
             self.record.propose(key, result, present, moves, list(before))
 
     def awaiting(self) -> str:
         sent = ", ".join(_listed(write.setpoints) for write in self.unknown)
         return f"No new advice until the write of {sent} has been read back"
 
-    async def _read_back(self) -> None:
+    async def read_back(self) -> None:
         """Finding the old value proves nothing while the write may still be on its way."""
         plant = self.record.plant
         for write in list(self.unknown):
@@ -113,10 +118,12 @@ class Approvals:
                 log.info("The write was %s", note)
                 self.record.read_back(write.id, found, note)
                 self.unknown.remove(write)
-                self.proposal = None
+                self.proposal, self.reason = None, "the write has been read back; new advice comes with the next row"
 
     def _agrees(self, proposal: Proposal, newer: Advice) -> bool:
         if proposal.state in ("expired", "failed") or self.clock() >= proposal.deadline:
+            return False
+        if proposal.state in ("pending", "writing") and not _moves(newer):
             return False
         proposed, details = proposal.advice.setpoints, self.record.plant.details
         return all(
@@ -137,7 +144,7 @@ class Approvals:
         for control, value in present.items():
             detail = self.record.plant.details[control]
             if breach := _breach(detail, value, moves[control]):
-                raise StgraphError(f"{control} stands at {value:.5g}, {breach}")
+                raise StgraphError(f"{control} stands at {number(value)}, {breach}")
             if self.source.is_whole(control):
                 closest, short = float(round(moves[control])), value + math.trunc(moves[control] - value)
                 moves[control] = short if _breach(detail, value, closest) else closest
@@ -148,8 +155,14 @@ class Approvals:
     def cancel(self, key: str, client: str) -> Proposal:
         return self._settle(self._pending(key), "cancelled", client=client)
 
-    async def confirm(self, key: str, client: str) -> Proposal:
+    async def confirm(self, key: str, client: str, seen: float | None = None) -> Proposal:
+        """`seen` is this service's `clock` in the state that the operator had before them.
+
+        It bounds how late the write can be, whatever held up the request and whatever the browser's clock says.
+        """
         proposal = self._pending(key)
+        if self._too_late(seen):
+            raise ProposalClosed("the confirmation arrived too late")
         if not proposal.before:
             return self._settle(proposal, "confirmed", "nothing was written; set it by hand", client)
         sent = {control: proposal.moves[control] for control in proposal.before}
@@ -158,9 +171,11 @@ class Approvals:
         try:
             for control, value in (await self.source.setpoints(list(proposal.before))).items():
                 if not math.isclose(value, proposal.before[control], rel_tol=1e-6):
-                    raise StgraphError(f"nothing was written: {control} has since been moved to {value:.5g}")
+                    raise StgraphError(f"nothing was written: {control} has since been moved to {number(value)}")
             if expired := self._why_expired(proposal):
                 raise StgraphError(f"nothing was written: {expired}")
+            if self._too_late(seen):
+                raise StgraphError(f"nothing was written: it could not be done within {WRITE_WITHIN} s")
             await self.source.write(sent)
         except WriteUnknown as error:
             log.warning("%s", error)
@@ -172,6 +187,9 @@ class Approvals:
         log.info("Wrote %s, confirmed from %s", written, client)
         return self._settle(proposal, "written", written)
 
+    def _too_late(self, seen: float | None) -> bool:
+        return seen is not None and not 0 <= self.clock() - seen <= WRITE_WITHIN
+
     def _pending(self, key: str) -> Proposal:
         proposal = self.current()
         if not proposal or proposal.id != key:
@@ -182,7 +200,9 @@ class Approvals:
 
     def _settle(self, proposal: Proposal, state: str, note: str | None = None, client: str | None = None) -> Proposal:
         proposal.state, proposal.note = state, note
-        self.record.settle(proposal.id, state, note, client)
+        # A simulator or a replay has a clock of its own.
+        now = datetime.now(self.source.zone) if self.source.kind == "plant" else proposal.newest.time
+        self.record.settle(proposal.id, state, note, client, now.isoformat() if client else None)
         return proposal
 
 
@@ -197,7 +217,7 @@ def _breach(detail: Sensor, present: float, wanted: float) -> str | None:
 
 
 def _listed(setpoints: dict[str, float]) -> str:
-    return ", ".join(f"{control} = {value:.5g}" for control, value in setpoints.items())
+    return ", ".join(f"{control} = {number(value)}" for control, value in setpoints.items())
 
 
 def _moves(advice: Advice) -> dict[str, float]:

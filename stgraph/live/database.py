@@ -21,6 +21,8 @@ MOST_WAITING = 10_000  # transactions held in memory
 CHECKED_WHOLE = 200_000_000  # bytes; a larger file would hold up the start, and its damage is found where it is read
 LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+SET_ASIDE = -(2**62)  # below it: the keys of rows whose time came round again
+END_OF_TIME = 2**62
 
 Transaction = Callable[[sqlite3.Connection], object]
 
@@ -115,6 +117,13 @@ class Database:
 
     def one(self, query: str, *values: object) -> Any:
         return (self.all(query, *values) or [[None]])[0][0]
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sqlite3.Connection]:
+        """A connection of its own, with which another thread can read while rows are written."""
+        with self.explained(), closing(sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+            db.execute("BEGIN")
+            yield db
 
     @contextmanager
     def explained(self) -> Iterator[None]:

@@ -12,7 +12,8 @@ import torch
 from stgraph.arrays import Table
 from stgraph.control.advice import Advice, Refusal
 from stgraph.control.adviser import Adviser
-from stgraph.control.input_checks import RecentCorrections
+from stgraph.control.input_checks import RecentCorrections, check_ages
+from stgraph.data.freshness import Ages, Freshness
 from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.errors import some
@@ -23,10 +24,10 @@ from stgraph.forecasting.intervals import WARM_UP
 from stgraph.io.alignment.screening import WILD
 from stgraph.live.forecast_stream import ForecastStream
 from stgraph.live.history import History
-from stgraph.live.reading import QUALITY_NAMES, Quality, Reading
+from stgraph.live.reading import QUALITY_NAMES, UNREAD, Quality, Reading, status_name
 from stgraph.live.skill_stream import SkillStream
 from stgraph.monitor.monitor import Monitor
-from stgraph.monitor.rows import STATUS_NAMES, Assessment, Row, blocks_of, rows_of
+from stgraph.monitor.rows import Assessment, Row, blocks_of, rows_of
 from stgraph.monitor.skill import Skill
 from stgraph.online.learner import MEMORY
 from stgraph.progress import log
@@ -41,8 +42,10 @@ RECALLED_AT_ONCE = 50
 class RowResult:
     reading: Reading
     assessment: Assessment
+    ages: Ages
     forecast: Table | None = None  # (horizon, target), with the controls held
     answers: Answers | None = None  # its interval, and its chance of lying off spec
+    times: pd.DatetimeIndex | None = None  # of this row and those up to the horizon, with a forecast
     doubted: list[str] = field(default_factory=list)  # sensors that were rejected or corrected within the last window
     regime: Table | None = None  # memberships
     classes: dict[str, float] | None = None
@@ -55,20 +58,9 @@ class RowResult:
         return self.assessment.time
 
     @property
-    def radius(self) -> Table | None:
-        """How far the interval reaches below and above the forecast."""
-        if self.forecast is None or self.answers is None:
-            return None
-        return np.stack([self.forecast - self.answers.lower, self.answers.upper - self.forecast])
-
-    @property
     def statuses(self) -> list[str]:
-        """The monitor's, unless the source has the plainer cause: a reading that is `bad` or `stale`."""
-        pairs = zip(self.reading.quality.tolist(), self.assessment.status.tolist(), strict=True)
-        return [
-            QUALITY_NAMES[quality] if quality in (Quality.BAD, Quality.STALE) else STATUS_NAMES[status]
-            for quality, status in pairs
-        ]
+        columns = self.reading.quality, self.assessment.status, self.ages.old
+        return list(map(status_name, *(column.tolist() for column in columns)))
 
 
 class Pipeline:
@@ -89,6 +81,7 @@ class Pipeline:
         self.history = History(self.plant, lookback, zone)
         self.corrections = RecentCorrections(self.plant, self.history.size)
         self.skill = SkillStream(forecaster, self.history.size)
+        self.freshness = Freshness(self.plant)
         self.validator, self.rejected = forecaster.validator(), list[str]()
         warn_if_no_better(forecaster)
         if self.plant.known:
@@ -118,6 +111,7 @@ class Pipeline:
                 self.forecasts.soft.take(validated)
                 continue
             self.forecasts.learn(validated, len(taken))
+            self.freshness.take(recent, len(taken))
             readings = (reading for reading, _ in taken)
             for block in blocks_of(recent, first):
                 raw = np.array([_as_read(row, next(readings)) for row in block.raw])
@@ -132,7 +126,8 @@ class Pipeline:
         recent = self.history.recording()
         (row,) = rows_of(recent, len(recent) - 1)
         found, validated = self._assess(row, reading), self.validator(recent, 1)
-        result = RowResult(reading, found, doubted=self._doubted(validated, reading))
+        self.freshness.take(recent, 1)
+        result = RowResult(reading, found, self.freshness.ages(), doubted=self._doubted(validated, reading))
         if idle := "no tag can be read" if reading.empty else "the plant is stopped" if recent.stopped[-1] else None:
             self.forecasts.learn(validated, 1)
             self.forecasts.recall(validated, None)
@@ -145,6 +140,7 @@ class Pipeline:
         batch = windows.batch(torch.tensor([len(recent) - 1], device=windows.device), self.plant.window)
         regime = self.forecaster.regimes(batch)[0].cpu().numpy()
         result = replace(result, forecast=forecast, answers=answers, regime=regime, classes=self._classes(recent))
+        result = replace(result, times=recent.after(-1, np.arange(self.plant.horizon + 1)))
         try:
             return replace(result, advice=self._advice(validated, result))
         except Refusal as refusal:
@@ -172,20 +168,23 @@ class Pipeline:
     def _advice(self, recent: Validated, result: RowResult) -> Advice | None:
         if not self.adviser:
             return None
-        statuses, doubted = result.statuses, [] if recent.faults[-1].any() else self.corrections.doubted(1)
-        for sensor in (*(goal.sensor for goal in self.adviser.goals), *self.adviser.controls):
+        needed, quality = [*self.adviser.sensors, *self.adviser.controls], result.reading.quality
+        doubted = [] if recent.faults[-1].any() else self.corrections.doubted(1)
+        for sensor in needed:
             if sensor in doubted:
                 raise Refusal(f"the reading of {sensor} is in doubt")
-            inputs = [statuses[column] for column in self.plant.indices(self.plant.tags_for([sensor]))]
+            inputs = quality[self.plant.indices(self.plant.tags_for([sensor]))]
             # One of several tap holes may be out; a sum with a term missing has no value anyway.
-            if all(status in ("bad", "stale") for status in inputs):
-                raise Refusal(f"the reading of {sensor} is {inputs[0]}")
+            if np.isin(inputs, UNREAD).all():
+                raise Refusal(f"the reading of {sensor} is {QUALITY_NAMES[inputs[0]]}")
         self.corrections.check(self.forecaster, recent, self.adviser.sensors, self.adviser.error[-1])
-        return self.adviser.advise(
+        advice = self.adviser.advise(
             recent,
             estimates=self.forecasts.soft.at(recent, len(recent) - 1),
             correction=self.forecasts.online.correction,
         )
+        check_ages(self.plant, result.ages, needed)
+        return advice
 
 
 def _as_read(raw: Table, reading: Reading) -> Table:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stgraph.arrays import Table
 from stgraph.io.times import microseconds
+from stgraph.monitor.rows import STATUS_NAMES, Status
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -28,6 +29,14 @@ class Quality(IntEnum):
 
 
 QUALITY_NAMES = [quality.name.lower() for quality in Quality]
+UNREAD = Quality.BAD, Quality.STALE
+
+
+def status_name(quality: int, status: int, old: bool) -> str:
+    """The monitor's, unless there is a plainer cause: the source's verdict, or a value that has stood too long."""
+    if quality in UNREAD:
+        return QUALITY_NAMES[quality]
+    return "stale" if old and status in (Status.OK, Status.PROCESS) else STATUS_NAMES[status]
 
 
 class Late(NamedTuple):

@@ -17,18 +17,20 @@ from stgraph.data.windows import steps_ahead
 from stgraph.errors import StgraphError
 from stgraph.forecasting.distribution import Answers, of_all_targets
 from stgraph.identification.regimes import NAMES as REGIMES
-from stgraph.live.database import Database, damaged
+from stgraph.live.database import END_OF_TIME, SET_ASIDE, Database, damaged
 from stgraph.live.pipeline import RowResult
 from stgraph.live.reading import QUALITY_NAMES, Late, Reading
 from stgraph.live.recorded_events import LISTS, REVISED, record_events
+from stgraph.live.trends import Trends
 from stgraph.monitor.events import Priority
 from stgraph.monitor.reasons import REASON_TEXTS
 from stgraph.monitor.rows import STATUS_NAMES
 from stgraph.plant.fields import spelled
 from stgraph.plant.plant import Plant
 
-SET_ASIDE = -(2**62)  # below it: the keys of rows whose time came round again
-END_OF_TIME = 2**62
+# What is told of a piece of advice.
+ADVICE = ("id", "time", "present", "setpoints", "writes", "state", "note", "answered", "settled", "client", "read_back")
+IN_JSON = ("present", "setpoints", "writes", "read_back")
 
 
 class UnknownWrite(NamedTuple):
@@ -54,6 +56,7 @@ class LiveRecord:
             known = dict(self.db.all("SELECT name, id FROM sensors"))
             self.ids = [known[sensor] for sensor in plant.sensors]
             self.target_ids = np.array([known[target] for target in plant.targets])
+            self.trends = Trends(self.db, plant, self.ids)
             stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -81,11 +84,12 @@ class LiveRecord:
         anomaly = result.classes and max(result.classes, key=result.classes.__getitem__)
         flags = map(bool, (reading.starts_run, found.alarm, found.failure))
         row = (at, result.time.isoformat(), self.source, *flags, float(found.score), regime, anomaly, result.refusal)
-        columns = (reading.raw, reading.quality, found.value, found.status, found.reason)
+        columns = (reading.raw, reading.quality, found.value, found.status, found.reason, result.ages.old)
         _set_aside(db, at)
         db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         cells = zip(repeat(at), self.ids, *(column.tolist() for column in columns))
-        db.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?, ?)", cells)
+        db.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?, ?, ?)", cells)
+        self.trends.summarise(db, at)
         late = ((at, self.ids[column], sampled, value) for column, sampled, value in reading.late)
         db.executemany("INSERT INTO late VALUES (?, ?, ?, ?)", late)
         if result.forecast is not None and result.answers:
@@ -161,9 +165,12 @@ class LiveRecord:
         query = "INSERT INTO advice (id, at, time, present, setpoints, writes, state) VALUES (?, ?, ?, ?, ?, ?, ?)"
         self._change(query, key, result.reading.time, result.time.isoformat(), *texts, "pending")
 
-    def settle(self, key: str, state: str, note: str | None, client: str | None) -> None:
-        query = "UPDATE advice SET state = ?, note = ?, settled = ?, client = coalesce(?, client) WHERE id = ?"
-        self._change(query, state, note, datetime.now(UTC).isoformat(), client, key)
+    def settle(self, key: str, state: str, note: str | None, client: str | None, answered: str | None) -> None:
+        query = (
+            "UPDATE advice SET state = ?, note = ?, settled = ?, client = coalesce(?, client), "
+            "answered = coalesce(?, answered) WHERE id = ?"
+        )
+        self._change(query, state, note, datetime.now(UTC).isoformat(), client, answered, key)
 
     def read_back(self, key: str, found: dict[str, float], note: str) -> None:
         self._change("UPDATE advice SET read_back = ?, note = ? WHERE id = ?", json.dumps(found), note, key)
@@ -175,14 +182,15 @@ class LiveRecord:
 
     def decisions(self, most: int) -> list[dict[str, Any]]:
         """The last advice that an operator answered. They go by their order, which the clock cannot upset."""
-        query = (
-            "SELECT time, setpoints, state, note FROM advice INDEXED BY answered WHERE client IS NOT NULL "
-            "ORDER BY rowid DESC LIMIT ?"
-        )
-        return [
-            {"time": time, "setpoints": self._decoded(setpoints), "state": state, "note": note}
-            for time, setpoints, state, note in self.db.all(query, most)
-        ]
+        return self._advice("INDEXED BY answered WHERE client IS NOT NULL ORDER BY rowid DESC LIMIT ?", most)
+
+    def advice(self, key: str) -> dict[str, Any] | None:
+        return next(iter(self._advice("WHERE id = ?", key)), None)
+
+    def _advice(self, which: str, *values: object) -> list[dict[str, Any]]:
+        lines = self.db.all(f"SELECT {', '.join(ADVICE)} FROM advice {which}", *values)
+        found = [dict(zip(ADVICE, line, strict=True)) for line in lines]
+        return [each | {name: self._decoded(each[name]) for name in IN_JSON if each[name]} for each in found]
 
     def _change(self, query: str, *values: object) -> None:
         self.db.write(lambda db: db.execute(query, values))

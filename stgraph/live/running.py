@@ -14,6 +14,7 @@ from stgraph.live.web import web_server
 from stgraph.progress import log
 
 GRACE = 2  # seconds in which to sign off
+READ_BACK = 5  # seconds between looks at a setpoint whose write got no answer
 
 
 class Addresses(NamedTuple):
@@ -48,6 +49,7 @@ async def run(
             log.info("Results over OPC UA: %s", opcua)
         if ready:
             ready(Addresses(dashboard, opcua))
+        stack.callback(asyncio.create_task(_read_back(service)).cancel)
         working = asyncio.create_task(_work(service, publisher, steps))
         try:
             while not (working.done() or stop.is_set()):
@@ -61,6 +63,12 @@ async def run(
             with suppress(asyncio.CancelledError):
                 await working
     return service.rows
+
+
+async def _read_back(service: Service) -> None:
+    while True:
+        await asyncio.sleep(READ_BACK)
+        await service.read_back()
 
 
 async def _work(service: Service, publisher: Publisher | None, steps: int | None) -> None:

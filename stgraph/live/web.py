@@ -1,32 +1,30 @@
-"""The dashboard and the JSON API."""
+"""The web server: who is answered, the dashboard's files, and the JSON API."""
 
 import asyncio
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 import uvicorn
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
-from pydantic_core import to_json
 
-from stgraph.errors import StgraphError, nearest
-from stgraph.live import state
+from stgraph.errors import StgraphError
 from stgraph.live.access import Access, is_loopback
-from stgraph.live.approval import ProposalClosed
-from stgraph.live.reading import instant
+from stgraph.live.routes import UnknownSensor, reply, routes
 from stgraph.live.service import Service
+from stgraph.report.assets import PLOTLY, STATIC
 
-TEMPLATES = Path(__file__).with_name("templates")
+KINDS = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}  # Windows' own table may be wrong
+OWN = Path(__file__).with_name("static")
 PAGES = {
-    "/": ("dashboard.html", "text/html"),
-    "/dashboard.css": ("dashboard.css", "text/css"),
-    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("dashboard", "drawing", "charts", "graph")},
+    "/": OWN / "dashboard.html",
+    "/plotly.js": PLOTLY,
+    **{f"/{file.name}": file for file in OWN.iterdir() if file.suffix in KINDS},
+    **{f"/shared/{file.name}": file for file in STATIC.iterdir() if file.suffix in KINDS},
 }
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
@@ -34,13 +32,7 @@ HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
 }
-MOST_POINTS = 100_000
-
-
-def reply(content: object, status: int = 200) -> Response:
-    return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")
 
 
 def refusal(request: Request, access: Access) -> Response | None:
@@ -68,54 +60,27 @@ def _host_name(header: str) -> str:
 
 
 def application(service: Service, access: Access) -> FastAPI:
-    """Every handler is a coroutine, so that it runs on the loop that owns the approvals and the record."""
     app = FastAPI(openapi_url=None)
 
     @app.middleware("http")
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         response = refusal(request, access) or await answer(request)
         response.headers.update(HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
         return response
 
     @app.exception_handler(StgraphError)
     async def explain(request: Request, error: StgraphError) -> Response:
-        return reply({"error": str(error)}, 500)
+        return reply({"error": str(error)}, 404 if isinstance(error, UnknownSensor) else 500)
 
     async def page(request: Request) -> Response:
-        name, kind = PAGES[request.scope["path"]]
-        return FileResponse(TEMPLATES / name, media_type=kind)
+        file = PAGES[request.scope["path"]]
+        kept = {"Cache-Control": "max-age=86400"} if file == PLOTLY else None
+        return FileResponse(file, headers=kept, media_type=KINDS[file.suffix])
 
     for path in PAGES:
         app.get(path)(page)
-
-    @app.get("/api/plant")
-    async def plant() -> Response:
-        return reply(state.describe(service))
-
-    @app.get("/api/state")
-    async def present() -> Response:
-        return reply(state.state(service))
-
-    @app.get("/api/history")
-    async def history(
-        sensor: Annotated[list[str], Query()], rows: Annotated[int, Query(gt=0)] = 100, until: datetime | None = None
-    ) -> Response:
-        if unknown := [name for name in sensor if name not in service.plant.position]:
-            return reply({"error": f"no sensor {unknown[0]!r}; {nearest(unknown[0], service.plant.sensors)}"}, 404)
-        if rows * len(sensor) > MOST_POINTS:
-            return reply({"error": f"at most {MOST_POINTS:,} values at once; read more from the record"}, 422)
-        return reply(service.record.trend(sensor, rows, instant(until) if until else service.newest))
-
-    @app.post("/api/advice/{key}/{answer}")
-    async def decide(key: str, answer: Literal["confirm", "cancel"], request: Request) -> Response:
-        client, approvals = request.client.host if request.client else "unknown", service.approvals
-        try:
-            proposal = await approvals.confirm(key, client) if answer == "confirm" else approvals.cancel(key, client)
-        except ProposalClosed as error:
-            return reply({"error": str(error)}, 409)
-        failed = proposal.state in ("failed", "unknown")
-        return reply({"state": proposal.state, "error" if failed else "note": proposal.note}, 409 if failed else 200)
-
+    app.include_router(routes(service))
     return app
 
 

@@ -11,7 +11,7 @@ from stgraph.report.labels import shorten
 from stgraph.report.plant_outline import Arrow, Box, Chip, outline
 
 LINE, CHIP, PAD, GAP, LANE, KEY_WIDTH, KEY_HEIGHT = 18, 24, 8, 8, 14, 760, 34
-MARK, VALUE, NARROWEST = 14, 92, 300  # room for a live chip's status and its value; the least for a box
+MARK, VALUE, NARROWEST = 14, 108, 300  # room for a live chip's status and its value; the least for a box
 CHIP_COLOURS = {"control": ("#fdf0e3", ORANGE), "target": ("#e3effa", BLUE), "context": ("white", FAINT)}
 KEY = {"control": "control: planned", "target": "target: forecast", "context": "context"}
 Port = tuple[int, Any]  # a box, and what meets it there: an incoming arrow, or the direction of those that leave

@@ -204,6 +204,41 @@ def test_no_advice_rests_on_a_goal_that_cannot_be_read(live):
     assert states(live) == ["withdrawn"]
 
 
+def test_no_advice_rests_on_a_goal_that_is_overdue_in_the_service_or_for_a_file(tmp_path):
+    rows = steady_rows()
+    rows.loc[30:36, "level"] = np.nan
+    with scripted(tmp_path, rows) as live:
+        live.advance(3)
+        assert live.api.state()["advice"]["state"] == "pending"
+        live.advance()
+        state = live.api.state()
+        assert state["advice"]["note"] == "the last reading of level is 4 min old, and the next is overdue"
+        assert (state["sensors"]["level"]["old"], state["sensors"]["level"]["age_seconds"]) == (True, 240)
+        live.advance(4)
+        assert live.api.state()["advice"]["state"] == "pending"
+    with pytest.raises(stgraph.StgraphError, match="is 4 min old"):
+        tank_model().advise(rows[:34], GOAL)
+
+
+def test_a_confirmation_is_written_within_ten_seconds_of_the_state_that_was_seen_or_never(live):
+    state, read = live.api.state(), live.source.setpoints
+    advice, seen = state["advice"], {"seen": state["clock"]}
+    live.clock += 10.1
+    for late in (seen, {"seen": live.clock + 1}, {"seen": "nan"}):
+        assert live.api.answer(advice, "confirm", params=late).json() == {"error": "the confirmation arrived too late"}
+    assert live.api.request("GET", f"api/advice/{advice['id']}").json()["state"] == "pending"
+
+    async def slowly(controls):
+        live.clock += 10.1
+        return await read(controls)
+
+    live.source.setpoints = slowly
+    answer = live.api.answer(advice, "confirm", params={"seen": live.clock})
+    assert answer.json() == {"state": "failed", "error": "nothing was written: it could not be done within 10 s"}
+    assert live.source.written == []
+    assert live.api.request("GET", "api/advice/guessed").status_code == 404
+
+
 def test_another_page_can_neither_read_nor_confirm(live):
     advice, port = live.api.state()["advice"], live.api.url.rpartition(":")[2]
     rebound = {"Host": f"rebound.example:{port}", "Origin": f"http://rebound.example:{port}"}
@@ -224,7 +259,7 @@ def test_with_a_token_and_a_certificate(tmp_path):
         for token in (None, TOKEN + "x"):
             stranger = Api(live.api.url, token, identity.certificate)
             assert stranger.answer(advice, "confirm").status_code == 401
-            for path in ("api/state", "api/plant", "api/history?sensor=level"):
+            for path in ("api/state", "api/plant", "api/drawing", "api/decisions", "api/trend?sensor=level"):
                 assert stranger.request("GET", path).status_code == 401
             stranger.session.close()
         assert live.source.written == []

@@ -34,3 +34,14 @@ CREATE TABLE alarms (
 INSERT INTO alarms (at, began, last, peak, suspects) SELECT * FROM older_alarms;
 DROP TABLE older_alarms;
 CREATE INDEX alarms_by_start ON alarms (standing, at);
+
+-- Whether a sensor's next reading was overdue; and when, on the plant's clock, an operator answered advice.
+ALTER TABLE cells ADD COLUMN old INTEGER DEFAULT 0;
+ALTER TABLE advice ADD COLUMN answered TEXT;
+
+-- For long trends: blocks of rows without a break, and copies of each sensor's extreme cells in them.
+CREATE TABLE blocks (first INTEGER PRIMARY KEY, last INTEGER NOT NULL, starts_run INTEGER NOT NULL);
+CREATE TABLE extremes (
+  sensor INTEGER, at INTEGER, raw REAL, quality INTEGER, value REAL, status INTEGER, reason INTEGER, old INTEGER,
+  PRIMARY KEY (sensor, at)
+) WITHOUT ROWID;

@@ -22,9 +22,12 @@ const TICKS = [
 ];
 
 export class Trend {
-  /** `onRange([from, to] or null)` hears of the reader's zooming, and `onClick(time)` of a click on the chart. */
-  constructor(element, { height = 260, onRange, onClick } = {}) {
-    Object.assign(this, { element, height, onRange, onClick, range: null });
+  /**
+   * `onRange([from, to] or null)` hears of the reader's zooming, and `onClick(time)` of a click on the chart.
+   * A `compact` one has no legend or axis title, and does not zoom.
+   */
+  constructor(element, { height = 260, compact = false, onRange, onClick } = {}) {
+    Object.assign(this, { element, height, compact, onRange, onClick, range: null });
   }
 
   /**
@@ -52,8 +55,9 @@ export class Trend {
       showlegend: true,
       hovermode: "x unified",
       dragmode: this.element.layout?.dragmode,
+      ...(this.compact && { showlegend: false, dragmode: false, margin: { l: 44, r: 8, t: 6, b: 36 } }),
       xaxis: axis("", { type: "date", range: shown.map(isoText), tickformatstops: TICKS, hoverformat: "%Y-%m-%d %H:%M:%S" }),
-      yaxis: axis(unit, { type: log ? "log" : "linear", range: scale.map(height), fixedrange: true, overlaying: "y2", ...(log && scale[1] < 300 * scale[0] ? { tickmode: "linear", dtick: "D2" } : { tickmode: "auto" }), minorloglabels: "complete" }),
+      yaxis: axis(this.compact ? "" : unit, { type: log ? "log" : "linear", range: scale.map(height), fixedrange: true, overlaying: "y2", ...(log && scale[1] < 300 * scale[0] ? { tickmode: "linear", dtick: "D2" } : { tickmode: "auto" }), minorloglabels: "complete" }),
       yaxis2: { range: [0, 1], visible: false, fixedrange: true },
       shapes: [...limits.map(({ value, tone }) => rule("y", value, tone)), ...(now ? [rule("x", isoText(now), "faint")] : [])],
       annotations: limits.map(({ name, value }) => (

@@ -1,0 +1,90 @@
+"""How old each sensor's newest reading is, and whether the next is overdue.
+
+A held or late value stands until the next one, so its presence says nothing of its age. It is old once the wait for
+the next has lasted a few of the sensor's usual intervals, which are learned from the rows as they come.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stgraph.arrays import Flags, Table
+from stgraph.data.recording import Recording
+from stgraph.io.times import SECOND, from_index
+from stgraph.plant.plant import Plant
+
+
+@dataclass(frozen=True)
+class FreshnessSettings:
+    patience: float = 3  # usual intervals, as for a polled tag's signs of life
+    remembered: int = 16  # intervals
+    quantile: float = 0.75  # of those, is the usual one: irregular sampling raises it, and a few outages do not
+    fewest: int = 3  # until so many are known, the plant file's word counts too
+
+
+SETTINGS = FreshnessSettings()
+
+
+class Ages(NamedTuple):
+    """An entry for every sensor, with NaN for one that was never read."""
+
+    last: Table  # the newest reading
+    seconds: Table  # since it was sampled
+    old: Flags
+
+
+class Freshness:
+    """Give it the rows of one machine in order."""
+
+    def __init__(self, plant: Plant) -> None:
+        self.step, sensors = plant.step.total_seconds(), len(plant.sensors)
+        self.expected = np.array([_expected_interval(plant, sensor) for sensor in plant.sensors])
+        self.judged = np.array([_must_be_renewed(plant, sensor) for sensor in plant.sensors])
+        self.intervals, self.count = np.full((SETTINGS.remembered, sensors), np.inf), np.zeros(sensors, int)
+        self.last, self.sampled, self.arrived = np.full((3, sensors), np.nan)
+        self.sampled_row, self.run = np.full((2, sensors), np.iinfo(int).min)
+        self.row, self.began, self.now = 0, np.nan, np.nan
+
+    @classmethod
+    def of(cls, history: Recording) -> Self:
+        freshness = cls(history.plant)
+        freshness.take(history, len(history))
+        return freshness
+
+    def take(self, recording: Recording, new: int) -> None:
+        """The `new` last rows."""
+        times = from_index(recording.times) / SECOND
+        for row in range(len(recording) - new, len(recording)):
+            values, age, run = recording.values[row], recording.age[row], recording.run[row]
+            self.row, self.began, self.now = self.row + 1, np.fmin(self.began, times[row]), times[row]
+            fresh = np.flatnonzero(np.isfinite(values) & (self.row - age > self.sampled_row))
+            timed, taken = fresh[self.run[fresh] == run], row - age[fresh]
+            self.intervals[self.count[timed] % SETTINGS.remembered, timed] = self.now - self.arrived[timed]
+            self.count[timed] += 1
+            self.last[fresh], self.arrived[fresh], self.run[fresh] = values[fresh], self.now, run
+            self.sampled_row[fresh] = self.row - age[fresh]
+            self.sampled[fresh] = times[taken.clip(0)] + self.step * taken.clip(max=0)
+
+    def ages(self) -> Ages:
+        known = self.count.clip(max=SETTINGS.remembered)
+        place = np.ceil(SETTINGS.quantile * (known - 1)).astype(int)
+        usual = np.where(known, np.sort(self.intervals, axis=0)[place, np.arange(len(known))], 0)
+        usual = np.maximum(usual, np.where(known < SETTINGS.fewest, self.expected, self.step))
+        overdue = self.now - np.fmax(self.arrived, self.began) > SETTINGS.patience * usual
+        return Ages(self.last.copy(), self.now - self.sampled, overdue & self.judged)
+
+
+def _expected_interval(plant: Plant, sensor: str) -> float:
+    """In seconds. Unless it has a period, a value that stands between samples may do so for a window."""
+    detail, step = plant.details[sensor], plant.step.total_seconds()
+    if detail.derived and detail.derived.period:
+        return max(step, detail.derived.period.total_seconds())
+    stands = detail.held or detail.fill or detail.derived or sensor in plant.late
+    return max(step, plant.window * step / SETTINGS.patience) if stands else step
+
+
+def _must_be_renewed(plant: Plant, sensor: str) -> bool:
+    """A held setpoint, grade or idle tap hole is right for as long as it stands. A held target is a measurement."""
+    held = any(plant.details[name].held for name in (sensor, *plant.tags_for([sensor])))
+    return sensor in plant.targets or not held

@@ -1,0 +1,165 @@
+"""What needs an operator's attention at one row, the most urgent first. When all is well there is nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from stgraph.data.windows import steps_ahead
+from stgraph.errors import some
+from stgraph.forecasting.distribution import specified
+from stgraph.formatting import duration, quantity
+from stgraph.live.pipeline import Pipeline, RowResult
+from stgraph.monitor.events import Priority
+from stgraph.monitor.reasons import REASON_TEXTS
+from stgraph.monitor.skill import compared
+from stgraph.plant.plant import Plant
+
+MOST_NAMED = 4
+
+
+@dataclass(frozen=True)
+class ConcernSettings:
+    likely: float = 0.5  # chances of going off spec, from which it has medium
+    possible: float = 0.2  # and low priority; the ordinary tail of an interval is no news
+
+
+SETTINGS = ConcernSettings()
+
+
+@dataclass(frozen=True)
+class Concern:
+    kind: str
+    priority: Priority
+    text: str
+    detail: str
+    sensors: list[str]
+    since: pd.Timestamp | None = None  # of an event
+
+
+def concerns(pipeline: Pipeline, result: RowResult) -> list[Concern]:
+    """Within a priority, the product comes before its causes, and the plant before the model."""
+    plant = pipeline.plant
+    if "stopped" in result.statuses:
+        return [Concern("stopped", Priority.LOW, "The plant is stopped", "There are no forecasts or advice", [])]
+    values = _current_values(plant, result)
+    found = [
+        *_off_goal(pipeline, values),
+        *_off_spec(plant, values),
+        *_overdue(pipeline, result),
+        *_events(result),
+        *_going_off_spec(plant, result, values),
+        *_readings(plant, result),
+        *_about_the_model(pipeline, result),
+    ]
+    return sorted(found, key=lambda each: list(Priority).index(each.priority))
+
+
+def _current_values(plant: Plant, result: RowResult) -> dict[str, float]:
+    """Of the targets. Between two assays the last one counts, until it is old."""
+    statuses, ages = result.statuses, result.ages
+    return {
+        target: ages.last[column] if statuses[column] == "missing" else result.assessment.value[column]
+        for target, column in zip(plant.targets, plant.indices(plant.targets), strict=True)
+        if not ages.old[column] and statuses[column] not in ("bad", "stale")
+    }
+
+
+def _excess(value: float, low: float, high: float) -> float:
+    """Signed, and zero for no value."""
+    return float(np.nan_to_num(value - np.clip(value, low, high)))
+
+
+def _beyond(excess: float, unit: str) -> str:
+    return f"{quantity(abs(excess), unit, 3)} {'over' if excess > 0 else 'under'}"
+
+
+def _off_goal(pipeline: Pipeline, values: dict[str, float]) -> list[Concern]:
+    """Within the error of a one-step forecast a miss may be noise, and a band narrower than that cannot be held."""
+    if not pipeline.adviser:
+        return []
+    found = []
+    for goal, noise in zip(pipeline.adviser.goals, pipeline.adviser.error[0], strict=True):
+        value, unit = values.get(goal.sensor, np.nan), pipeline.plant.details[goal.sensor].unit
+        if abs(excess := _excess(value, goal.low, goal.high)) > max(0, noise - (goal.high - goal.low)):
+            text = f"{goal.sensor} is {_beyond(excess, unit)} its goal"
+            detail = f"{quantity(value, unit)}, against {goal} {unit}".rstrip()
+            priority = Priority.HIGH if abs(excess) > noise else Priority.LOW
+            found.append((abs(excess) / noise, Concern("goal", priority, text, detail, [goal.sensor])))
+    return [concern for _, concern in sorted(found, key=lambda each: -each[0])]
+
+
+def _off_spec(plant: Plant, values: dict[str, float]) -> Iterator[Concern]:
+    for target, value in values.items():
+        spec, unit = plant.details[target].spec, plant.details[target].unit
+        if spec and (excess := _excess(value, *spec)):
+            detail = f"{quantity(value, unit)}, against a limit of {quantity(spec[excess > 0], unit)}"
+            yield Concern("spec", Priority.HIGH, f"{target} is {_beyond(excess, unit)} its spec", detail, [target])
+
+
+def _going_off_spec(plant: Plant, result: RowResult, values: dict[str, float]) -> Iterator[Concern]:
+    if result.answers is None:
+        return
+    for chances, place in zip(result.answers.p_off_spec.T, specified(plant), strict=True):
+        target, steps = plant.targets[place], steps_ahead(plant)[:, place]
+        worst, spec = np.where(steps >= 0, chances, 0).argmax(), plant.details[target].spec
+        if spec and chances[worst] >= SETTINGS.possible and not _excess(values.get(target, np.nan), *spec):
+            priority = Priority.MEDIUM if chances[worst] >= SETTINGS.likely else Priority.LOW
+            when = f"in {duration(steps[worst] * plant.step.total_seconds())}" if steps[worst] else "now"
+            detail = f"{min(chances[worst], 0.99):.0%} chance {when}, with the controls held"
+            yield Concern("forecast", priority, f"{target} may go off spec", detail, [target])
+
+
+def _overdue(pipeline: Pipeline, result: RowResult) -> Iterator[Concern]:
+    plant, ages, adviser = pipeline.plant, result.ages, pipeline.adviser
+    needed = [*adviser.sensors, *adviser.controls] if adviser else []
+    for sensor in dict.fromkeys([*needed, *plant.targets]):
+        if not ages.old[column := plant.position[sensor]]:
+            continue
+        text, detail = f"{sensor} has had no reading yet", ""
+        if np.isfinite(ages.seconds[column]):
+            text = f"{sensor} has had no new reading for {duration(ages.seconds[column])}"
+            detail = f"The last was {quantity(ages.last[column], plant.details[sensor].unit)}"
+        yield Concern("old", Priority.HIGH if sensor in needed else Priority.MEDIUM, text, detail, [sensor])
+
+
+def _events(result: RowResult) -> Iterator[Concern]:
+    for event in result.assessment.events:
+        if event.standing:
+            suspects = [each.sensor for each in event.suspects]
+            yield Concern("event", event.priority, event.kind.capitalize(), event.description, suspects, event.start)
+
+
+def _readings(plant: Plant, result: RowResult) -> Iterator[Concern]:
+    """Those of which no event tells yet."""
+    told = {each.sensor for event in result.assessment.events if event.standing for each in event.suspects}
+    kinds: dict[str, list[str]] = {}
+    for sensor, status, reason in zip(plant.sensors, result.statuses, result.assessment.reason, strict=True):
+        if sensor not in told and status in ("bad", "corrected"):
+            text = "Marked bad by the server" if status == "bad" else f"Corrected: {REASON_TEXTS[reason]}"
+            kinds.setdefault(text, []).append(sensor)
+    for text, sensors in kinds.items():
+        priority = Priority.MEDIUM if plant.roles.keys() & sensors else Priority.LOW
+        yield Concern("reading", priority, text, some(sensors, MOST_NAMED), sensors)
+
+
+def _about_the_model(pipeline: Pipeline, result: RowResult) -> Iterator[Concern]:
+    if pipeline.classifier and result.classes:
+        name = max(result.classes, key=result.classes.__getitem__)
+        if name != pipeline.classifier.classes[0]:
+            detail = f"The classifier gives it {result.classes[name]:.0%}"
+            yield Concern("class", Priority.MEDIUM, f"This looks like {name}", detail, [])
+    if (skill := result.skill) and skill.retrain.any():
+        targets = np.compress(skill.retrain, pipeline.plant.targets).tolist()
+        figures = compared(targets, skill.recent[skill.retrain], skill.validation[skill.retrain])
+        detail = f"The forecast's error, over that of repeating the last value, has grown: {figures}"
+        yield Concern("model", Priority.LOW, "Retraining is likely to pay", detail, targets)
+    if result.assessment.drifted:
+        yield Concern(
+            "model",
+            Priority.LOW,
+            "The plant has long been unlike the training rows",
+            "Accept it as normal, or train again",
+            [],
+        )

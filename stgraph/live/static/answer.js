@@ -1,0 +1,67 @@
+// An operator's Confirm or Cancel, followed until its outcome is known.
+//
+// The request or its reply may be lost or late, so the reply is not relied on: the page asks what became of the advice.
+// A confirmation carries the service's clock from the state on the screen, and the service writes nothing once
+// `write_within` has passed since then. So advice that is still pending by that clock will never be written by this click.
+
+import { outcomeOf } from "./outcomes.js";
+import { ask, pause } from "./service.js";
+
+const KEPT = "answer"; // in sessionStorage, so that it is followed through a reload
+const POLL = 500, PROMPT = 2000, PATIENCE = 4000; // milliseconds
+
+export class Answer {
+  /** `given` is { id, verb, seen, within }. `onChange` hears of each new `outcome`: { title, text, priority? }. */
+  constructor(given, onChange) {
+    Object.assign(this, { ...given, onChange, open: true, overdue: true, outcome: { title: "Sending", text: "" } });
+    sessionStorage.setItem(KEPT, JSON.stringify(given));
+    this.follow();
+  }
+
+  static resume(onChange) {
+    const given = JSON.parse(sessionStorage.getItem(KEPT));
+    return given && new Answer(given, onChange);
+  }
+
+  send() {
+    this.overdue = false;
+    setTimeout(() => (this.overdue = true), PROMPT);
+    ask(`advice/${this.id}/${this.verb}`, { seen: this.seen }, { method: "POST" }).catch(({ status, message }) => {
+      if (status >= 400 && status < 500) this.refusal = message;
+      this.overdue = true;
+    });
+    return this;
+  }
+
+  async follow() {
+    while (this.open) {
+      await pause(POLL);
+      const refusal = this.refusal; // as it was before the question
+      const [outcome, open] = await ask(`advice/${this.id}`, {}, { patience: PATIENCE }).then(
+        (advice) => this.judge(advice, refusal),
+        (error) => [this.unknown(error), error.status !== 404],
+      );
+      Object.assign(this, { outcome, open });
+      this.onChange();
+    }
+    sessionStorage.removeItem(KEPT);
+  }
+
+  /** The outcome, and whether it may still change. */
+  judge(advice, refusal) {
+    const { state, read_back, clock } = advice;
+    if (state !== "pending") return [outcomeOf(advice), state === "writing" || (state === "unknown" && !read_back)];
+    const title = this.verb === "confirm" ? "Not written" : "Not cancelled";
+    if (refusal) return [{ title, text: refusal, priority: "medium" }, false];
+    const left = this.seen + this.within - clock;
+    if (left < 0) return [{ title, text: "your answer did not reach the service in time, and now writes nothing", priority: "medium" }, false];
+    if (!this.overdue) return [this.outcome, true];
+    const text = `your answer has not reached the service${this.verb === "confirm" ? `. If it does within ${Math.ceil(left)} s, it is still written` : ""}`;
+    return [{ title: "No reply yet", text, priority: "medium" }, true];
+  }
+
+  unknown({ message }) {
+    const written = `. The write may have been sent, but not later than ${this.within} s after your click. Check the setpoint in the control system`;
+    return { title: "Outcome unknown", text: message + (this.verb === "confirm" ? written : ""), priority: "high" };
+  }
+}

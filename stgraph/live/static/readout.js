@@ -1,0 +1,49 @@
+// A sensor's present value, limits and forecast in words: the same above its small chart and its large one.
+
+import { PRIORITIES, percent } from "./elements.js";
+import { STATUSES } from "./sensors.js";
+import { html } from "./shared/dom.js";
+import { duration, number } from "./shared/format.js";
+
+export function readout(sensors, name, state) {
+  const { status, value, priority, doubtful, remark } = sensors.reading(name, state);
+  const text = `${PRIORITIES[priority] ?? STATUSES[status].sign} ${sensors.text(name, value)}`.trimStart();
+  const attributes = { class: doubtful ? "value doubtful" : "value", ...(priority && { "data-priority": priority }) };
+  return [html("span", attributes, text), remark && html("span", { class: "note" }, ` ${remark}`)];
+}
+
+export function outlook(sensors, name, state) {
+  const bands = sensors.bands(name).map(({ name, ends }) => `${name} ${between(...ends)}`);
+  const found = state.forecasts[name];
+  if (!found) return bands;
+  const [step, forecast, lower, upper] = ["step", "forecast", "lower", "upper"].map((key) => found[key].at(-1));
+  const when = (steps) => (steps ? `in ${duration(steps * sensors.plant.step_seconds)}` : "now");
+  const chance = found.p_off_spec && Math.max(...found.p_off_spec);
+  const worst = chance >= 0.01 ? ` ${when(found.step[found.p_off_spec.indexOf(chance)])}` : "";
+  const digits = significant(forecast, upper - lower);
+  return [
+    ...bands,
+    `${when(step)} ${number(forecast, digits)} (${number(lower, digits)} to ${number(upper, digits)})`,
+    state.sensors[name].old && "from an old reading",
+    found.p_off_spec && `chance off spec ${percent(chance)}${worst}`,
+  ];
+}
+
+/** The recent error of its forecasts, over that of repeating the last value. */
+export function skill(name, state, withValidation = false) {
+  const { recent, validation, retrain } = state.skill[name] ?? {};
+  if (!Number.isFinite(recent)) return [];
+  const before = withValidation && Number.isFinite(validation) ? ` (${number(validation, 2)} in validation)` : "";
+  return [`error ${number(recent, 2)} × the last value's${before}`, retrain && "retrain"];
+}
+
+function between(low, high) {
+  if (low === null || high === null) return low === null ? `at most ${number(high)}` : `at least ${number(low)}`;
+  return low === high ? number(low) : `${number(low)} to ${number(high)}`;
+}
+
+/** As many figures as show two of the interval's width. */
+function significant(value, width) {
+  const digits = Math.floor(Math.log10(Math.abs(value))) - Math.floor(Math.log10(width)) + 2;
+  return Math.min(Math.max(digits || 0, 2), 6);
+}

@@ -1,0 +1,21 @@
+// The strip that stays at the top: which plant, its clock, whether the page is live, and how much is wrong.
+
+import { PRIORITIES, badge, fill, say } from "./elements.js";
+import { byId } from "./shared/dom.js";
+import { clockTime, duration, moment } from "./shared/format.js";
+
+export function showPlant(plant) {
+  document.title = `${plant.name} · stgraph`;
+  say("name", plant.name);
+  say("about", `${plant.source} · model ${plant.model} · a row every ${duration(plant.step_seconds)}`);
+}
+
+export function showStatus({ stale, time, concerns }, zone) {
+  document.body.classList.toggle("stale", Boolean(stale));
+  say("banner", stale && `Stale: ${stale}. The values below are not current, and there is no advice.`);
+  say("link", stale ? "Stale" : "Live");
+  say("time", time && `${moment(clockTime(time))} ${zone ?? ""}`.trimEnd());
+  const counts = Object.keys(PRIORITIES).map((priority) => [priority, concerns.filter((each) => each.priority === priority).length]);
+  fill(byId("summary"), ...counts.map(([priority, count]) => count > 0 && badge(priority, `${count} ${priority}`)));
+  byId("summary").hidden = !concerns.length;
+}
