@@ -15,8 +15,6 @@ from stgraph.forecasting.intervals import Calibration, growth
 from stgraph.io.times import from_index, microseconds
 from stgraph.plant.plant import Plant
 
-TYPICAL_NORMAL = 0.676  # the `typical` error of a standard normal distribution
-
 
 @dataclass(frozen=True)
 class TrackerSettings:
@@ -63,10 +61,10 @@ class SlidingSum:
 class ErrorTracker:
     """Filtered historical simulation (Barone-Adesi et al., 1999): error = scale × volatility × z.
 
-    The scale is known with the forecast: the calibration's, or the forecast's own. The volatility is a weighted mean of
-    the latest, the recent and the last few hundred errors over their scales, as in the HAR model (Corsi, 2009); its
-    means are of square roots, which one upset sways less. z has the distribution of the last few hundred such values,
-    so each tail is calibrated by itself. An error counts from the row at which its measurement is known.
+    The scale is the calibration's. The volatility is a weighted mean of the latest, the recent and the last few hundred
+    errors over their scales, as in the HAR model (Corsi, 2009); its means are of square roots, which one upset sways
+    less. z has the distribution of the last few hundred such values, so each tail is calibrated by itself. An error
+    counts from the row at which its measurement is known.
     """
 
     def __init__(self, plant: Plant, calibration: Calibration, stride: int = 1) -> None:
@@ -99,19 +97,10 @@ class ErrorTracker:
         """The rows' times in steps, which do not depend on where a file or a stream starts."""
         return from_index(recording.times[rows]) // self.step
 
-    def track(
-        self,
-        recording: Recording,
-        rows: slice,
-        origins: Rows,
-        forecasts: Table,
-        counted: Flags,
-        deviations: Table | None = None,
-    ) -> Distribution:
+    def track(self, recording: Recording, rows: slice, origins: Rows, forecasts: Table, counted: Flags) -> Distribution:
         """Take the next `rows`, and give the distributions of the forecasts (origin, horizon, target) made in them.
 
-        Only the `counted` origins' errors are learned from. `deviations` are the forecasts' own standard deviations,
-        and NaN where they have none.
+        Only the `counted` origins' errors are learned from.
         """
         values, run = recording.values[rows, self.targets], recording.run[rows]
         age, ticks = recording.age[rows, self.targets], self.ticks(recording, rows)
@@ -123,8 +112,8 @@ class ErrorTracker:
         for (first, end), within in zip(pairwise(cuts), pairwise(places.searchsorted(cuts)), strict=True):
             self._enter(blocks[first], run[first])
             made, slots = slice(*within), (self.row + 1 + np.arange(end - first)) % len(self.forecasts)
-            here, own = places[made] - first, None if deviations is None else deviations[made]
-            issued, (changes, scales) = slots[here], self._scales(forecasts[made], values[places[made]], own)
+            here = places[made] - first
+            issued, (changes, scales) = slots[here], self._scales(forecasts[made], values[places[made]])
             self.forecasts[slots] = np.nan
             self.forecasts[issued[counted[made]]] = forecasts[made][counted[made]] + self.unasked
             self.changes[issued], self.scales[issued] = changes, scales
@@ -132,9 +121,9 @@ class ErrorTracker:
             shape[:, made] = self.shape[:, None, None]
         return Distribution(forecasts, scale, shape)
 
-    def at_last_row(self, forecasts: Table, deviations: Table | None = None) -> Distribution:
+    def at_last_row(self, forecasts: Table) -> Distribution:
         """For other forecasts from the row that was taken last, such as those of plans."""
-        scale = self._scales(forecasts, self.last, deviations)[1] * self.volatilities[self.row % len(self.forecasts)]
+        scale = self._scales(forecasts, self.last)[1] * self.volatilities[self.row % len(self.forecasts)]
         return Distribution(forecasts, scale, self.shape[:, None, None])
 
     def amend(self, effect: Table) -> None:
@@ -147,14 +136,10 @@ class ErrorTracker:
         self.changes[cells] += added
         self.forecasts[cells] += added
 
-    def _scales(self, forecasts: Table, last: Table, deviations: Table | None) -> tuple[Table, Table]:
+    def _scales(self, forecasts: Table, last: Table) -> tuple[Table, Table]:
         """The changes on which they rest, and the scales."""
         changes = forecasts - last[:, None]
-        scales = self.calibration.size * growth(changes, self.calibration.change)
-        if deviations is None:
-            return changes, scales
-        own = deviations > 0
-        return np.where(own, np.nan, changes), np.where(own, TYPICAL_NORMAL * deviations, scales)
+        return changes, self.calibration.size * growth(changes, self.calibration.change)
 
     def _enter(self, block: int, run: int) -> None:
         if run != self.run:

@@ -86,20 +86,16 @@ def test_a_plan_that_leaves_the_spec_is_said_to():
     assert "The chance that level under up is off spec peaks" in summary(table, 0.9)
 
 
-def test_a_forecasts_own_scale_is_calibrated_on_sparse_late_assays():
-    """Its stated deviation is half the true one, and both vary tenfold."""
+def test_sparse_late_assays_that_err_more_than_in_validation_are_covered():
     history, rng = tank_history(12_000), np.random.default_rng(2)
-    deviation = rng.choice([0.1, 1], len(history))
-    truth = rng.normal(0, 2 * deviation)
-    history["outlet_temp"] = np.where(history.index % 20 == 0, truth, np.nan)
-    recording = stgraph.read(tank(sensors={"outlet_temp": {"horizon": 0, "delay": "30min"}}), history)
+    truth = rng.normal(0, 3, len(history))
+    history["outlet_temp"] = np.where(history.index % 50 == 0, truth, np.nan)
+    recording = stgraph.read(tank(sensors={"outlet_temp": {"horizon": 0, "delay": "70min"}}), history)
     origins, zeros = np.arange(len(history)), np.zeros((len(history), 6, 2))
     tracker = ErrorTracker(recording.plant, Calibration.of(rng.normal(size=(50, 6, 2)), zeros[:50], np.ones(2)))
-    own = zeros + np.stack([np.nan * deviation, deviation], axis=1)[:, None]
-    distribution = tracker.track(recording, slice(0, len(history)), origins, zeros, origins >= 0, own)
+    distribution = tracker.track(recording, slice(0, len(history)), origins, zeros, origins >= 0)
     lower, upper = (each[:, 0, 1] for each in distribution.answer(Questions(recording.plant))[:2])
-    for size in (0.1, 1):
-        assert ((lower < truth) & (truth < upper))[deviation == size].mean() == pytest.approx(0.9, abs=0.03)
+    assert ((lower < truth) & (truth < upper))[2000:].mean() == pytest.approx(0.9, abs=0.03)
 
 
 @pytest.mark.parametrize("given", ["10,50,90", "0,1", "median", [0.5, None], float("nan")])
