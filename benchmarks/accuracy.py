@@ -37,7 +37,14 @@ def measure(task: Path, model: str, overrides: list[str], scratch: Path, keep: P
     score = float(run(task.parent / "score.py", task, forecasts))
     best = min(json.loads((task.parent / "anchors.json").read_text())[task.name].values())
     coverage = rows.actual.between(rows.lower, rows.upper).mean()
-    return {"score": score, "over_best_other": score / best, "coverage": coverage, "train_seconds": seconds}
+    seconds_in_all = time.perf_counter() - started
+    fixed = scratch / "fixed.csv"
+    run(
+        "-m", "stgraph", "backtest", saved, "--data", task / "data.csv", "--since", since, "--no-online", "--out", fixed
+    )
+    figures = {"score": score, "over_best_other": score / best, "coverage": coverage}
+    figures["not_online"] = float(run(task.parent / "score.py", task, fixed)) / best
+    return figures | {"train_seconds": seconds, "seconds": seconds_in_all}
 
 
 def main() -> None:
@@ -53,9 +60,10 @@ def main() -> None:
     for file in sorted(arguments.folder.glob(f"*{arguments.only}*/task.json".replace("**", "*"))):
         with tempfile.TemporaryDirectory() as scratch:
             figures = measure(file.parent, arguments.model, arguments.overrides, Path(scratch), arguments.keep)
-        ratios.append(figures["over_best_other"])
+        ratios.append((figures["over_best_other"], figures["not_online"]))
         print(f"{file.parent.name:<18}", *(f"{name} {value:.3f} " for name, value in figures.items()), flush=True)
-    print(f"geometric mean over the best other tool: {statistics.geometric_mean(ratios):.3f}")
+    online, fixed = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print(f"geometric mean over the best other tool: {online:.3f}, and {fixed:.3f} without learning online")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from stgraph.data.windows import Windows
 from stgraph.errors import some
 from stgraph.forecasting.distribution import Distribution
 from stgraph.forecasting.forecaster import Forecaster
+from stgraph.formatting import number
 from stgraph.identification.step_response_model import StepResponseModel
 from stgraph.progress import log
 
@@ -73,5 +74,7 @@ def warn_of_unfamiliar(what_if: StepResponseModel, plans: Table) -> None:
     for control, settings in zip(what_if.graph.plant.controls, np.moveaxis(plans, -1, 0), strict=True):
         low, high = what_if.training_range(control)
         if (outside := ((settings < low) | (settings > high)) & ~np.isclose(settings, low)).any():
-            known = f"has seen it from about {low:.4g} to {high:.4g}" if high > low else "never saw it move"
-            log.warning("a plan sets %s to %.6g, and the model %s", control, settings[outside][0], known)
+            known = (
+                f"has seen it from about {number(low, 4)} to {number(high, 4)}" if high > low else "never saw it move"
+            )
+            log.warning("a plan sets %s to %s, and the model %s", control, number(settings[outside][0], 6), known)

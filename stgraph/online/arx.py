@@ -17,14 +17,14 @@ INPUT = np.column_stack([LAGS[0], LAGS[0] - LAGS[1], LAGS[1] - LAGS[2], LAGS[2] 
 
 
 @dataclass(frozen=True)
-class ArxSettings:
+class RecursiveArxSettings:
     penalty: float = 0.01  # as a share of each regressor's recent variation
     floor: float = 0.05  # in rows of its variation in training, for when it has been still
     outlier: float = 3  # typical changes, beyond which a row counts less
     solves: int = 16  # in each memory
 
 
-SETTINGS = ArxSettings()
+SETTINGS = RecursiveArxSettings()
 
 
 @dataclass(eq=False)

@@ -128,7 +128,7 @@ class AdaptiveBlend:
         scored = np.isfinite(outcomes)
         usual = self.activity.mean(_mean_over_steps(np.where(scored, due**2, np.nan))) + 1
         unfamiliar = _mean_over_steps(np.where(np.isnan(self.scale), np.nan, fixed**2)) / usual / SETTINGS.unfamiliar**2
-        return np.minimum(1, self.evidence.add(scored.any(axis=1) * 1.0) / SETTINGS.evidence) / (
+        return np.minimum(1, self.evidence.add(scored.max(axis=1).astype(float)) / SETTINGS.evidence) / (
             1 + standing * unfamiliar**2
         )
 

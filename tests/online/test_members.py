@@ -8,7 +8,8 @@ from scipy.signal import lfilter
 from stgraph.online.arx import RecursiveARX
 from stgraph.online.blend import AdaptiveBlend
 from stgraph.online.levels import Ratio
-from stgraph.online.neighbours import Analogues, Library, LikeSettings
+from stgraph.online.library import Library
+from stgraph.online.neighbours import Analogues, LikeSettings
 from stgraph.online.series import HISTORY, Series
 
 HORIZON = 4
