@@ -14,6 +14,7 @@ from stgraph.online.series import Series
 @dataclass(frozen=True)
 class NeighbourSettings:
     analogues: int = 10
+    training_states: int = 12_000  # at most, of all targets together
     recent_states: int = 1000  # rows after training that are kept, beside those of training
     tie_break: float = 0.01  # the cost of age; flat readings make many states equal
     # The weights of a state's parts.
@@ -43,8 +44,9 @@ class Analogues:
     @classmethod
     def fit(cls, series: Series) -> Self:
         parts, outcomes, usable = _episodes(series)
-        weights = state_weights(parts)
-        return cls(weights, Library.of(joined(parts) * weights, outcomes, usable, SETTINGS.recent_states))
+        weights, latest = state_weights(parts), slice(-(SETTINGS.training_states // usable.shape[1]), None)
+        keys = joined(parts) * weights
+        return cls(weights, Library.of(keys[latest], outcomes[latest], usable[latest], SETTINGS.recent_states))
 
     def forget(self, rows: float) -> None:
         self.library.forget(rows)
@@ -125,10 +127,9 @@ class LikeSettings:
     def forecast(self, series: Series) -> Table:
         queries = self._keys(series.future, series.clock[:, 1:])
         distances, levels = self.library.nearest(queries, SETTINGS.like_rows, SETTINGS.age_cost)
-        found = np.isfinite(distances[..., 0])
-        distances[~found] = 0
-        weights = np.exp((distances[..., :1] - distances) / SETTINGS.bandwidth)
-        return found * (_weighted_median(levels[..., 0], weights) - series.target[..., :1])
+        least = distances.min(axis=-1)
+        weights = np.exp((np.nan_to_num(least, posinf=0)[..., None] - distances) / SETTINGS.bandwidth)
+        return np.isfinite(least) * (_weighted_median(levels[..., 0], weights) - series.target[..., :1])
 
     def _keys(self, inputs: Table, clock: Table) -> Table:
         """(row, target, step, part)"""

@@ -79,7 +79,7 @@ def test_a_library_finds_what_a_plain_search_of_the_rows_so_far_does(seed):
         for row, found in zip(rows, library.nearest(queries[rows], 4, 0)[1], strict=True):
             seen = np.array([n for n in range(row + 1) if usable[n, 0] and (n < 20 or n > row - 50)])
             expected = seen[np.linalg.norm(keys[seen, 0] - queries[row, 0], axis=1).argsort()[:4]]
-            assert found.ravel().tolist() == expected.tolist()
+            assert sorted(found.ravel()) == sorted(expected)
 
 
 def blended(errors, shared=0.0):
