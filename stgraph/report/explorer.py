@@ -18,8 +18,8 @@ Period = tuple[int, int]  # its first and last row
 
 @dataclass(frozen=True)
 class ExplorerSettings:
-    values: int = 4_000_000  # in a page: some 15 MB, which opens in a second or two and can be mailed
-    fewest_rows: int = 2_000  # of a series, however many there are: enough for the width of a screen
+    values: int = 2_600_000  # in a page: some 20 MB, which can still be mailed
+    fewest_rows: int = 1_600  # of a series, however many there are: enough for the width of a screen
     margin: int = 60  # rows on either side of a close-up
 
 
@@ -48,7 +48,7 @@ class Series:
     options: Json = field(default_factory=dict)  # for `Trend.draw`
 
     def packed(self, most: int) -> Json:
-        """With about `most` rows at most."""
+        """With about `most` rows, and up to as many for the close-ups."""
         rows, size = self._rows(most)
         lines = [line for line in self.lines if line is self.lines[0] or np.isfinite(line.values[rows]).any()]
         decimals = decimals_for(np.concatenate([line.values[rows] for line in lines]))
@@ -66,10 +66,10 @@ class Series:
     def _rows(self, most: int) -> tuple[Rows, int]:
         """The rows that are kept, and the length of the stretches of which only the extremes are; 0 if all are."""
         columns = [line.values for line in self.lines if line.kind != "reference"]
-        if (length := len(columns[0])) <= most:
+        if (length := len(columns[0])) <= 2 * most:
             return np.arange(length), 0
         filled = max(1, sum(np.isfinite(each).sum() for each in columns) / length)
-        kept, spare, size = np.zeros(length, bool), most // 2, int(np.ceil(2 * filled * length / most))
+        kept, spare, size = np.zeros(length, bool), most, int(np.ceil(2 * filled * length / most))
         kept[extreme_rows(columns, size)] = True
         for row in (row for period in self.close_ups for row in period):  # the middle of a long one matters least
             close = kept[max(0, row - 2 * EXPLORER.margin) : row + 2 * EXPLORER.margin + 1][:spare]

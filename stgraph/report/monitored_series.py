@@ -9,6 +9,7 @@ import pandas as pd
 
 from stgraph.arrays import NEIGHBOURS
 from stgraph.monitor.events import Priority
+from stgraph.monitor.reasons import REASON_TEXTS
 from stgraph.monitor.result import MonitoringResult
 from stgraph.monitor.rows import Status
 from stgraph.report.class_charts import probabilities
@@ -76,14 +77,15 @@ def _readings(result: MonitoringResult, close_ups: dict[str, list[Period]]) -> I
     plant = result.recording.plant
     for first in range(0, len(plant.sensors), NEIGHBOURS):
         columns = slice(first, first + NEIGHBOURS)
-        tables = (
-            np.ascontiguousarray(table.T) for table in (*result.tables(columns=columns), result.status[:, columns])
-        )
-        for sensor, raw, value, status in zip(plant.sensors[columns], *tables, strict=True):
+        tables = *result.tables(columns=columns), result.status[:, columns], result.reasons[:, columns].toarray()
+        for sensor, raw, value, status, reason in zip(
+            plant.sensors[columns], *(each.T.copy() for each in tables), strict=True
+        ):
             missing, kind = status == Status.MISSING.value, "setpoint" if sensor in plant.controls else "measured"
             lines = [Line("value", kind, np.where(missing, np.nan, value))]
             if (corrected := status == Status.CORRECTED.value).any():
-                lines.append(Line("raw reading, corrected", "rejected", np.where(corrected, raw, np.nan)))
+                rejected = np.where(corrected, raw, np.nan)
+                lines.append(Line("raw reading, corrected", "rejected", rejected, notes=(reason, REASON_TEXTS)))
             if missing.any():
                 lines.append(Line("estimate for a missing reading", "forecast", np.where(missing, value, np.nan)))
             yield Series(sensor, plant.details[sensor].unit, lines, close_ups=close_ups[sensor])

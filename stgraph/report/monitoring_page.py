@@ -80,9 +80,7 @@ def _headline(events: pd.DataFrame, sensors: pd.DataFrame) -> str:
 def _sizes(result: MonitoringResult, events: pd.DataFrame) -> Iterator[str | Linked]:
     for event in events[:MOST_NAMED].to_dict("records"):
         machine = f", machine {event[MACHINE]}" if MACHINE in event else ""
-        yield Linked(
-            f"{event['start']:%Y-%m-%d %H:%M}{machine}: {event['description'].partition(', ')[0]}.", event["link"]
-        )
+        yield Linked(f"{event['start']:%Y-%m-%d %H:%M}{machine}: {event['description']}.", event["link"])
     share, usual = result.per_row["alarm"].mean(), number(100 * result.monitor.settings.false_alarms, 3)
     yield f"{share:.1%} of the rows are in alarm. The limit is set so that {usual}% of normal rows are."
 

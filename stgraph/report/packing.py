@@ -49,4 +49,4 @@ def extreme_rows(columns: Iterable[Table], size: int) -> Rows:
         ends = np.where(missing, np.inf, stretches).argmin(1), np.where(missing, -np.inf, stretches).argmax(1)
         wanted = ~missing.all(axis=1) if found else slice(None)
         found += [(starts + end)[wanted] for end in ends]
-    return np.unique(np.concatenate(found))
+    return np.concatenate(found)

@@ -72,7 +72,7 @@ def pages(browser, folder, result, watched):
     """Each is opened once, in a zone that is not the plant's. None may fail or ask for anything."""
     result.models["ridge"].graph(HISTORY[:1000], folder / "graph", refit=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("stgraph.report.explorer.EXPLORER", ExplorerSettings(values=1, fewest_rows=500, margin=20))
+        patch.setattr("stgraph.report.explorer.EXPLORER", ExplorerSettings(values=1, fewest_rows=300, margin=20))
         watched.report(folder / "watched.html")
     files = {"benchmark": "bench/report.html", "graph": "graph/report.html", "monitoring": "watched.html"}
     context, errors, asked, opened = browser.new_context(timezone_id="America/Chicago"), [], [], {}
@@ -180,7 +180,7 @@ def test_a_thinned_series_keeps_its_spike_raw_against_corrected(pages):
     expect(page.locator(".trends figure")).to_have_count(2)
     expect(page.locator(".thinned")).to_contain_text("the highest and the lowest")
     chart = trend(page, LEVEL)
-    assert drawn(chart, "raw reading, corrected")[time].startswith("9000000000 ")
+    assert drawn(chart, "raw reading, corrected")[time].startswith("9000000000 &#60;i&#62;m, ")  # and why
     assert float(drawn(chart, "value")[time].split()[0]) == pytest.approx(HISTORY[LEVEL][SPIKE], abs=3)
     assert chart.evaluate("chart => chart.layout.yaxis.range[1]") < 500
 

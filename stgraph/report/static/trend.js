@@ -150,10 +150,13 @@ function bandTraces(x, { name, lower, upper }, unit) {
 /** However short a period is, it stays wide enough to see. */
 function spanTrace({ name, tone, periods }, [from, to]) {
   const least = (to - from) / 350;
-  const outline = periods.filter(([start, end]) => end >= from && start <= to).flatMap(([start, end]) => {
-    const more = Math.max(0, least - (end - start)) / 2, [left, right] = [start - more, end + more].map(isoText);
-    return [[left, 0], [left, 1], [right, 1], [right, 0], [null, null]];
-  });
+  const merged = [];
+  for (const [start, end] of periods.filter(([start, end]) => end >= from && start <= to).sort(([a], [b]) => a - b)) {
+    const more = Math.max(0, least - (end - start)) / 2, last = merged.at(-1);
+    if (last && start - more <= last[1]) last[1] = Math.max(last[1], end + more);
+    else merged.push([start - more, end + more]);
+  }
+  const outline = merged.map((ends) => ends.map(isoText)).flatMap(([left, right]) => [[left, 0], [left, 1], [right, 1], [right, 0], [null, null]]);
   return { ...area(name, outline, colour(tone, 0.16)), yaxis: "y2" };
 }
 

@@ -1,0 +1,95 @@
+"""The size of a page for a year of 580 sensors, and the time to write it and to open it in Chromium.
+
+    python benchmarks/pages.py [monitoring|benchmark] [STEP] [FOLDER]
+
+The readings are random walks with noise, which pack worse than real ones. The monitor's result is made up, with 2,000
+events and 2% of the readings replaced; the benchmark is a real one, of the last value with every sensor a target.
+"""
+
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+from playwright.sync_api import sync_playwright
+from scipy.sparse import csr_array
+
+import stgraph
+from stgraph.api.monitoring import Monitoring
+from stgraph.data.recording import Recording
+from stgraph.monitor.events import Direction, Event, EventKind, Priority, Suspect
+from stgraph.monitor.reasons import Reason
+from stgraph.monitor.rows import Status
+from stgraph.monitor.settings import MonitorSettings
+from stgraph.plant.binding import bind
+from stgraph.plant.description import PlantFile
+
+SENSORS = [f"zone{zone}.T{number:02}" for zone in range(10) for number in range(58)]
+EVENTS, REPLACED = 2000, 0.02
+RNG = np.random.default_rng(0)
+
+
+def year(step: str) -> Recording:
+    stages = {f"zone {zone}": [f"zone{zone}.*"] for zone in range(10)}
+    content = {"name": "large", "step": step, "window": 8, "horizon": 2, "stages": stages, "targets": ["*"]}
+    plant, times = bind(PlantFile.parse(content), SENSORS), pd.date_range("2025-01-01", "2026-01-01", freq=step)
+    values = np.empty((len(times), len(SENSORS)))
+    for rows in np.array_split(np.arange(len(times)), 100):
+        noise = RNG.standard_normal((len(rows), len(SENSORS)), np.float32)
+        values[rows] = (values[rows[0] - 1] if rows[0] else 800) + 0.1 * noise.cumsum(axis=0) + noise
+    age = np.broadcast_to(np.int32(0), values.shape)
+    return Recording(plant, times, np.zeros(len(times), int), values, age, values)
+
+
+def monitored(recording: Recording) -> Monitoring:
+    shape, times = recording.values.shape, recording.times
+    cells = np.divmod(np.unique(RNG.integers(np.prod(shape), size=int(REPLACED * np.prod(shape)))), shape[1])
+    status = np.zeros(shape, np.int8)
+    status[cells] = Status.CORRECTED
+    estimates = csr_array((recording.values[cells] + 5, cells), shape)
+    reasons = csr_array((np.full(len(cells[0]), Reason.SPIKE, np.int8), cells), shape)
+    per_row = pd.DataFrame({"time": times, "score": RNG.exponential(size=len(times)), "alarm": 0, "drifted": 0})
+    events = []
+    for row in np.sort(RNG.integers(len(times) - 30, size=EVENTS)):
+        suspects = tuple(Suspect(str(name), Direction.HIGH, 3.0) for name in RNG.choice(SENSORS, 5, replace=False))
+        event = Event(times[row], times[row + 20], EventKind.PROCESS, Priority.MEDIUM, 20, 9.0, suspects, False)
+        events.append(event.columns())
+    monitor = SimpleNamespace(limit=8.0, settings=MonitorSettings())
+    dynamics = pd.DataFrame(columns=["source", "target"])
+    return Monitoring(monitor, recording, status, estimates, reasons, per_row, pd.DataFrame(events), dynamics)
+
+
+def opening_seconds(page: Path) -> dict[str, float]:
+    """In a new browser: until the charts of the readings are there, until all are, and to choose the last sensor."""
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"]).new_page()
+        tab.set_default_timeout(300_000)
+        started = time.perf_counter()
+        tab.goto(page.as_uri(), wait_until="commit")
+        tab.wait_for_selector(".trends figure:last-child .main-svg", state="attached")
+        first = time.perf_counter() - started
+        tab.wait_for_selector("body:not([aria-busy])", state="attached")
+        whole = time.perf_counter() - started
+        tab.select_option("[name=series]", label=SENSORS[-1])
+        tab.wait_for_selector(f".trends figure:has-text('{SENSORS[-1]}') .main-svg", state="attached")
+        return {"first charts": first, "all charts": whole, "another sensor": time.perf_counter() - started - whole}
+
+
+def main(kind: str = "monitoring", step: str = "1min", folder: str | None = None) -> None:
+    recording, page = year(step), Path(folder or tempfile.mkdtemp()).resolve() / f"{kind}-{step}.html"
+    if kind == "monitoring":
+        write = monitored(recording).report
+    else:
+        write = stgraph.benchmark(recording.plant.file, recording, "last").write_report
+    started = time.process_time()
+    write(page, overwrite=True)
+    print(f"{page}: {page.stat().st_size / 1e6:.1f} MB, written in {time.process_time() - started:.1f} s of CPU")
+    print(", ".join(f"{name} {seconds:.1f} s" for name, seconds in opening_seconds(page).items()))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
