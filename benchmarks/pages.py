@@ -10,6 +10,7 @@ import shutil
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,14 +20,15 @@ from playwright.sync_api import sync_playwright
 from scipy.sparse import csr_array
 
 import stgraph
-from stgraph.api.monitoring import Monitoring
 from stgraph.data.recording import Recording
 from stgraph.monitor.events import Direction, Event, EventKind, Priority, Suspect
 from stgraph.monitor.reasons import Reason
+from stgraph.monitor.result import MonitoringResult
 from stgraph.monitor.rows import Status
 from stgraph.monitor.settings import MonitorSettings
 from stgraph.plant.binding import bind
 from stgraph.plant.description import PlantFile
+from stgraph.report.monitoring_page import write_report
 
 SENSORS = [f"zone{zone}.T{number:02}" for zone in range(10) for number in range(58)]
 EVENTS, REPLACED = 2000, 0.02
@@ -45,7 +47,7 @@ def year(step: str) -> Recording:
     return Recording(plant, times, np.zeros(len(times), int), values, age, values)
 
 
-def monitored(recording: Recording) -> Monitoring:
+def monitored(recording: Recording) -> MonitoringResult:
     shape, times = recording.values.shape, recording.times
     cells = np.divmod(np.unique(RNG.integers(np.prod(shape), size=int(REPLACED * np.prod(shape)))), shape[1])
     status = np.zeros(shape, np.int8)
@@ -60,7 +62,7 @@ def monitored(recording: Recording) -> Monitoring:
         events.append(event.columns())
     monitor = SimpleNamespace(limit=8.0, settings=MonitorSettings())
     dynamics = pd.DataFrame(columns=["source", "target"])
-    return Monitoring(monitor, recording, status, estimates, reasons, per_row, pd.DataFrame(events), dynamics)
+    return MonitoringResult(monitor, recording, status, estimates, reasons, per_row, pd.DataFrame(events), dynamics)
 
 
 def opening_seconds(page: Path) -> dict[str, float]:
@@ -82,11 +84,12 @@ def opening_seconds(page: Path) -> dict[str, float]:
 def main(kind: str = "monitoring", step: str = "1min", folder: str | None = None) -> None:
     recording, page = year(step), Path(folder or tempfile.mkdtemp()).resolve() / f"{kind}-{step}.html"
     if kind == "monitoring":
-        write = monitored(recording).report
+        write = partial(write_report, monitored(recording), machines={})
     else:
         write = stgraph.benchmark(recording.plant.file, recording, "last").write_report
     started = time.process_time()
-    write(page, overwrite=True)
+    page.unlink(missing_ok=True)
+    write(page)
     print(f"{page}: {page.stat().st_size / 1e6:.1f} MB, written in {time.process_time() - started:.1f} s of CPU")
     print(", ".join(f"{name} {seconds:.1f} s" for name, seconds in opening_seconds(page).items()))
 

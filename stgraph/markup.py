@@ -6,6 +6,8 @@ from html import escape
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from stgraph.formatting import number
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -44,7 +46,7 @@ def lines(text: str) -> Html:
 def _row(tag: str, cells: Iterable[object]) -> str:
     def cell(value: object) -> str:
         if isinstance(value, float):
-            value = None if math.isnan(value) else f"{value:.3f}" if 0.1 <= abs(value) < 100 else f"{value:.4g}"
+            value = None if math.isnan(value) else f"{value:.3f}" if 0.1 <= abs(value) < 100 else number(value, 4)
             return f"<{tag}>{value or '–'}</{tag}>"
         return f'<{tag} style="text-align:left">{"–" if value is None else _text(str(value), CELL)}</{tag}>'
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from stgraph.errors import StgraphError, nearest
+from stgraph.formatting import number
 
 Goals = str | Iterable[str] | Mapping[str, tuple[float | None, float | None]]
 
@@ -19,8 +20,8 @@ class Goal:
 
     def __str__(self) -> str:
         if math.isinf(self.low) or math.isinf(self.high):
-            return f"at most {self.high:g}" if math.isinf(self.low) else f"at least {self.low:g}"
-        return f"{self.low:g}" if self.low == self.high else f"{self.low:g} to {self.high:g}"
+            return f"at most {number(self.high, 6)}" if math.isinf(self.low) else f"at least {number(self.low, 6)}"
+        return number(self.low, 6) if self.low == self.high else f"{number(self.low, 6)} to {number(self.high, 6)}"
 
 
 def parse_goals(goals: Goals, targets: list[str] | None = None) -> list[Goal]:

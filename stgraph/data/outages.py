@@ -11,6 +11,7 @@ from stgraph.data.ranges import CAUSES, RANGES, Ranges, Signature
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import GLITCH_READINGS
 from stgraph.data.stoppages import find_stops, onsets
+from stgraph.formatting import number
 
 SHARES = np.linspace(0, 1, 201).tolist()
 
@@ -54,8 +55,8 @@ def _outages(recording: Recording) -> tuple[dict[str, NDArray[np.bool_]], list[s
             # The step in which it failed or came back may be a mean of both levels.
             lost[plant.sensors[column]] = np.convolve(bad, np.ones(3), "same") > 0
             notes.append(
-                f"{plant.sensors[column]} reads about {np.median(readings[rows]):.4g} in {len(rows):,} rows from "
-                f"{recording.times[rows[0]]}, {CAUSES[Signature(signature[rows[0]])]}; they are not learned from"
+                f"{plant.sensors[column]} reads about {number(np.median(readings[rows]), 4)} in {len(rows):,} rows "
+                f"from {recording.times[rows[0]]}, {CAUSES[Signature(signature[rows[0]])]}; they are not learned from"
             )
     return lost, notes
 

@@ -15,6 +15,7 @@ from stgraph.data.aligned_table import AlignedTable
 from stgraph.data.outages import without_outages
 from stgraph.data.reading import record
 from stgraph.data.stoppages import find_stops
+from stgraph.formatting import number
 from stgraph.io.aligned import Aligned
 from stgraph.io.parts import default_parts
 from stgraph.io.relations import Relation, find_relations
@@ -154,7 +155,8 @@ class DataQuality:
     def _doubts(self, sensor: str, profile: TagProfile) -> Iterator[str]:
         plant = self.recording.plant
         if profile.sentinels:
-            yield f"reads {profile.sentinels[0]:g}, which looks like a code for no reading; list it under `missing`"
+            code = number(profile.sentinels[0], 6)
+            yield f"reads {code}, which looks like a code for no reading; list it under `missing`"
         if profile.dead:
             yield f"{profile.dead}, so nothing is learned from it"
             return
@@ -166,7 +168,8 @@ class DataQuality:
         low, high = np.quantile(profile.values[:: len(profile.values) // SAMPLE + 1], [0.01, 0.99])
         furthest = max(profile.values.min(), profile.values.max(), key=lambda value: abs(value - (low + high) / 2))
         if high > low and abs(furthest - (low + high) / 2) > OUTLYING * (high - low):
-            yield f"reaches {furthest:g}, though it mostly lies from {low:g} to {high:g}; give it a `valid` range"
+            usual = f"{number(low, 6)} to {number(high, 6)}"
+            yield f"reaches {number(furthest, 6)}, though it mostly lies from {usual}; give it a `valid` range"
         if sensor in plant.targets and profile.held and not plant.details[sensor].held:
             yield "repeats between regular changes, like an assay; with `held: true` only new values are scored"
 

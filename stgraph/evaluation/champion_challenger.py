@@ -1,6 +1,7 @@
 """Champion and challenger: the model in use against one that may replace it, on rows that neither has seen."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from stgraph.evaluation.significance import Difference, diebold_mariano, origin_
 from stgraph.evaluation.summary import format_p
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.forecasts import Forecasts, backtest
+from stgraph.formatting import number
 from stgraph.io.sources.discovery import Data
 from stgraph.plant.plant import MACHINE
 from stgraph.training.metrics import ratio
@@ -29,7 +31,7 @@ class Comparison:
     def __str__(self) -> str:
         gap = self.difference
         return (
-            f"{self.table.to_string(index=False, float_format='{:.4g}'.format, na_rep='-')}\n"
+            f"{self.table.to_string(index=False, float_format=partial(number, digits=4), na_rep='-')}\n"
             f"On {len(self.origins):,} origins from {self.origins[0]}, which neither had seen, the new model errs "
             f"{abs(gap.mean):.1%} {'less' if gap.mean <= 0 else 'more'} than the old. That is "
             f"{'more than' if gap.significant else 'within'} chance ({format_p(gap.p)})."

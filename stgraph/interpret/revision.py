@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from stgraph.formatting import number
 from stgraph.interpret.evidence import BACKWARDS, CONFIRMED, DIFFERENT_LAG, EDGES, MEASURED
 from stgraph.plant.fields import format_duration
 from stgraph.plant.names import printable
@@ -79,5 +80,5 @@ def _line(entry: dict[str, Any], edge: Any) -> str:
     if edge.verdict in MEASURED:
         note += f"; {edge.sign}" + f", removes {edge.weight:.0%} of the error" * bool(edge.weight)
     if pd.notna(edge.gain):
-        note += f"; gain {edge.gain:.3g}"
+        note += f"; gain {number(edge.gain, 3)}"
     return f"  - {flow(entry)}  # {note}\n"

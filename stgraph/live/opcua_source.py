@@ -13,6 +13,7 @@ from asyncua import ua
 from asyncua.ua.ua_binary import variant_to_binary
 
 from stgraph.errors import StgraphError, some
+from stgraph.formatting import number
 from stgraph.io.calendar import Calendar
 from stgraph.io.times import SECOND, microseconds
 from stgraph.live.collector import Collector
@@ -273,7 +274,7 @@ class OpcUaSource(Source):
             variant_to_binary(variant)
         except (struct.error, OverflowError):
             raise StgraphError(
-                f"nothing was written: {control}, a {self.types[control].name}, cannot hold {value:g}"
+                f"nothing was written: {control}, a {self.types[control].name}, cannot hold {number(value, 6)}"
             ) from None
         return variant
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ class Matrix:
         return next((text for kind, text in MEANINGS.items() if self.title.lower().endswith(kind)), "")
 
     @property
-    def scale(self) -> dict[str, float | None]:
+    def scale(self) -> dict[str, Any]:
         """A sensor's weight on itself is left out, since it would wash out all the others."""
         values = self.weights.to_numpy()
         between = values[self.weights.index.to_numpy()[:, None] != self.weights.columns.to_numpy()]

@@ -1,5 +1,6 @@
 """Charts as plain data. `kind` names the script in `static/` that draws one."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -54,4 +55,4 @@ def _plain(values: ArrayLike) -> list:
     array = np.asarray(values)
     if array.dtype.kind == "M":
         return array.astype("datetime64[s]").astype(str).tolist()
-    return [float(f"{value:.6g}") if np.isfinite(value) else None for value in array.tolist()]
+    return [float(f"{value:.6g}") if math.isfinite(value) else None for value in array.tolist()]

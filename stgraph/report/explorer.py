@@ -85,6 +85,7 @@ class Spans:
     tone: str
     periods: Sequence[Period]
     links: Sequence[str] = ()
+    lane: int | None = None  # a strip at the top, in place of the whole height
 
 
 @dataclass(frozen=True, eq=False)

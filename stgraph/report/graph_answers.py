@@ -43,6 +43,8 @@ def _sizes(forecaster: Forecaster) -> Iterator[str]:
         yield f"{target}: ±{width}, {lead(plant, target)}."
     if (score := forecaster.relative_mae) is not None:
         yield f"Over {count(len(plant.targets), 'target')}, it has {score:.0%} of the last value's error."
+        if score >= 1:
+            yield "So do not act on its forecasts."
 
 
 def _drivers(findings: Findings) -> Iterator[str | Linked]:

@@ -25,8 +25,8 @@ def ranked_events(result: MonitoringResult) -> pd.DataFrame:
     urgency = events["priority"].map({each.value: -place for place, each in enumerate(Priority)})
     events = events.assign(urgency=urgency).sort_values(["urgency", "peak"], ascending=False, kind="stable")
     rows = np.zeros((2, len(events)), int)
-    for machine, own in (recording.machines or {None: slice(0, None)}).items():
-        chosen = (events["machine"] == machine).to_numpy() if machine is not None else slice(None)
+    for machine, own in (recording.machines or {"": slice(0, None)}).items():
+        chosen = (events["machine"] == machine).to_numpy() if recording.machines else slice(None)
         rows[:, chosen] = [
             own.start + recording.times[own].searchsorted(events[end][chosen]) for end in ("start", "end")
         ]
@@ -41,8 +41,10 @@ def monitored_explorer(result: MonitoringResult, events: pd.DataFrame, start: st
     recording, limit = result.recording, float(result.monitor.limit)
     periods = list(zip(events["first"].tolist(), events["last"].tolist(), strict=True))
     spans = [
-        Spans(f"{priority} priority", TONES[priority], [periods[n] for n in chosen], events["link"][chosen].tolist())
-        for priority in Priority
+        Spans(
+            f"{priority} priority", TONES[priority], [periods[n] for n in chosen], events["link"][chosen].tolist(), lane
+        )
+        for lane, priority in enumerate(Priority)
         if len(chosen := events.index[events["priority"] == priority.value])
     ]
     if recording.stopped.any():

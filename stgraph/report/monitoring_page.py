@@ -12,12 +12,13 @@ from stgraph.formatting import count, duration, number
 from stgraph.monitor.events import EventKind, Priority
 from stgraph.monitor.result import MonitoringResult
 from stgraph.monitor.rows import STATUS_NAMES, Status
-from stgraph.plant.plant import MACHINE
+from stgraph.plant.plant import MACHINE, Plant
 from stgraph.report.class_charts import confusion_chart
 from stgraph.report.explorer import view
 from stgraph.report.monitored_series import monitored_explorer, ranked_events
 from stgraph.report.page import Answers, Linked, write_page
-from stgraph.report.tables import Table, Tagged, rows_with, titled
+from stgraph.report.skill_section import latest_skill, skill_explorer, skill_table
+from stgraph.report.tables import Format, Table, Tagged, rows_with, titled
 
 MOST_NAMED = 3
 TAGS = {Priority.HIGH: "bad", Priority.MEDIUM: "doubtful", Priority.LOW: ""}
@@ -30,13 +31,17 @@ REMEDIES = {
 }
 
 
-def write_report(result: MonitoringResult, path: Path, machines: Mapping[str, MonitoringResult]) -> None:
+def write_report(
+    result: MonitoringResult, path: Path, machines: Mapping[str, MonitoringResult], skill: pd.DataFrame | None = None
+) -> None:
     """`machines` are a fleet's own results."""
     events, sensors, classifier = ranked_events(result), _sensors(result), result.classifier
+    plant = result.recording.plant
+    latest = None if skill is None or skill.empty else latest_skill(skill, plant)
     answers: Answers = {
         "How large are the faults?": list(_sizes(result, events)),
         "What drives them?": list(_causes(events, sensors)),
-        "What next?": list(_advice(result, events)),
+        "What next?": list(_advice(result, events, latest)) or ["Nothing needs doing."],
     }
     write_page(
         "monitoring.html",
@@ -50,9 +55,13 @@ def write_report(result: MonitoringResult, path: Path, machines: Mapping[str, Mo
         explorer=monitored_explorer(result, events, next(iter(events["link"]), sensors["link"].iloc[0])),
         sensors=_sensor_table(sensors),
         shares={name: sensors[name].sum() / result.status.size for name in ("corrected", "estimated", "blank")},
+        skill=None if latest is None else skill_table(latest),
+        skill_explorer=None
+        if skill is None or latest is None
+        else skill_explorer(skill, plant, latest["link"].iloc[0]),
         classes=None if result.classes is None else _class_table(result.classes["label"]),
         confusion=confusion_chart(classifier.confusion) if classifier and classifier.confusion.any(axis=None) else None,
-        dynamics=_dynamics_table(result.dynamics.dropna()),
+        dynamics=_dynamics_table(result.dynamics.dropna(), plant),
     )
 
 
@@ -96,7 +105,7 @@ def _causes(events: pd.DataFrame, sensors: pd.DataFrame) -> Iterator[str | Linke
         yield "Nothing: no reading strayed, and none was corrected."
 
 
-def _advice(result: MonitoringResult, events: pd.DataFrame) -> Iterator[str | Linked]:
+def _advice(result: MonitoringResult, events: pd.DataFrame, skill: pd.DataFrame | None) -> Iterator[str | Linked]:
     if result.drifted:
         yield "The plant has drifted from the training rows. If this is the new normal, monitor with `--adapt`."
     for event in events[events["standing"] == 1][:1].itertuples():
@@ -104,8 +113,9 @@ def _advice(result: MonitoringResult, events: pd.DataFrame) -> Iterator[str | Li
     for kind, alike in events.groupby("kind", sort=False):
         names = some(dict.fromkeys(_first_suspects(alike)), MOST_NAMED)
         yield Linked(REMEDIES[EventKind(str(kind))].format(names), rows_with("event-list", kind))
-    if events.empty and not result.drifted:
-        yield "Nothing needs doing."
+    if skill is not None and len(worse := skill[skill["retrain"] == 1]):
+        names = some(worse["sensor"].unique(), MOST_NAMED)
+        yield Linked(f"Retrain the model: it has lost its skill on {names}.", worse["link"].iloc[0])
 
 
 def _first_suspects(events: pd.DataFrame) -> pd.Series:
@@ -121,7 +131,7 @@ def _event_table(events: pd.DataFrame) -> Table:
     )
     columns = {"start": "From", "seconds": "For", MACHINE: "Machine", "priority": "Priority", "kind": "Kind"}
     columns |= {"standing": "Standing", "peak": "Peak score", "suspect": "First suspect", "description": "What strayed"}
-    formats = {
+    formats: dict[str, Format] = {
         "For": lambda seconds: duration(seconds, 2) if seconds else "one row",
         "Peak score": partial(number, digits=3),
     }
@@ -148,9 +158,14 @@ def _class_table(labels: pd.Series) -> Table:
     return Table(labels.value_counts(sort=False).rename_axis("Class").rename("Rows").reset_index())
 
 
-def _dynamics_table(dynamics: pd.DataFrame) -> Table:
+def _dynamics_table(dynamics: pd.DataFrame, plant: Plant) -> Table:
+    units = ([plant.details[name].unit for name in dynamics[end]] for end in ("target", "source"))
+    dynamics = dynamics.assign(
+        unit=[f"{to or 'unit'} per {by or 'unit'}" * bool(to or by) for to, by in zip(*units, strict=True)]
+    )
     times = {"time_constant_seconds": "Time constant", "delay_seconds": "Delay"}
     table = titled(
-        dynamics, {MACHINE: "Machine", "source": "From", "target": "To", "gain": "Gain", **times, "fit": "Fit"}
+        dynamics,
+        {MACHINE: "Machine", "source": "From", "target": "To", "gain": "Gain", "unit": "Unit", **times, "fit": "Fit"},
     )
     return Table(table, {**dict.fromkeys(times.values(), duration), "Fit": ".0%"}, file="the table of dynamics")

@@ -14,6 +14,7 @@ from stgraph.errors import some
 from stgraph.files.staging import atomic
 from stgraph.formatting import count, duration
 from stgraph.report.assets import PLOTLY, STATIC
+from stgraph.report.explorer import Explorer
 from stgraph.report.templating import templates
 
 
@@ -34,6 +35,7 @@ def write_page(template: str, path: Path, recording: Recording, answers: Answers
         "plant": recording.plant,
         "origin": origin(recording),
         "answers": answers,
+        "explorers": [each for each in context.values() if isinstance(each, Explorer)],
         "version": version("stgraph"),
         "style": Markup("".join(map(_read, [STATIC / "base.css", STATIC / "report.css"]))),
         "plotly": Markup(_read(PLOTLY)),

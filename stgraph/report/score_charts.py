@@ -29,7 +29,7 @@ def stress_curves(stress: pd.DataFrame) -> dict[str, Chart]:
     charts, models = {}, stress["model"].unique()
     for fault, label in FAULT_AXES.items():
         scores = stress[stress["fault"] == fault].pivot(index="level", columns="model", values="relative_mae")
-        charts[fault.capitalize()] = _by_model(scores[models], label, 2 * CEILING) | {"xFormat": "share"}
+        charts[fault.capitalize()] = _by_model(scores[models], label, 2 * CEILING) | {"xFormat": "share", "height": 280}
     return charts
 
 

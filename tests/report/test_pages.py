@@ -91,7 +91,7 @@ def pages(browser, folder, result, watched):
 
 
 def trend(page, title):
-    return page.locator(".trends figure", has_text=title).locator(".js-plotly-plot")
+    return page.locator(".explorer").first.locator(".trends figure", has_text=title).locator(".js-plotly-plot")
 
 
 def drawn(chart, name):
@@ -161,11 +161,11 @@ def test_the_reader_chooses_any_sensor_and_time_zooms_and_hovers(pages):
 def test_the_largest_event_opens_close_up_in_full(pages, watched):
     page = pages["monitoring"]
     expect(page.locator("#event-list tbody tr")).to_have_count(len(watched.events))
-    page.click("[name=all]")
+    page.click("#readings [name=all]")
     event = watched.events.loc[watched.events["peak"].idxmax()]
     start, suspect = event["start"].tz_localize(None), event["suspects"][0]
     page.locator("#event-list tbody tr", has_text=f"{start:%Y-%m-%d %H:%M}").filter(has_text=suspect).first.click()
-    expect(page.locator("[name=from]")).not_to_have_value("2024-03-01T00:00")
+    expect(page.locator("#readings [name=from]")).not_to_have_value("2024-03-01T00:00")
     chart = trend(page, suspect)
     assert start - pd.Timedelta("2h") < shown_range(chart)[0] < start
     readings = watched.readings.query("sensor == @suspect").set_index("time").tz_localize(None)
@@ -174,11 +174,21 @@ def test_the_largest_event_opens_close_up_in_full(pages, watched):
     np.testing.assert_allclose(values[near.index], near["value"], rtol=1e-4)
 
 
+def test_a_click_on_the_overview_opens_the_event_there(pages):
+    page = pages["monitoring"]
+    page.click("#readings [name=all]")
+    area = page.locator(".overview .nsewdrag").first
+    area.scroll_into_view_if_needed()
+    box = area.bounding_box()
+    page.mouse.click(box["x"] + box["width"] * 950 / len(HISTORY), box["y"] + 20)
+    expect(page.locator("#readings .trends figcaption").first).to_have_text(OUTLET)  # which is silent then
+
+
 def test_a_thinned_series_keeps_its_spike_raw_against_corrected(pages):
     page, time = pages["monitoring"], HISTORY["time"][SPIKE]
     page.locator("#sensors tbody tr", has_text=LEVEL).click()
-    expect(page.locator(".trends figure")).to_have_count(2)
-    expect(page.locator(".thinned")).to_contain_text("the highest and the lowest")
+    expect(page.locator("#readings .trends figure")).to_have_count(2)
+    expect(page.locator("#readings .thinned")).to_contain_text("the highest and the lowest")
     chart = trend(page, LEVEL)
     assert drawn(chart, "raw reading, corrected")[time].startswith("9000000000 &#60;i&#62;m, ")  # and why
     assert float(drawn(chart, "value")[time].split()[0]) == pytest.approx(HISTORY[LEVEL][SPIKE], abs=3)

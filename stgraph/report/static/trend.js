@@ -4,7 +4,7 @@ import { clockTime, isoText, quantity } from "./format.js";
 import { axis, colour, literal, plot, rule } from "./plot.js";
 import { thinned } from "./thinning.js";
 
-const SLICES = 450;
+const SLICES = 450, LANE = 0.055; // the second as a share of the height
 const FURTHEST = 4; // a reading that was not believed widens the scale by at most so many spans; beyond, it sits at the edge
 const KINDS = {
   measured: { tone: "ink", width: 1.2 },
@@ -33,7 +33,8 @@ export class Trend {
   /**
    * content.series: [{ time, run?, lines: [{ name, kind, values, notes?, tone? }], band?: { name, lower, upper } }].
    * Times are clock times (format.js). Lines break at a missing value, and where `run` changes (thinning.js).
-   * Optional: unit; log; floor, under which a log scale does not go; now; limits: [{ name, value, tone? }]; spans: [{ name, tone, periods: [[from, to]] }].
+   * Optional: unit; log; floor, under which a log scale does not go; now; limits: [{ name, value, tone? }]; spans: [{ name, tone, periods: [[from, to]], lane? }].
+   * A span shades the whole height or, where several would overlap, only its lane, counted from the top.
    */
   draw(content, range = this.range) {
     const first = !this.content;
@@ -116,7 +117,7 @@ function scaleOf(views, limits, log, floor = 0) {
 function lineTrace(x, { name, kind, values, notes, tone }, unit, [low, high]) {
   const { symbol, tone: usual, ...line } = KINDS[kind], color = colour(tone ?? usual);
   const alone = (n) => values[n] !== null && (values[n - 1] ?? null) === null && (values[n + 1] ?? null) === null;
-  const symbolOf = (value) => (value > high ? "triangle-up" : value < low ? "triangle-down" : symbol);
+  const symbolOf = (value) => (value === null ? symbol : value > high ? "triangle-up" : value < low ? "triangle-down" : symbol);
   return {
     x,
     y: values.map((value) => (value === null ? null : Math.min(Math.max(value, low), high))),
@@ -148,7 +149,7 @@ function bandTraces(x, { name, lower, upper }, unit) {
 }
 
 /** However short a period is, it stays wide enough to see. */
-function spanTrace({ name, tone, periods }, [from, to]) {
+function spanTrace({ name, tone, periods, lane }, [from, to]) {
   const least = (to - from) / 350;
   const merged = [];
   for (const [start, end] of periods.filter(([start, end]) => end >= from && start <= to).sort(([a], [b]) => a - b)) {
@@ -156,8 +157,9 @@ function spanTrace({ name, tone, periods }, [from, to]) {
     if (last && start - more <= last[1]) last[1] = Math.max(last[1], end + more);
     else merged.push([start - more, end + more]);
   }
-  const outline = merged.map((ends) => ends.map(isoText)).flatMap(([left, right]) => [[left, 0], [left, 1], [right, 1], [right, 0], [null, null]]);
-  return { ...area(name, outline, colour(tone, 0.16)), yaxis: "y2" };
+  const inLane = Number.isFinite(lane), [foot, top] = inLane ? [1 - LANE * (lane + 0.7), 1 - LANE * lane] : [0, 1];
+  const outline = merged.map((ends) => ends.map(isoText)).flatMap(([left, right]) => [[left, foot], [left, top], [right, top], [right, foot], [null, null]]);
+  return { ...area(name, outline, colour(tone, inLane ? 0.75 : 0.16)), yaxis: "y2" };
 }
 
 const area = (name, outline, shade) => ({
