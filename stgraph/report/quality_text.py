@@ -9,6 +9,7 @@ from rich.cells import cell_len
 
 from stgraph.data.quality import DataQuality
 from stgraph.errors import some
+from stgraph.formatting import number
 from stgraph.plant.fields import format_duration
 from stgraph.plant.names import printable
 
@@ -66,7 +67,7 @@ def _sensors(quality: DataQuality) -> Iterator[str]:
     marks = BAR if "utf" in (getattr(sys.stdout, "encoding", None) or "utf").lower() else PLAIN_BAR
     rows = [["sensor", "role", "read", "measured", "low", "mean", "high", "first to last", "masked"]]
     for (sensor, row), bar in zip(quality.sensors.iterrows(), levels.T, strict=True):
-        numbers = ["" if np.isnan(row[key]) else f"{row[key]:.6g}" for key in ("low", "mean", "high")]
+        numbers = ["" if np.isnan(row[key]) else number(row[key], 6) for key in ("low", "mean", "high")]
         counts = [f"{row[key]:,}" for key in ("read", "measured")]
         sparkline = "".join(marks[n] for n in bar)
         rows.append([str(sensor), row["role"], *counts, *numbers, sparkline, _reasons(row.iloc[6:])])
