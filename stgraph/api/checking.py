@@ -55,7 +55,7 @@ def check(
     else:
         from stgraph.api.comparing import check_against
 
-        result = check_against(against, job and job.plant, history, sources)
+        result = check_against(against, job.plant if job else None, history, sources)
     if out is not None:
         result.save(out, overwrite)
     return result

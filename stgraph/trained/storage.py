@@ -62,9 +62,9 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
         groups["response"] = forecaster.what_if.state_dict()
     for n, machine in enumerate(forecaster.machines.values()):
         groups[f"machine{n}"] = {name: torch.tensor(array) for name, array in machine.arrays().items()}
-    for n, each in enumerate([forecaster, *forecaster.machines.values()]):
-        if each.summary:
-            groups[f"summary{n}"] = {name: torch.tensor(array) for name, array in each.summary.arrays().items()}
+    for n, summary in enumerate([forecaster.summary, *(each.summary for each in forecaster.machines.values())]):
+        if summary:
+            groups[f"summary{n}"] = {name: torch.tensor(array) for name, array in summary.arrays().items()}
     for n, sensor in enumerate(forecaster.soft_sensors):
         groups[f"soft{n}"] = {name: torch.tensor(array) for name, array in sensor.arrays().items()}
     description = {

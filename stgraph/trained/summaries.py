@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from stgraph.arrays import Table
 from stgraph.data.ranges import Ranges
 from stgraph.data.recording import Recording
