@@ -59,9 +59,12 @@ def find_interactions(recording: Recording, scaler: Scaler, codes: dict[int, lis
     numbers = np.nan_to_num(forward_filled(scaler.inputs(recording)[:, targets + sources]))
     outputs, inputs = numbers[:, : len(targets)], dict(zip(sources, numbers.T[len(targets) :, :, None], strict=True))
     states = {int(n): forward_filled(recording.values[:, [n]]) == codes[n][1:] for n in categories}
-    given = _past(np.hstack([*inputs.values(), *states.values()]), rows, lags), _past(outputs, rows, lags[1:])
+    given = (
+        lagged_means(np.hstack([*inputs.values(), *states.values()]), rows, lags),
+        lagged_means(outputs, rows, lags[1:]),
+    )
     design = np.hstack([np.ones((len(rows), 1)), *given])
-    pairs = {(n, source): _past(states[n] * inputs[source], rows, lags) for n in states for source in sources}
+    pairs = {(n, source): lagged_means(states[n] * inputs[source], rows, lags) for n in states for source in sources}
 
     found: list[tuple[int, int]] = []
     while pairs and len(found) < SETTINGS.most_interactions and len(rows) > 2 * design.shape[1]:
@@ -75,7 +78,7 @@ def find_interactions(recording: Recording, scaler: Scaler, codes: dict[int, lis
     return found
 
 
-def _past(series: Table, rows: Rows, lags: list[int]) -> Table:
+def lagged_means(series: Table, rows: Rows, lags: list[int]) -> Table:
     """Each column's means between these lags."""
     total = np.vstack([np.zeros(series.shape[1]), series.cumsum(axis=0, dtype=float)])
     return np.hstack([(total[rows + 1 - near] - total[rows + 1 - far]) / (far - near) for near, far in pairwise(lags)])

@@ -1,17 +1,19 @@
 """How the targets follow the shift and the weekday, by classical decomposition.
 
-A profile is the mean at each time of the week, of what a centred moving average leaves. The members read it as an
-input that is known ahead. It counts only if it foretells the changes in each day or week from the others alone.
+A profile is the mean at each time of the week, of what the controls and a centred moving average leave. The members
+read it as an input that is known ahead. It counts only if it foretells each day's or week's changes from the others.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 import pandas as pd
 
-from stgraph.arrays import Rows, Table
+from stgraph.arrays import Rows, Table, forward_filled
+from stgraph.data.categories import lagged_means
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
 
@@ -22,8 +24,11 @@ EARLY = 1e-3  # of a slot; keeps 06:00 from rounding down to 05:59, in single pr
 @dataclass(frozen=True)
 class SeasonalSettings:
     most_slots: int = 288  # in a day
-    weeks: int = 52  # the latest, which bounds the time; so does the next
+    weeks: int = 52  # the latest, which bounds the time; so do the next three
     targets: int = 12
+    inputs: int = 12  # whose response is taken out first,
+    rows: int = 5000  # fitted to so many changes,
+    penalty: float = 0.3  # with a prior that is worth a third of a move
     profiles: int = 3  # of more, the members read the first principal components
     fewest_days: int = 5
     fewest_weeks: int = 3
@@ -33,6 +38,7 @@ class SeasonalSettings:
 
 
 SETTINGS = SeasonalSettings()
+LAGS = [0, 1, 2, 3, 4, 6, 9, 14, 22, 36]  # in slots: the spans of an input's past that share a weight
 
 
 def local_days(times: pd.DatetimeIndex, zone: tzinfo | None = None) -> Table:
@@ -45,7 +51,7 @@ def slots_at(days: Table, per_day: int) -> Rows:
     return np.floor(days * per_day + EARLY).astype(np.int64)
 
 
-def fit_profiles(training: Recording, scaler: Scaler) -> Table:
+def fit_profiles(training: Recording, scaler: Scaler, codes: dict[int, list[float]]) -> Table:
     """(slot, profile) over a week from Monday, each with a deviation of 1. Most plants have none."""
     plant = training.plant
     span = training.times.max() - training.times.min()
@@ -57,11 +63,19 @@ def fit_profiles(training: Recording, scaler: Scaler) -> Table:
     slots -= (slots.max() // week + 1 - weeks) * week
     horizon = max(1, round(plant.horizon * plant.step / DAY * per_day))
     targets = [name for name in plant.targets if name not in plant.categories]
-    found = []
-    for column in scaler.measurements(training, plant.indices(targets[:: len(targets) // SETTINGS.targets + 1])).T:
+
+    def by_slot(column: Table) -> Table:
         used = np.isfinite(column) & (slots >= 0)
         total, count = (np.bincount(slots[used], each, weeks * week) for each in (column[used], None))
-        if (profile := _profile(total / np.where(count, count, np.nan), per_day, horizon)).any():
+        return total / np.where(count, count, np.nan)
+
+    inputs, found = [by_slot(each) for each in islice(_given(training, scaler, codes), SETTINGS.inputs)], []
+    padded = np.pad(
+        np.nan_to_num(forward_filled(np.reshape(inputs, (-1, weeks * week)).T)), ((LAGS[-1], 0), (0, 0)), "edge"
+    )
+    pasts = lagged_means(padded, np.arange(LAGS[-1], len(padded)), LAGS)
+    for column in scaler.measurements(training, plant.indices(targets[:: len(targets) // SETTINGS.targets + 1])).T:
+        if (profile := _profile(_unexplained(by_slot(column), pasts), per_day, horizon)).any():
             found.append((profile - profile.mean()) / profile.std())
     if not found:
         return np.zeros((1, 0))
@@ -69,6 +83,25 @@ def fit_profiles(training: Recording, scaler: Scaler) -> Table:
     if len(found) > SETTINGS.profiles:
         profiles = np.linalg.svd(profiles, full_matrices=False)[0][:, : SETTINGS.profiles] * week**0.5
     return profiles.round(4)
+
+
+def _given(training: Recording, scaler: Scaler, codes: dict[int, list[float]]) -> Iterator[Table]:
+    """The inputs whose future the members are given, with an indicator for each state of a category."""
+    for column in training.plant.indices(training.plant.controls + training.plant.known):
+        values = training.values[:, column]
+        if column in codes:
+            yield from (np.where(np.isnan(values), np.nan, values == code) for code in codes[column][1:])
+        else:
+            yield scaler.standardise(values, [column]).astype(float)
+
+
+def _unexplained(series: Table, pasts: Table) -> Table:
+    """Less the response to the inputs' `pasts`. That is fitted to the changes, so that no drift passes for one."""
+    read = np.flatnonzero(np.isfinite(series))
+    pairs = np.arange(1, len(read))[:: len(read) // SETTINGS.rows + 1]
+    moves, changes = (each[read[pairs]] - each[read[pairs - 1]] for each in (pasts, series))
+    ridge = SETTINGS.penalty * np.eye(pasts.shape[1])
+    return series - pasts @ np.linalg.solve(moves.T @ moves + ridge, moves.T @ changes)
 
 
 def _profile(series: Table, per_day: int, horizon: int) -> Table:

@@ -81,7 +81,9 @@ def split_rows(
             raise StgraphError(f"the target {target!r} has no reading in the training rows; drop it from `targets`")
     # A grade that first runs in the validation rows is learned in the final fit.
     codes = {column: each for column, each in codes_in(recording).items() if scaler.spread[column]}
-    encoding = Encoding(codes, find_interactions(training_rows, scaler, codes), fit_profiles(training_rows, scaler))
+    encoding = Encoding(
+        codes, find_interactions(training_rows, scaler, codes), fit_profiles(training_rows, scaler, codes)
+    )
     windows = Windows(recording, scaler := replace(scaler, encoding=encoding), device)
     training = windows.examples(stop=boundary)
     # An origin just before the boundary is scored on validation rows alone, unless it is scored on its own row.

@@ -86,11 +86,17 @@ def test_shifts_and_weekends_are_foreseen_in_local_time(tmp_path):
 
 def profiles(history, step="1h"):
     recording = stgraph.read(weekly(step), history)
-    return fit_profiles(recording, Scaler.fit(recording))
+    return fit_profiles(recording, Scaler.fit(recording), {})
 
 
 def test_daily_steps_have_weekdays():
     assert (profiles(weeks(12, "1D"), "1d")[:, 0] < 0).tolist() == [False] * 5 + [True] * 2
+
+
+def test_what_a_control_explains_is_no_profile():
+    history = weeks(6)
+    recording = stgraph.read(weekly() | {"controls": ["x"]}, history.assign(x=history.y.round()))
+    assert not fit_profiles(recording, Scaler.fit(recording), {}).size
 
 
 @pytest.mark.parametrize("count", [1, 3, 8])
