@@ -89,7 +89,9 @@ def estimate_links(training: Recording, scaler: Scaler) -> list[Link]:
     found = {}
     for driver in link_search(training, scaler, declared).drivers():
         source, target = plant.sensors[driver.source], plant.sensors[driver.target]
-        found[source, target] = Link(source, target, driver.lag * step, declared=False, strength=driver.strength)
+        link = Link(source, target, driver.lag * step, declared=False)
+        sign = "mixed" if len(plant.categories.get(source, ())) > 2 else driver.sign  # its numbers have no order
+        found[source, target] = replace(link, strength=driver.strength, found_sign=sign)
 
     stage = {sensor: name for name, members in plant.stages.items() for sensor in members}
     between = defaultdict(list)
@@ -102,9 +104,8 @@ def estimate_links(training: Recording, scaler: Scaler) -> list[Link]:
         seen = found.pop((link.source, link.target), None)
         estimate = seen.lag if seen else usual.get((stage[link.source], stage[link.target]), step)
         estimate = 0.0 if link.source in _inputs(plant, link.target) else estimate
-        links.append(
-            replace(link, lag=estimate if link.lag is None else link.lag, strength=seen.strength if seen else 0.0)
-        )
+        link = replace(link, strength=seen.strength, found_sign=seen.found_sign) if seen else link
+        links.append(replace(link, lag=estimate) if link.lag is None else link)
     return links + list(found.values())
 
 

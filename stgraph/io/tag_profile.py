@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from stgraph.arrays import Rows, Table
+from stgraph.formatting import number
 from stgraph.io.alignment.screening import MAX_STATES
 from stgraph.io.codes import sentinels_in
 from stgraph.io.relations import resolution
@@ -60,7 +61,7 @@ class TagProfile:
     def dead(self) -> str | None:
         if not len(self.values):
             return "has no reading"
-        return None if np.ptp(self.values) else f"is always {self.values[0]:g}"
+        return None if np.ptp(self.values) else f"is always {number(self.values[0], 6)}"
 
     @property
     def counts_up(self) -> bool:

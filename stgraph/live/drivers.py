@@ -52,7 +52,9 @@ def _of_link(link: Link, unstated: bool) -> Effect:
     if not link.strength:
         return Effect(*ends, "declared; not seen in the data", link.sign, lag)
     basis = "declared, and seen in the data" if link.declared else "predicts it; may not be a cause"
-    return Effect(*ends, basis, link.sign, lag)
+    if {link.sign, link.found_sign} == {"positive", "negative"}:
+        return Effect(*ends, f"declared {link.sign}, but looks {link.found_sign}", None, lag)
+    return Effect(*ends, basis, link.sign or link.found_sign, lag)
 
 
 def _of_response(process: ProcessModel, response: Response) -> Effect:

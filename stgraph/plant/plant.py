@@ -36,6 +36,7 @@ class Link:
     declared: bool = True
     strength: float = 0.0  # the share of the target's one-step error that it removed on training rows
     weight: float = 1.0
+    found_sign: str | None = None  # the one that those rows showed; `sign` is the plant file's
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,10 @@ def draw_edges(plant: Plant, measured: pd.DataFrame) -> Drawing:
         side, colour = np.sign(end - start), COLOURS[edge.verdict]
         bulge = 110 + (WIDTH / 2 - reach - 180) * (abs(end - start) / len(names)) ** 0.5 + 36 * (place % 3 - 1)
         arc = _arc(WIDTH / 2 + side * reach, side * bulge, TOP + ROW * start, TOP + ROW * end)
-        shapes = [Line(list(map(tuple, arc)), colour, 1 + 3 * edge.weight), arrowhead(arc[-1, 0], arc[-1, 1], -side, colour)]
+        shapes = [
+            Line(list(map(tuple, arc)), colour, 1 + 3 * edge.weight),
+            arrowhead(arc[-1, 0], arc[-1, 1], -side, colour),
+        ]
         hooks = {"sensors": json.dumps([edge.source, edge.target])}
         arcs.append(Part("arrow", [*shapes], f"{edge.source} → {edge.target}: {edge.verdict}", hooks))
         taken.append(spot := _free_spot(arc, taken))

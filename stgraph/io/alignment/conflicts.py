@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from stgraph import formatting
 from stgraph.arrays import Rows, Table
 from stgraph.errors import StgraphError, some
 from stgraph.io.sources.labels import MOST_MACHINES, Label
@@ -194,8 +195,8 @@ class _Repeats:
             first = pairs[0]
             raise StgraphError(
                 f"{self.table.name} gives {self.name!r} different readings at {count:,} of its {distinct:,} times, "
-                f"such as {values[first]:g} and {values[first + 1]:g} at {to_index(times[pairs], self.store.zone)[0]}; "
-                + ASK
+                f"such as {formatting.number(values[first], 6)} and {formatting.number(values[first + 1], 6)} "
+                f"at {to_index(times[pairs], self.store.zone)[0]}; " + ASK
             )
         return False
 

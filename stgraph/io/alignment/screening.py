@@ -6,6 +6,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
+from stgraph import formatting
 from stgraph.io.sources.numbers import readings, unit_of
 from stgraph.io.sources.store import Tag
 from stgraph.io.sources.words import SWITCH, are_measurements, is_status
@@ -31,7 +32,7 @@ class Screened:
     def mask(self, reason: str, cells: Mask, example: str | None = None) -> None:
         if cells.any():
             self.masked[reason] = cells
-            self.examples[reason] = f"{self.values[cells.argmax()]:g}" if example is None else example
+            self.examples[reason] = formatting.number(self.values[cells.argmax()], 6) if example is None else example
             self.values[cells] = np.nan
 
 
@@ -105,7 +106,7 @@ def _read_units(screened: Screened, words: list[str], codes: np.ndarray, sensor:
     sizes = (np.median(bare), np.median(abs(values[marked]))) if len(bare) > 1 else (0, 0)
     if len(units) > 1 or max(sizes) > OTHER_SCALE * min(sizes) > 0:
         if marked.sum() < FEW_UNITS * np.isfinite(values).sum():
-            screened.mask("text", marked, f"{values[marked][0]:g} {words[codes[marked][0]]}")
+            screened.mask("text", marked, f"{formatting.number(values[marked][0], 6)} {words[codes[marked][0]]}")
         else:
             screened.mask("mixed units", ~np.isnan(values), " and ".join([*units, "no unit"][:2]))
 

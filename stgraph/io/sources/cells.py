@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stgraph.errors import StgraphError
+from stgraph.formatting import number
 from stgraph.io.sources import numbers
 
 MAX_WORDS = 30_000
@@ -94,4 +95,6 @@ def _choose(meanings: dict[str, float], cell: str, decimal: str | None, where: s
 
 def ambiguous_number(cell: str, where: str) -> StgraphError:
     low, high = sorted(numbers.readings(cell).values(), key=abs)
-    return StgraphError(f'{where}: {cell!r} could be {low:g} or {high:g}; set `decimal: ","` or `"."` under `data`')
+    return StgraphError(
+        f'{where}: {cell!r} could be {number(low, 6)} or {number(high, 6)}; set `decimal: ","` or `"."` under `data`'
+    )
