@@ -1,7 +1,5 @@
-import json
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 
@@ -70,17 +68,6 @@ def test_advice_uses_the_gain_of_the_grade_that_runs_and_leaves_the_grade(model,
     advice = model.advise(history, f"y={goal - 0.3}..{goal + 0.3}")
     assert list(advice.plan) == ["time", "valve"]
     assert advice.plan.valve.iloc[-1] == pytest.approx(50, abs=0.2)
-
-
-def test_onnx_takes_the_numbers_of_the_states(model, tmp_path):
-    model.export(tmp_path / "m.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    states = json.loads(session.get_modelmeta().custom_metadata_map["states"])["grade"]
-    window = HISTORY.assign(grade=HISTORY.grade.map(states))[model.plant.sensors][-session.get_inputs()[0].shape[0] :]
-    plan = np.array([[states["grey"], np.nan], [states["green"], 51], [np.nan, np.nan]])
-    (found,) = session.run(None, {"history": window.to_numpy(), "time_of_day": np.zeros(1), "controls": plan})
-    expected = model.forecast(HISTORY, pd.DataFrame({"grade": ["grey", "green"], "valve": [None, 51]}))
-    assert found[:, 0] == pytest.approx(expected.forecast, abs=1e-3)
 
 
 def test_codes_are_drafted_as_a_category_and_read_like_words(tmp_path, caplog):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -6,7 +8,7 @@ import pytest
 import stgraph
 from stgraph.data.scaler import Scaler
 from stgraph.data.seasonal import fit_profiles
-from tests.graded import NOISE, backtest_error, graded, graded_history
+from tests.graded import NOISE, OFFSETS, backtest_error, graded, graded_history
 
 PLANT = graded(controls=["valve"], known=["grade"])
 HISTORY = graded_history(700)
@@ -69,19 +71,25 @@ def weekly(step="1h", **changes):
     return graded(stages={"line": ["x", "y"]}, controls=[], step=step, **changes)
 
 
-def test_shifts_and_weekends_are_foreseen_in_local_time(tmp_path):
-    history = weeks(6)
-    stgraph.train(weekly(horizon=8, known=["x"]), history[: 4 * 168 + 100], "ridge", out=tmp_path / "m")
+def test_shifts_and_weekends_are_foreseen_in_local_time_and_onnx_takes_every_kind_of_input(tmp_path):
+    history, since = weeks(6), 4 * 168 + 100
+    history["grade"] = graded_history(len(history)).grade
+    history["y"] += history.grade.map(OFFSETS) / 4
+    plant = weekly(horizon=8, known=["x"]) | {"stages": {"line": ["x", "y", "grade"]}, "controls": ["grade"]}
+    stgraph.train(plant, history[:since], "ridge", out=tmp_path / "m")
     model = stgraph.load(tmp_path / "m")
-    table = model.backtest(history, since=history.time[4 * 168 + 100])
+    table = model.backtest(history, since=history.time[since])
     assert (table.forecast - table.actual).abs().mean() < NOISE
     assert (table.forecast - table.actual).abs().max() < 0.6
 
     model.export(tmp_path / "m.onnx")
     session, friday = onnxruntime.InferenceSession(tmp_path / "m.onnx"), history[: 168 + 4 * 24 + 19]
-    inputs = {"history": friday[["x", "y"]][-6:].to_numpy(), "known": np.full((8, 1), 2.0)}
+    states = json.loads(session.get_modelmeta().custom_metadata_map["states"])["grade"]
+    window = friday.assign(grade=friday.grade.map(states))[model.plant.sensors][-session.get_inputs()[0].shape[0] :]
+    inputs = {"history": window.to_numpy(), "known": np.full((8, 1), 2.0), "controls": np.full((8, 1), states["grey"])}
     (found,) = session.run(None, inputs | {"time_of_day": np.array([18 / 24]), "weekday": np.array([4.0])})
-    assert found[:, 0] == pytest.approx(model.forecast(friday, pd.DataFrame({"x": [2]})).forecast, abs=1e-3)
+    expected = model.forecast(friday, pd.DataFrame({"x": [2], "grade": ["grey"]}))
+    assert found[:, 0] == pytest.approx(expected.forecast, abs=1e-3)
 
 
 def profiles(history, step="1h"):
