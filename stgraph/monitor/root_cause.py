@@ -20,7 +20,7 @@ class RootCauseSettings:
     lead: int = 12  # but for the last of them, since a fault is detected some rows after it began
     least_before: int = 12  # with fewer, the training rows stand in
     onset: float = 3.0  # the deviation at which a sensor becomes abnormal
-    noise: float = 2  # a smaller deviation or move adds nothing
+    noise: float = 2  # a smaller deviation and move add nothing, unless all are so small
     propagated: float = 0.7  # the share of a sensor's contribution that passes upstream
     weak_cause: float = 0.1  # a cause with this share of its effect's contribution takes half of what is passed
     slack: int = 3  # rows by which a cause may be detected later than its lag allows
@@ -84,7 +84,7 @@ class RootCauseRanking:
         """
         rows = slice(max(0, start - SETTINGS.before), start + SETTINGS.rows)
         values, deviations, start = values[rows], deviations[rows], start - rows.start
-        # A control is not charted, so its leaving all of normal operation stands in for its deviation.
+        # Most controls are not charted, so leaving all of normal operation stands in for their deviation.
         outside = self.controls & (values != values.clip(*self.normal.extremes.astype(values.dtype)))
         deviations = np.where(outside, np.maximum(deviations, abs(values)), deviations)
         weights = 1 / np.arange(1, len(values) - start + 1)  # the start of an event says most about its source
@@ -117,9 +117,8 @@ class RootCauseRanking:
         free = values[:, nodes].astype(float)
         for place, node in enumerate(nodes.tolist()):
             for control, curve in self.responses.get(node, ()):
-                free[:, place] -= np.convolve(np.diff(values[:, control], prepend=values[0, control]), curve)[
-                    : len(free)
-                ]
+                moves = np.diff(values[:, control], prepend=values[0, control])
+                free[:, place] -= np.convolve(moves, curve)[: len(free)]
         if start - SETTINGS.lead < SETTINGS.least_before:
             return values[:, nodes]
         before = free[: start - SETTINGS.lead]
