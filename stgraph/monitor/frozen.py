@@ -16,6 +16,9 @@ class FrozenSettings:
     judged_at: int = 12  # rows of a rest, at the latest, so that the window still holds what came before
     min_steps: int = 10  # fewer say too little
     repeats: float = 0.3  # a sensor that repeats a larger share of its readings is coarse or compressed, and may rest
+    end: float = 0.03  # the share of its range, at either end, in which a signal may be saturated
+    straight: float = 0.05  # steps that change by a smaller share of their size draw a line
+    rounding: float = 1e-12  # of a reading: a smaller difference comes from the arithmetic
     chance: float = 1e-5  # how unlikely a rest must be
 
 
@@ -68,17 +71,23 @@ class FrozenTest:
         return frozen
 
     def _limit(self, sensor: int, reading: float, steps: Table) -> float:
-        if len(steps) < SETTINGS.min_steps or reading == 0:
+        if len(steps) < SETTINGS.min_steps or reading == 0 or self._saturated(sensor, reading, steps):
             return np.inf
-        # A valve that is wide open, or a pressure in a shutdown, has run to an end of its range and rests there.
-        above_earlier = steps[::-1].cumsum()
-        bottomed = reading <= self.low[sensor] and above_earlier.max() <= 0
-        if bottomed or (reading >= self.high[sensor] and above_earlier.min() >= 0):
+        # A ramp, or a line between compressed samples, has steps but no noise. So noise is the change of the steps.
+        changes = abs(np.diff(steps))
+        if (noise := np.median(changes)) <= SETTINGS.straight * np.median(abs(steps)):
             return np.inf
-        # A ramp or a staircase has steps but no noise, so the noise is taken from the change of the steps.
-        noise, resolution = np.median(abs(np.diff(steps))), abs(steps[steps != 0]).min(initial=np.inf)
-        chance = max((steps == 0).mean(), resolution / (4 * noise)) if noise else 1
+        sizes = np.append(changes, abs(steps))
+        resolution = sizes[sizes > SETTINGS.rounding * abs(reading)].min(initial=np.inf)
+        chance = max((steps == 0).mean(), resolution / (2 * noise))
         # The longer a tag is known to rest, as one under tight control does, the livelier it must have been.
         if chance > min(SETTINGS.repeats, 1 / self.usual[sensor]):
             return np.inf
         return max(self.usual[sensor], np.log(SETTINGS.chance) / np.log(chance))
+
+    def _saturated(self, sensor: int, reading: float, steps: Table) -> bool:
+        """A valve that is wide open, or a pressure in a shutdown, rests at an end of its range or has run beyond it."""
+        low, high, above_earlier = self.low[sensor], self.high[sensor], steps[::-1].cumsum()
+        if min(abs(reading - low), abs(reading - high)) < SETTINGS.end * (high - low):
+            return True
+        return bool((reading < low and above_earlier.max() <= 0) or (reading > high and above_earlier.min() >= 0))

@@ -68,6 +68,14 @@ def test_a_ramp_that_ends_in_a_rest_is_not_frozen():
     assert corrected(data) == {}
 
 
+def test_a_signal_that_sits_at_the_end_of_its_range_is_not_frozen():
+    data, model = pipe_history(), pipe_model()
+    floor = model.normal_operation.ranges.low[model.plant.position["ambient"]] + 0.02
+    data["ambient"] -= np.arange(500) / 200 * (data["ambient"][200] - floor)
+    data.loc[200:, "ambient"] = floor
+    assert corrected(data) == {}
+
+
 def test_switches_modes_and_setpoints_may_jump_and_rest():
     data = with_switches(500, 1)
     data.loc[100:400, ["pump", "grade"]] = 1, 10
