@@ -154,3 +154,17 @@ def test_the_command_prints_sentences_and_writes_the_table(model, tmp_path, monk
     assert pd.read_csv("aligned.changes.csv")["after"][0] == pytest.approx(30, abs=0.5)
     with pytest.raises(SystemExit, match="give a plant file"):
         main(["check", "--data", "new.csv"])
+
+
+def test_assays_modes_constants_and_empty_tags_are_quiet_until_they_change():
+    def history(seed, **changes):
+        data = chain(seed)
+        more = {"assay": data["t_c"][::30], "mode": np.where(data.index % 200 < 50, "wet", "dry"), "set": 5.0}
+        return data.assign(**more | {"spare": np.nan} | changes)
+
+    stages = PLANT["stages"] | {"more": ["assay", "mode", "set", "spare"]}
+    sensors = {"assay": {"delay": "10min"}, "mode": {"states": {"dry": 0, "wet": 1}}}
+    plant = stgraph.load_plant(PLANT | {"stages": stages, "sensors": sensors})
+    model = stgraph.train(plant, history(0), "last")
+    assert found(model, history(1)) == []
+    assert found(model, history(1, set=6.0, spare=1.0)) == [("set", "level"), ("spare", "new")]

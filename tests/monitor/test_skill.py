@@ -43,6 +43,13 @@ def skill(model, data, start=0):
     return skill_over_time(list(stretches(model.forecaster, model.read(data), start)))
 
 
+def test_the_monitor_writes_the_table_and_says_so(model, tmp_path):
+    watched = model.monitor(belt("delay")[CHANGE : CHANGE + 600])
+    watched.save(tmp_path / "m.csv")
+    assert pd.read_csv(tmp_path / "m.skill.csv")["retrain"].tolist()[-2:] == [1, 0]
+    assert "has grown for outlet" in repr(watched)
+
+
 def test_it_agrees_with_a_backtest_and_calls_soon_after_the_plant_changes(model):
     data = belt("delay")
     table = skill(model, data)

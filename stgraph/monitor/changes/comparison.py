@@ -185,20 +185,22 @@ class SummaryComparison:
         fine, coarse = np.sort(ends, axis=0)
         visible = (coarse > 2 * fine) & (coarse > SETTINGS.visible * self.reading.deviation)
         tags = np.isin(self.plant.sensors, self.plant.tags) & ~np.isin(self.plant.sensors, self.plant.controls)
-        for column in np.flatnonzero(judged & self.numeric & tags & (visible | (coarse >= SETTINGS.coarser * fine))):
+        for column in np.flatnonzero(
+            judged & self.numeric & tags & (visible | (coarse >= SETTINGS.coarser * fine))
+        ).tolist():
             yield self._change(column, "resolution", ends[:, column], np.nan)
 
     def _levels(self, judged: Flags, limit: Table) -> Iterator[Change]:
         reading = self.reading
         moved = abs(reading.level.change) > np.maximum(limit, 1e-12 + 1e-6 * abs(self.summary.centre))
-        for column in np.flatnonzero(judged & moved):
+        for column in np.flatnonzero(judged & moved).tolist():
             yield self._change(
                 column, "level", self._means(column), reading.level_size[column], reading.level.start[column]
             )
 
     def _spreads(self, judged: Flags) -> Iterator[Change]:
         reading = self.reading
-        for column in np.flatnonzero(judged & (abs(reading.spread.change) > reading.spread_limit)):
+        for column in np.flatnonzero(judged & (abs(reading.spread.change) > reading.spread_limit)).tolist():
             size, start = reading.spread_size[column], reading.spread_start[column]
             yield self._change(column, "spread", reading.spreads(column), size, start)
 

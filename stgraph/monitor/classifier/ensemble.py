@@ -70,7 +70,8 @@ class Ensemble(nn.Module):
         count = int(classes.max()) + 1
         parameters = BOOSTING | {"objective": "multiclass", "num_class": count, "seed": seed % 2**31, "verbose": -1}
         parameters |= {"force_col_wise": True, "deterministic": True, "num_threads": torch.get_num_threads()}
-        windows = lightgbm.Dataset(*(each[: SETTINGS.tree_windows // count] for each in (features, classes)))
+        most = SETTINGS.tree_windows // count
+        windows = lightgbm.Dataset(features[:most], classes[:most])
         text = bytearray(lightgbm.train(parameters, windows, SETTINGS.rounds).model_to_string(), "ascii")
         ensemble = cls(len(whitening.matrix), features.shape[1], count, len(text))
         ensemble.whitening = whitening
