@@ -126,10 +126,11 @@ class EventLog:
         self.held_at[holds] = self.row
 
     def _host(self, condition: Condition, sensor: int, first: int) -> Standing | None:
+        alike = (each for each in self.standing if each.condition is condition)
         if condition is Condition.NEW:  # one change of operation moves several inputs, one after another
-            return next((each for each in self.standing if each.condition is condition), None)
+            span = max(self.detector.settling, SETTINGS.released)
+            return next((each for each in alike if each.first - span <= first <= each.developed + span), None)
         if condition is not Condition.DEVIATES:
-            alike = (each for each in self.standing if each.condition is condition)
             return next((each for each in alike if abs(each.first - first) <= SETTINGS.together), None)
         onset = self.trace.onset(sensor, self.row, SETTINGS.calm * self.limit)
         for event in reversed(self.standing):
