@@ -34,7 +34,7 @@ def accept(graph: PlantGraph, normal: NormalOperation, recording: Recording) -> 
         raise StgraphError(f"accepting takes at least {SETTINGS.min_rows} rows of a running plant, not {len(running)}")
     rows, modes, usual = stretches(running, NORMAL.fitted_rows, NORMAL.stretch), normal.modes, normal.usual
     values = forward_filled(recording.values[rows])
-    for column in plant.indices(plant.categories):
+    for column in plant.indices(list(plant.categories)):
         if usual.lost_after[column] == conditions.SETTINGS.lost:  # blanks are not usual
             values[np.isnan(recording.values[rows, column]), column] = conditions.UNKNOWN
     unseen = np.isfinite(values) & (values[:, None] != usual.categories).all(axis=1)
@@ -78,4 +78,4 @@ def _spread(signals: Singles, scales: Table) -> Table:
     spread = np.quantile(sizes, SETTINGS.share, axis=0) / SETTINGS.deviations
     scatter = np.nanquantile(abs(signals[:, INNOVATION]), SETTINGS.share, axis=0) / SETTINGS.deviations
     spread[INNOVATION] = np.fmax(spread[INNOVATION], scatter)
-    return spread
+    return spread.astype(float)

@@ -68,7 +68,7 @@ class UsualConditions:
         return usual.with_categories(plant, recording.values)
 
     def with_categories(self, plant: Plant, values: Table) -> Self:
-        columns = plant.indices(plant.categories)
+        columns = plant.indices(list(plant.categories))
         seen = [np.unique(np.append(self.categories[:, column], values[:, column])) for column in columns]
         table = np.full((max(map(len, seen), default=0), len(plant.sensors)), np.nan)
         for column, each in zip(columns, seen, strict=True):
@@ -111,7 +111,7 @@ class Novelty(NamedTuple):
 
     streaks: np.ndarray  # the rows for which it has been new, or 0
     reported: Flags  # they have reached the on-delay
-    beyond: Table  # how far an input lies outside its range, in standard units; infinite for a new category
+    beyond: np.ndarray  # how far an input lies outside its range, in standard units; infinite for a new category
 
 
 class NewOperation:
@@ -177,7 +177,7 @@ class RunDown:
         """For each row, whether it is falling, and whether by plan."""
         distances = abs(readings[:, self.columns] - self.bounds)
         falling = distances < (1 - SETTINGS.run_down) * self.level(distances)
-        return falling.any(axis=1), falling[:, self.planned].any(axis=1)
+        return falling.sum(axis=1) > 0, falling[:, self.planned].sum(axis=1) > 0
 
 
 def _lost_after(fresh: Flags) -> float:

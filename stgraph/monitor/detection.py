@@ -156,7 +156,7 @@ class Detector:
             waiting = (outside & ~novelty.reported[:, self.causes]) @ self.reach > 0
             np.copyto(signals, np.nan, where=waiting[:, None])
 
-    def _conditions(self, valid: ValidatedRows, novelty: Novelty, planned: Flags) -> tuple[Flags, Table]:
+    def _conditions(self, valid: ValidatedRows, novelty: Novelty, planned: Flags) -> tuple[Flags, np.ndarray]:
         reason, running, delay = valid.reason, ~planned[:, None], conditions.SETTINGS.doubted
         lasted = np.zeros((len(reason), len(Condition), reason.shape[1]), np.int32)
         outside, coded = reason == Reason.OUT_OF_RANGE.value, reason == Reason.CODE.value

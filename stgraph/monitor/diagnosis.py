@@ -148,7 +148,7 @@ class Diagnosis:
         if event.condition is Condition.FAILED and not counts.any():
             return
         if counts.sum() > SETTINGS.corrected * len(reasons) or event.condition is Condition.FAILED:
-            event.kind, event.reason = EventKind.INSTRUMENT, Reason(counts.argmax())
+            event.kind, event.reason = EventKind.INSTRUMENT, Reason(int(counts.argmax()))
         elif event.alarms < 2 * SETTINGS.sized:
             event.kind, event.reason = EventKind.PROCESS, Reason.NONE
 

@@ -34,6 +34,7 @@ class EventSettings:
     check: int = 4  # rows between two looks at whether an event's sensors have moved,
     moved: float = 0.5  # by this share of the limit,
     split: float = 2  # or by so many limits, which is another fault
+    further: float = 1.25  # a new input that goes so many times further out is another change
     lead: int = 3  # rows by which the effects of a run-down may come before its tag has fallen far enough
 
 
@@ -66,7 +67,9 @@ class EventLog:
         self.held_at = np.full((len(Condition), count), -(2**31))
         self.off_delays = np.full((len(Condition), count), SETTINGS.off_delay)
         self.envelope = np.zeros((2, len(MEANS), count))  # the least and most of each chart since its event last grew
-        self.row, self.fell_at, self.warm_at = -1, None, 0
+        self.holding, self.released = self.owned.copy(), False  # the last row's conditions; one may lack an event
+        self.row, self.warm_at = -1, 0
+        self.fell_at: int | None = None  # the first row of the fall that may lead to a stop
 
     def start_run(self) -> None:
         """Events outlast stops and gaps. The charts start again from zero, so none clears until they have filled."""
@@ -90,12 +93,13 @@ class EventLog:
         self.trace.add(times, raw, found)
         behind: list[tuple[pd.Timestamp | None, list[str]]] = [(None, [])] * len(times)
         cleared, changed = list[Event](), np.zeros(len(times), bool)
-        for row, (some, falling) in enumerate(
-            zip(holds.any(axis=(1, 2)).tolist(), found.falling.tolist(), strict=True)
-        ):
+        before = np.concatenate([self.holding[None], holds[:-1]])
+        news = (holds != before).reshape(len(holds), -1).any(axis=1)
+        for row, falling in enumerate(found.falling.tolist()):
             self.row += 1
             self.fell_at = None if not falling else self.row if self.fell_at is None else self.fell_at
-            if some:
+            if news[row] or self.released:
+                self.held_at[before[row]] = self.row - 1
                 self._open(holds[row], found, row)
             if not self.standing:
                 continue
@@ -107,6 +111,7 @@ class EventLog:
                     quiet.append(event)
             scores[row], behind[row] = self._score(found.deviations[row], scores[row])
             cleared += map(self._clear, quiet)
+        self.holding = holds[-1].copy()
         return scores, behind, cleared, changed
 
     def events(self) -> list[Event]:
@@ -123,7 +128,7 @@ class EventLog:
                 if condition is Condition.DEVIATES or sensor not in self.owner[place]:
                     self._release(condition, sensor)
                     self._assign(condition, sensor, first, self._host(condition, sensor, first))
-        self.held_at[holds] = self.row
+        self.released = False
 
     def _host(self, condition: Condition, sensor: int, first: int) -> Standing | None:
         alike = (each for each in self.standing if each.condition is condition)
@@ -173,19 +178,20 @@ class EventLog:
     def _release(self, condition: Condition, sensor: int) -> None:
         if event := self.owner[condition].pop(sensor, None):
             (event.sensors if event.condition is condition else event.excused).remove(sensor)
-            self.owned[condition, sensor] = False
+            self.owned[condition, sensor], self.released = False, True
 
     def _follow(self, event: Standing, holds: Flags, found: Evidence, row: int) -> bool:
         """Count this row into the event, and say whether its condition holds."""
         if not (self.row - event.first) % SETTINGS.check:
             self._look_for_moves(event, found, row)
-        if not holds[event.condition, event.sensors].any():
+        if not any(map(holds[event.condition].item, event.sensors)):
             if event.condition is Condition.NEW and event.last == self.row - 1:
                 event.developed = self.row  # the way back is a change too
             return False
         event.last, event.alarms = self.row, event.alarms + 1
-        event.peak = max(event.peak, float(found.deviations[row, event.sensors + event.excused].max()))
-        if event.condition is Condition.NEW and (far := found.beyond[row, event.sensors].max()) > 1.25 * event.beyond:
+        event.peak = max(event.peak, *map(found.deviations[row].item, event.sensors + event.excused))
+        far = max(map(found.beyond[row].item, event.sensors)) if event.condition is Condition.NEW else 0
+        if far > SETTINGS.further * event.beyond:
             event.beyond, event.developed = far, self.row
         if event.alarms >= event.due:
             others = self.owned[Condition.DEVIATES].copy()
@@ -196,9 +202,11 @@ class EventLog:
 
     def _look_for_moves(self, event: Standing, found: Evidence, row: int) -> None:
         members: Rows = np.array(event.sensors if event.condition is Condition.DEVIATES else event.excused, np.int64)
+        if not len(members):
+            return
         charts, (low, high) = found.charts[row, : LEVEL + 1, members].T, self.envelope[:, :, members]
         moves = np.maximum(charts - high, low - charts) / self.limit
-        if moves.max(initial=0) < SETTINGS.moved:
+        if moves.max() < SETTINGS.moved:
             return
         place = int((moves * (moves >= SETTINGS.moved) * self.units[:, members]).max(axis=0).argmax())
         mover = int(members[place])

@@ -35,7 +35,7 @@ ROOT = 0.75  # squares have a long tail, which this multiple of their square roo
 
 def deviations_of(averages: Singles, scales: Table) -> Singles:
     """The averages in standard deviations, with their signs. A variance counts only when it is too large."""
-    sizes = averages / scales.astype(np.float32)
+    sizes: Singles = np.divide(averages, scales, dtype=np.float32)
     sizes[..., VARIANCE, :] = ROOT * (np.sqrt(1 + 2 * np.maximum(sizes[..., VARIANCE, :], 0)) - 1)
     return sizes
 
@@ -67,7 +67,8 @@ class EwmaChart:
         for back in range(1, SETTINGS.recent):
             np.maximum(largest, sizes[back : back + count], out=largest)
         upper = _with_squares(np.maximum(SETTINGS.inertia * largest, 1), 0)  # NaN after a gap, which bounds nothing
-        averages = RATES * np.clip(_with_squares(signals, 1), -self.clip, self.clip)
+        averages = np.clip(_with_squares(signals, 1), -self.clip, self.clip)
+        averages *= RATES
         absent = np.isnan(averages)
         averages[absent] = 0
         kept, last = np.where(absent, np.float32(1 - SETTINGS.decay), 1 - RATES), self.average

@@ -92,7 +92,7 @@ class Modes:
     @cached_property
     def keyed(self) -> Flags:
         """The categories that tell modes apart."""
-        return np.isfinite(self.keys).any(axis=0)
+        return np.isfinite(self.keys).sum(axis=0) > 0
 
 
 class ModeTracker:
@@ -105,7 +105,7 @@ class ModeTracker:
         apart = np.ptp(self.mean, axis=0) / self.noise.max(axis=0)
         apart[INNOVATION] = 0
         count = np.clip((apart > apart.max() / 4).sum(), 1, SETTINGS.separating)
-        self.separating = np.unravel_index(np.argsort(-apart, axis=None)[:count], apart.shape)
+        self.separating = np.argsort(-apart, axis=None)[:count]
 
     def follow(self, errors: Singles, readings: Table) -> tuple[Rows, Rows]:
         """Each row's mode, and the one that it is still coming from, which is the same once it has settled."""
@@ -122,7 +122,9 @@ class ModeTracker:
 
     def _nearest(self, errors: Singles, readings: Table) -> Rows:
         """Among the modes whose categories match, the likeliest under Cauchy noise, so that no one sensor decides."""
-        mean, noise, seen = (each[:, *self.separating] for each in (self.mean, self.noise, errors))
+        mean, noise, seen = (
+            each.reshape(len(each), -1)[:, self.separating] for each in (self.mean, self.noise, errors)
+        )
         modes, costs = self.modes, np.nansum(np.log1p(((seen[:, None] - mean) / noise) ** 2) + np.log(noise), axis=2)
         others = (abs(readings[:, None, modes.keyed] - modes.keys[:, modes.keyed]) > 0).any(axis=2)
         costs[:, 0] += 1e3 * (~modes.accepted[1:]).any()

@@ -45,11 +45,19 @@ class Monitor:
 
     def step(self, row: Row) -> Assessment:
         found = self.assess(Block.of(row))
-        event, suspects = found.behind[0]
-        tables = row.raw, found.value[0], found.status[0]
-        flags = bool(found.alarm[0]), bool(found.failure[0])
-        more = bool(found.drifted[0]), (*self.log.events(), *found.cleared), found.reason[0]
-        return Assessment(row.time, *tables, float(found.score[0]), *flags, event, suspects, *more)
+        return Assessment(
+            row.time,
+            row.raw,
+            found.value[0],
+            found.status[0],
+            float(found.score[0]),
+            bool(found.alarm[0]),
+            bool(found.failure[0]),
+            *found.behind[0],
+            drifted=bool(found.drifted[0]),
+            events=(*self.log.events(), *found.cleared),
+            reason=found.reason[0],
+        )
 
     def assess(self, block: Block) -> Assessments:
         if block.starts_run:

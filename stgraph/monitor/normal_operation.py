@@ -188,7 +188,7 @@ class NormalOperation:
             resolution = Resolution.fit(fresh, graph.scaler.spread)
         moving = (sample.steps != 0).sum(axis=1) / sample.fresh.sum(axis=1).clip(1)
         return cls(
-            **regressions,
+            **charts | regressions,
             ranges=Ranges.fit(recording),
             centre=graph.scaler.centre,
             spread=graph.scaler.spread,
@@ -201,7 +201,6 @@ class NormalOperation:
             correlated=sample.correlated[0],
             correlations=sample.correlated[1],
             resolution=resolution,
-            **charts,
         )
 
 
@@ -286,7 +285,7 @@ def _charts(
 ) -> dict[str, Any]:
     """The modes, limits and usual conditions, from the held-out `errors` of these rows, which it overwrites."""
     plant, inputs, read = graph.plant, inputs_of(graph.plant), np.isfinite(errors[:, LEVEL])
-    categories, columns = np.full(read.shape, np.nan), plant.indices(plant.categories)
+    categories, columns = np.full(read.shape, np.nan), plant.indices(list(plant.categories))
     categories[:, columns] = forward_filled(recording.values[:, columns][rows])
     ends = np.stack([np.fmin.reduce(recording.values), np.fmax.reduce(recording.values)])
     modes = Modes.fit(errors, categories, np.nan_to_num(graph.scaler.standardise(ends)).astype(float), noise, inputs)

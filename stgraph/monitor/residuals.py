@@ -107,7 +107,7 @@ class Residuals:
         high[:, :LEVEL] += up
         return Errors(read, low, high)
 
-    def _suspects(self, sizes: Singles) -> tuple[np.ndarray, np.ndarray]:
+    def _suspects(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cells whose residual is large, and the largest among those of the sensor's inputs."""
         rows, sensors = np.nonzero((sizes >= self.least) & self.estimated)
         largest = sizes[rows, sensors] >= sizes[rows[:, None], self.inputs[sensors]].max(axis=1)
@@ -118,7 +118,7 @@ class Residuals:
         past = self.past[name] if name in self.past else table[:1].T.repeat(self.depth - 1, axis=1)
         whole = np.concatenate([past, table.T], axis=1)
         self.past[name] = whole[:, len(table) :]
-        if not (active := whole.any(axis=1)[self.sources]).any():
+        if not (active := np.asarray(whole.any(axis=1))[self.sources]).any():
             return np.zeros((len(table), 2, len(whole)), np.float32)
         windows, starts = sliding_window_view(whole, len(table), axis=1), self.depth - 1 - self.lags
         if whole.size > 10_000 and active.mean() < 0.25:  # most sensors of a large plant are in no doubt

@@ -47,7 +47,7 @@ class Resolution:
         tracker = ResolutionTracker(cls.unknown(len(spread)), spread)
         digits, shares, moves = tracker.measure(readings)
         ends = np.quantile(np.nan_to_num(shares[len(shares) // 10 :]), [SETTINGS.unusual, 1 - SETTINGS.unusual], axis=0)
-        return cls(np.median(digits, axis=0), ends, np.median(np.nan_to_num(moves), axis=0))
+        return cls(np.median(digits, axis=0), ends.astype(float), np.median(np.nan_to_num(moves), axis=0))
 
 
 class ResolutionTracker:
@@ -56,7 +56,7 @@ class ResolutionTracker:
     def __init__(self, trained: Resolution, spread: Table) -> None:
         self.trained, self.unit = trained, np.where(spread > 0, spread, np.inf)
         coarsest = np.floor(np.log10(SETTINGS.coarsest * np.where(spread > 0, spread, 1)))
-        self.powers = 10 ** (coarsest + np.arange(1 - SETTINGS.digits, 1)[:, None])
+        self.powers: Table = 10.0 ** (coarsest + np.arange(1 - SETTINGS.digits, 1)[:, None])
         self.digits = np.vstack([np.zeros(len(spread)), self.powers])
         self.last = np.full((2, len(spread)), np.nan)
         self.dropped = np.full(len(spread), SETTINGS.digits * SETTINGS.evidence, np.int32)  # until shown otherwise
