@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 
 from stgraph.live.reading import instant
+from stgraph.monitor.detection import Condition
 from stgraph.monitor.events import Event
 
 REVISED = ("suspects", "kind", "priority", "standing", "directions", "sizes", "description")
@@ -39,4 +40,6 @@ def record_events(db: Connection, events: Sequence[Event]) -> None:
 
 
 def _alike(key: str, other: str) -> bool:
-    return key.split()[0] == other.split()[0]
+    """A deviation may have turned out to be a failed instrument."""
+    conditions = {key.split()[0], other.split()[0]}
+    return len(conditions) == 1 or conditions == {Condition.DEVIATES.name, Condition.FAILED.name}

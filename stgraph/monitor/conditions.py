@@ -111,7 +111,9 @@ class Novelty(NamedTuple):
 
     streaks: np.ndarray  # the rows for which it has been new, or 0
     reported: Flags  # they have reached the on-delay
-    beyond: np.ndarray  # how far an input lies outside its range, in standard units; infinite for a new category
+    beyond: (
+        np.ndarray
+    )  # how far an input lies outside its range, in standard units; infinite at a move of unknown effect
 
 
 class NewOperation:
@@ -127,6 +129,7 @@ class NewOperation:
         self.ends = ends + SETTINGS.constant * abs(ends) * np.array([[-1], [1]])
         # Nothing says what it means when such a gauge moves, so that is told once and does not stand.
         self.gauges, self.told = self.constant[~inputs_of(plant)[self.constant]], np.zeros(count, bool)
+        self.last = centre[None, self.constant]
         self.outside, self.staying, self.smoothed = Streaks(count), Streaks(count), Ewma(SETTINGS.stay_smoothing)
 
     def __call__(self, readings: Table, levels: np.ndarray, signals: np.ndarray, extremes: Table) -> Novelty:
@@ -136,7 +139,7 @@ class NewOperation:
         beyond[:, inputs] = excess * (excess > SETTINGS.beyond)
         grades, constant = readings[:, self.categories], readings[:, self.constant]
         unseen = (grades[:, None] != self.usual.categories[:, self.categories]).all(axis=1) & np.isfinite(grades)
-        beyond[:, self.categories] = np.where(unseen, np.inf, 0)
+        beyond[:, self.categories] = unseen
         beyond[:, self.constant] = (constant < self.ends[0]) | (constant > self.ends[1])
         smoothed, (low, high) = self.smoothed(signals[:, inputs]), self.usual.stays[:, inputs]
         staying[:, inputs] = (smoothed < low) | (smoothed > high)
@@ -144,6 +147,9 @@ class NewOperation:
         lasting = outside[:, self.gauges] >= SETTINGS.new
         outside[:, self.gauges] *= (lasting.cumsum(axis=0) == 1) & lasting & ~self.told[self.gauges]
         self.told[self.gauges] |= lasting.any(axis=0)
+        # Training says nothing of what a control does that it never moved.
+        steps, self.last = np.diff(np.concatenate([self.last, constant]), axis=0), constant[-1:]
+        beyond[:, self.constant] += np.where(abs(steps) > SETTINGS.constant * abs(constant), np.inf, 0)
         beyond[:, self.gauges] = 0
         stayed *= stayed >= SETTINGS.stay
         return Novelty(np.maximum(outside, stayed), (outside >= SETTINGS.new) | (stayed > 0), beyond)

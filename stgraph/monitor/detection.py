@@ -15,7 +15,7 @@ from stgraph.monitor import conditions
 from stgraph.monitor.conditions import UNKNOWN, NewOperation, Novelty, RunDown, Streaks, inputs_of
 from stgraph.monitor.ewma import LEVEL, Deadband, EwmaChart, Singles, deviations_of
 from stgraph.monitor.modes import ModeTracker
-from stgraph.monitor.normal_operation import NormalOperation
+from stgraph.monitor.normal_operation import NormalOperation, within
 from stgraph.monitor.reasons import Reason
 from stgraph.monitor.resolution import ResolutionTracker
 from stgraph.monitor.rows import Block, Status
@@ -87,8 +87,7 @@ class Detector:
         tested = kept & self._fresh(block)
         readings = self._filled(np.where(kept, block.values, valid.value))
         levels = np.nan_to_num(normal.standardise(readings)).astype(np.float32)
-        # Relations are trusted only within the range in which they were learned.
-        trusted = levels.clip(*normal.extremes.astype(np.float32))
+        trusted = within(levels, normal.extremes)
         if offset.any():
             trusted = np.where(offset, np.nan_to_num(normal.standardise(valid.value)), trusted).astype(np.float32)
         doubt = self.resolution.errors(np.where(tested, block.values, np.nan)) * self.rounded
@@ -104,6 +103,7 @@ class Detector:
         falling, planned = self.run_down(np.where(np.isnan(readings), normal.centre, readings))
         self._excuse(signals, novelty)
         np.copyto(signals, np.nan, where=~(tested & ~(planned | unsure)[:, None])[:, None])
+        np.copyto(signals, 0, where=(reason == Reason.FROZEN.value)[:, None])  # it has an event of its own
 
         charts = deviations_of(self.chart.smooth(signals), normal.scales)
         deviations = self.deadband(abs(charts).max(axis=1))

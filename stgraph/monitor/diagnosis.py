@@ -8,6 +8,8 @@ import pandas as pd
 
 from stgraph.arrays import Flags, Table
 from stgraph.data.batch import PlantGraph
+from stgraph.data.ranges import CAUSES, Signature
+from stgraph.data.scaler import LIMIT
 from stgraph.monitor.detection import Condition, Evidence
 from stgraph.monitor.events import Direction, Event, EventKind, Priority, Suspect
 from stgraph.monitor.ewma import INNOVATION, LEVEL, RESIDUAL, VARIANCE
@@ -56,7 +58,8 @@ class Episode:
     joined: dict[int, int] = field(default_factory=dict)  # all that it has had, and the row in which each came
     due: int = 1  # the count of alarms at which it is next diagnosed
     kind: EventKind = EventKind.PROCESS
-    reason: Reason = Reason.NONE
+    reason: str = ""
+    key: str = ""
     ranking: list[int] = field(default_factory=list)
     suspects: dict[int, Suspect] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)
@@ -121,15 +124,15 @@ class Diagnosis:
             for sensor in list(dict.fromkeys([*event.ranking, *event.joined]))[: SETTINGS.reported]
         }
         event.names = [each.sensor for each in event.suspects.values()]
+        event.key = event.key or f"{event.condition.name} {event.start.isoformat()} {event.chief[-1]}"
         event.kind = event.kind if deviates else KINDS[event.condition]
         if event.condition in (Condition.DEVIATES, Condition.FAILED):
             self._blame_instrument(event, trace, first)
 
     def event(self, event: Episode, standing: bool) -> Event:
-        suspects, source = tuple(event.suspects.values()), self.plant.sensors[next(iter(event.joined))]
-        counts, key = (event.alarms, event.peak), f"{event.condition.name} {event.start.isoformat()} {source}"
-        times, reason = (event.start, _timestamp(*event.end)), REASON_TEXTS[event.reason]
-        return Event(*times, event.kind, self._priority(event), *counts, suspects, standing, reason, key)
+        times, suspects = (event.start, _timestamp(*event.end)), tuple(event.suspects.values())
+        counts = event.alarms, event.peak
+        return Event(*times, event.kind, self._priority(event), *counts, suspects, standing, event.reason, event.key)
 
     def _rank(self, event: Episode, trace: Trace, others: Flags) -> list[int]:
         first = max(0, event.first - SETTINGS.before)
@@ -141,16 +144,22 @@ class Diagnosis:
         return [sensor for sensor in self.plant.indices(ranked) if not others[sensor]]
 
     def _blame_instrument(self, event: Episode, trace: Trace, first: int) -> None:
-        """It is the instrument while sensor validation corrects the chief suspect, or has for long."""
-        reasons = trace.rows("reason", first, event.last, next(iter(event.suspects)))
-        counts = np.bincount(reasons, minlength=len(Reason))
+        """It is the instrument if the chief suspect is being corrected, or alone reads zero or in another unit.
+
+        Once an event has been so for long, it stays so.
+        """
+        chief = next(iter(event.suspects))
+        reasons, raw = (trace.rows(name, first, event.last, chief) for name in ("reason", "raw"))
+        counts, most = np.bincount(reasons, minlength=len(Reason)), SETTINGS.corrected * len(reasons)
         counts[[Reason.NONE, Reason.INPUT]] = 0
-        if event.condition is Condition.FAILED and not counts.any():
-            return
-        if counts.sum() > SETTINGS.corrected * len(reasons) or event.condition is Condition.FAILED:
-            event.kind, event.reason = EventKind.INSTRUMENT, Reason(int(counts.argmax()))
-        elif event.alarms < 2 * SETTINGS.sized:
-            event.kind, event.reason = EventKind.PROCESS, Reason.NONE
+        signature = Signature(int(np.bincount(self.normal.ranges.classify(raw, chief)).argmax()))
+        levels = abs(trace.rows("charts", event.last, event.last)[0, LEVEL, event.sensors])
+        if counts.sum() > most * (event.condition is Condition.DEVIATES):
+            event.kind, event.reason = EventKind.INSTRUMENT, REASON_TEXTS[counts.argmax()]
+        elif signature > Signature.FAR and (levels > self.limit).sum() == 1:
+            event.kind, event.reason = EventKind.INSTRUMENT, CAUSES[signature]
+        elif event.condition is Condition.DEVIATES and event.alarms < 2 * SETTINGS.sized:
+            event.kind, event.reason = EventKind.PROCESS, ""
 
     def _suspect(self, event: Episode, sensor: int, trace: Trace, first: int, earlier: Suspect | None) -> Suspect:
         name, normal = self.plant.sensors[sensor], self.normal
@@ -161,6 +170,8 @@ class Diagnosis:
         detail, raw = self.plant.details[name], raw[held] if held.any() else raw
         if event.condition is Condition.DEVIATES:
             direction, size = self._deviation(event, sensor, trace, first)
+            if abs(wild := _typical(raw - normal.centre[sensor])) > LIMIT * normal.spread[sensor]:
+                direction, size = None, wild  # beyond the reach of standard units
         elif event.condition is Condition.LOST:
             direction = Direction.LOST
         elif event.condition is Condition.OUT_OF_RANGE and detail.valid:
@@ -171,6 +182,9 @@ class Diagnosis:
             direction = Direction.FROZEN
         elif event.condition is Condition.NEW:
             size = np.median(known) - normal.centre[sensor] if len(known := raw[np.isfinite(raw)]) else np.nan
+            if earlier and np.isfinite(earlier.size):  # the mean over the event, since it may last for months
+                share = min(1, SETTINGS.sized / (1 + event.last - event.joined[sensor]))
+                size = earlier.size + np.nan_to_num(share * (size - earlier.size))
         else:
             size = _typical(raw - normal.spread[sensor] * trace.rows("levels", event.last, event.last, sensor))
             size -= normal.centre[sensor]

@@ -90,6 +90,7 @@ class EventLog:
         row, whether new operation or a process fault held."""
         holds, scores = found.holds, found.deviations.max(axis=1).astype(float)
         holds[:, Condition.DEVIATES] = found.deviations > self.limit
+        holds[:, Condition.FAILED] &= ~holds[:, Condition.DEVIATES]
         self.trace.add(times, raw, found)
         behind: list[tuple[pd.Timestamp | None, list[str]]] = [(None, [])] * len(times)
         cleared, changed = list[Event](), np.zeros(len(times), bool)
@@ -129,12 +130,18 @@ class EventLog:
                     self._release(condition, sensor)
                     self._assign(condition, sensor, first, self._host(condition, sensor, first))
         self.released = False
+        self.held_at[holds] = self.row
+        if (holds & ~self.owned).any():  # an event has become a failure, and let its other sensors go
+            self._open(holds, found, row)
 
     def _host(self, condition: Condition, sensor: int, first: int) -> Standing | None:
         alike = (each for each in self.standing if each.condition is condition)
         if condition is Condition.NEW:  # one change of operation moves several inputs, one after another
             span = max(self.detector.settling, SETTINGS.released)
             return next((each for each in alike if each.first - span <= first <= each.developed + span), None)
+        event = self.owner[Condition.DEVIATES].get(sensor) if condition is Condition.FAILED else None
+        if event and sensor in event.sensors and sensor in event.chief and first - event.first < SETTINGS.released:
+            return self._as_failure(event)
         if condition is not Condition.DEVIATES:
             return next((each for each in alike if abs(each.first - first) <= SETTINGS.together), None)
         onset = self.trace.onset(sensor, self.row, SETTINGS.calm * self.limit)
@@ -151,6 +158,13 @@ class EventLog:
                 if abs(onset - event.first) <= span or (near and (since <= span or crept)):
                     return event
         return None
+
+    def _as_failure(self, event: Standing) -> Standing:
+        """A gauge that freezes often deviates before it is known to have. That is one event."""
+        for sensor in list(event.sensors):
+            self._release(Condition.DEVIATES, sensor)
+        event.condition, event.joined, event.ranking, event.suspects, event.due = Condition.FAILED, {}, [], {}, 0
+        return event
 
     def _span(self, event: Standing, sensor: int) -> int:
         span = SETTINGS.spreading + int(self.lags[sensor])
@@ -192,7 +206,7 @@ class EventLog:
         event.peak = max(event.peak, *map(found.deviations[row].item, event.sensors + event.excused))
         far = max(map(found.beyond[row].item, event.sensors)) if event.condition is Condition.NEW else 0
         if far > SETTINGS.further * event.beyond:
-            event.beyond, event.developed = far, self.row
+            event.beyond, event.developed = far if far < np.inf else max(1, event.beyond), self.row
         if event.alarms >= event.due:
             others = self.owned[Condition.DEVIATES].copy()
             others[event.sensors] = False

@@ -66,7 +66,8 @@ class Event:
 
     @property
     def description(self) -> str:
-        return ", ".join(map(str, self.suspects[:3])) + f" ({self.reason})" * bool(self.reason)
+        told = not self.reason or self.suspects[0].direction is Direction.FROZEN
+        return ", ".join(map(str, self.suspects[:3])) + ("" if told else f" ({self.reason})")
 
     def columns(self) -> dict[str, Any]:
         """Its line in the table of events."""

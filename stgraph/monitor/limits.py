@@ -97,7 +97,7 @@ def _doubt(samples: Table, rows: int, walks: Flags, walks_in_residual: np.ndarra
 def _quantiles(scores: Table) -> Table:
     """A short record has not shown its rare scores. So they are at least those of the largest of m Gaussians.
 
-    The median score gives m.
+    The median score gives m. They are taken at half the rate, since the deadband makes each alarm last longer.
     """
     tests = np.log(0.5) / np.log(2 * ndtr(np.clip(np.median(scores), 0.7, 5)) - 1)
-    return np.maximum(np.quantile(scores, SCORE_LEVELS), ndtri((1 + SCORE_LEVELS ** (1 / tests)) / 2))
+    return np.maximum(np.quantile(scores, SCORE_LEVELS), ndtri((1 + SCORE_LEVELS ** (0.5 / tests)) / 2))

@@ -162,7 +162,8 @@ class NormalOperation:
     @classmethod
     def fit(cls, recording: Recording, graph: PlantGraph) -> Self:
         running = np.flatnonzero(recording.mask.any(axis=1))
-        fitted = stretches(running, SETTINGS.fitted_rows, SETTINGS.stretch)
+        few = len(running) < SETTINGS.fitted_rows + SETTINGS.stretch  # leaving some out would only break the lags
+        fitted = running if few else stretches(running, SETTINGS.fitted_rows, SETTINGS.stretch)
         others = stretches(np.setdiff1d(running, fitted), SETTINGS.other_rows, SETTINGS.stretch)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # sensors with no readings
             sample, readings = sample_of(recording, graph, fitted)
@@ -176,7 +177,7 @@ class NormalOperation:
             extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
             usual_step = sample.steps.std(axis=1).astype(float).clip(SETTINGS.min_noise)
             held_out = np.stack(signals).transpose(2, 0, 1).astype(np.float16, order="C")
-            if len(others) > 1:
+            if not few:
                 residuals = Residuals(regressions["one_step"], regressions["cross_sensor"], usual_step)
                 more = errors_of(sample_of(recording, graph, others)[0], residuals, extremes)
                 order = np.argsort(np.append(fitted, others))
@@ -268,6 +269,11 @@ def _frozen_after(readings: Table) -> float:
     return 2 * float(np.quantile(repeats, SETTINGS.tail, method="higher")) + 2
 
 
+def within(levels: NDArray[np.float32], extremes: Table) -> NDArray[np.float32]:
+    """Relations are trusted only within the range in which they were learned."""
+    return levels.clip(*extremes.clip(-LIMIT, LIMIT).astype(np.float32))
+
+
 def errors_of(sample: NormalRows, residuals: Residuals, extremes: Table) -> np.ndarray:
     """The signals (row, signal, sensor) of rows that the models were not fitted to, as the monitor would have them."""
     values, parts = sample.values.T, []
@@ -275,7 +281,7 @@ def errors_of(sample: NormalRows, residuals: Residuals, extremes: Table) -> np.n
         if sample.run_start[first] == first:
             residuals.start_run()
         own = values[first:stop]
-        least = residuals(own, own.clip(*extremes.astype(np.float32)), 0 * own, np.zeros(own.shape, bool)).least()
+        least = residuals(own, within(own, extremes), 0 * own, np.zeros(own.shape, bool)).least()
         parts.append(np.where(sample.fresh.T[first:stop, None], least, np.nan).astype("f2"))
     return np.concatenate(parts)
 

@@ -189,3 +189,21 @@ def test_memory_does_not_grow(tmp_path, monkeypatch):
                 blocks.append(sys.getallocatedblocks())
     assert blocks[1] - blocks[0] < 1200  # caches come and go by a few hundred; a step kept for each row is far more
     assert len(pipeline.history.values) == pipeline.history.size
+
+
+def test_standing_events_keep_their_lines_across_a_restart(tmp_path, monkeypatch):
+    rows = later_rows(130)
+    rows.loc[36:, "outlet_temp"] += 30
+    rows.loc[36:, "inlet_temp"] = np.nan
+    with scripted(tmp_path, rows, goal=None) as live:
+        live.advance(60)
+        before = live.api.state()["alarms"]
+    assert sorted((each["kind"] == "lost signal", each["standing"]) for each in before) == [(False, 1), (True, 1)]
+    monkeypatch.setattr(
+        "stgraph.live.record.LiveRecord.recent", lambda *given, recent=LiveRecord.recent: recent(given[0], 40)
+    )
+    with scripted(tmp_path, rows, goal=None, first=91) as live:
+        live.advance(10)
+        after = live.api.state()["alarms"]
+    assert sorted((each["began"], each["standing"]) for each in after) == sorted((each["began"], 1) for each in before)
+    assert min(each["last"] for each in after) > max(each["last"] for each in before)

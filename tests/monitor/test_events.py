@@ -40,6 +40,18 @@ def test_a_biased_gauge_is_a_bad_instrument_and_a_real_shift_is_a_process_fault(
     assert upset.sizes[0] == pytest.approx(6, abs=1.5)
 
 
+@pytest.mark.parametrize(
+    ("reading", "description"),
+    [(51.0, "wall2 frozen"), (0.0, "as if it had failed"), (None, "as if in another unit")],
+)
+def test_a_failed_gauge_is_one_event(reading, description):
+    data = pipe_history()
+    data.loc[200:, "wall2"] = 1000 * data["wall2"] if reading is None else reading
+    (event,) = notable(pipe_model().monitor(data))
+    assert (event.kind, event.suspects[0], event.standing) == ("bad instrument", "wall2", 1)
+    assert description in event.description or "related sensors contradict" in event.description
+
+
 def test_a_noisy_sensor_is_erratic():
     data = pipe_history()
     data["outlet"] += from_row(200, 1) * np.random.default_rng(0).normal(0, 0.25, 500)
@@ -149,3 +161,21 @@ def test_each_mode_has_its_own_limits(declared):
         assert [(each.kind, each.description) for each in notable(watched)] == [("new operation", "grade new")]
         assert watched.alarms["alarm"].mean() < 0.03
         assert not notable(model.accept(new[150:450]).monitor(graded(600, 3, [3, 4, 4, 1])))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whatever_goes_wrong_each_alarm_lies_in_an_event_however_the_rows_are_cut(seed, monkeypatch):
+    rng, data = np.random.default_rng(seed), pipe_history(600, seed + 1)
+    for name in rng.choice(data.columns[1:], 9):
+        rows = slice(start := int(rng.integers(550)), start + int(rng.integers(3, 200)))
+        own = data.loc[rows, name]
+        faults = own + rng.normal(0, 5), own * np.nan, own.iloc[0], own + rng.normal(0, 2, len(own)), 0 * own, own * 9
+        data.loc[rows, name] = faults[rng.integers(len(faults))]
+    model = pipe_model("stopped: {when: heater, below: 1, restart: 10}")
+    watched = model.monitor(data)
+    monkeypatch.setattr("stgraph.monitor.rows.BLOCK_ROWS", 37)
+    cut, events = model.monitor(data), watched.events
+    pd.testing.assert_frame_equal(cut.events.drop(columns="sizes"), events.drop(columns="sizes"), rtol=1e-3)
+    assert watched.alarms["suspect"].notna().equals(watched.alarms["alarm"] == 1)
+    assert (events["start"] <= events["end"]).all()
+    assert 0 < len(events) < 30

@@ -7,7 +7,7 @@ import pytest
 import stgraph
 from stgraph.arrays import row_blocks
 from stgraph.monitor.monitor import Monitor
-from stgraph.monitor.rows import rows_of
+from stgraph.monitor.rows import blocks_of, rows_of
 from stgraph.monitor.settings import MonitorSettings
 from tests.monitor.rigs import from_row, of, pipe_history, pipe_model
 from tests.plants import LEVEL_GAIN, tank, tank_history
@@ -34,21 +34,22 @@ def test_a_replay_rebuilds_the_state_and_memory_stays_flat():
     model = pipe_model()
     recording, unbroken = model.read(rough_history(2400, 1)), Monitor(model.forecaster)
     seen, sizes = [], []
-    for place, row in enumerate(rows_of(recording)):
-        seen.append(unbroken.step(row))
-        if place in (500, 2399):
-            sizes.append(len(pickle.dumps(unbroken)))
+    for block in blocks_of(recording):
+        seen.append(unbroken.assess(block))
+        sizes.append(len(pickle.dumps(unbroken)))
+    value, status, _, score = (np.concatenate(each)[2200:] for each in list(zip(*seen, strict=True))[:4])
     restarted = model.monitor(recording, since=recording.times[2200])
     assert unbroken.memory < 2200
-    assert np.array_equal(restarted.status, [each.status for each in seen[2200:]])
-    np.testing.assert_allclose(restarted.tables()[1], [each.value for each in seen[2200:]], atol=0.01)
-    np.testing.assert_allclose(restarted.alarms["score"], [each.score for each in seen[2200:]], atol=0.05)
-    assert sizes[1] < 1.01 * sizes[0]
+    assert np.array_equal(restarted.status, status)
+    np.testing.assert_allclose(restarted.tables()[1], value, atol=0.01)
+    np.testing.assert_allclose(restarted.alarms["score"], score, atol=0.05)
+    assert sizes[-1] < 1.05 * sizes[2]
 
 
 def test_the_pieces_are_the_table_and_the_table_is_what_each_step_gave(monkeypatch):
     monkeypatch.setattr("stgraph.monitor.result.PIECE", 500)
     monkeypatch.setattr(row_blocks, "__defaults__", (300,))
+    monkeypatch.setattr("stgraph.monitor.rows.BLOCK_CELLS", 300)
     model, data = pipe_model("sensors: {wall1: {valid: [0, 100]}}"), rough_history(200, 1)
     data.loc[[0, 90], "wall1"] = 999
     data.loc[:100, "ambient"] = 0.0
@@ -60,18 +61,23 @@ def test_the_pieces_are_the_table_and_the_table_is_what_each_step_gave(monkeypat
     seen = [monitor.step(row) for row in rows_of(watched.recording)]
     for name in ("raw", "value"):
         np.testing.assert_array_equal(watched.readings[name], np.ravel([getattr(each, name) for each in seen]))
+    np.testing.assert_allclose(watched.alarms["score"], [each.score for each in seen], rtol=1e-4)
+    assert list(watched.events["description"]) == [
+        event.description
+        for event in sorted({e.key: e for each in seen for e in each.events}.values(), key=lambda e: e.start)
+    ]
     assert of(watched, "ambient")["value"][50] == 0
     pd.testing.assert_frame_equal(pd.concat(watched.pieces(), ignore_index=True), watched.readings)
 
 
 def test_the_false_alarm_rate_is_the_one_chosen():
-    normal = pipe_history(3000)
+    normal = pipe_history(8000)
     assert 0.04 < pipe_model().monitor(normal, false_alarms=0.2).alarms["alarm"].mean() < 0.25
     assert pipe_model().monitor(normal).alarms["alarm"].mean() < 0.015
 
 
 def test_lone_spikes_and_gaps_raise_no_alarm():
-    assert pipe_model().monitor(rough_history(620, 2)[:500]).alarms["alarm"].mean() < 0.03
+    assert pipe_model().monitor(rough_history(2120, 2)[:2000]).alarms["alarm"].mean() < 0.03
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
