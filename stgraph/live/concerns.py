@@ -10,6 +10,7 @@ from stgraph.data.windows import steps_ahead
 from stgraph.errors import some
 from stgraph.forecasting.distribution import specified
 from stgraph.formatting import duration, quantity
+from stgraph.live.approval import Approvals
 from stgraph.live.pipeline import Pipeline, RowResult
 from stgraph.monitor.events import Priority
 from stgraph.monitor.reasons import REASON_TEXTS
@@ -38,19 +39,21 @@ class Concern:
     since: pd.Timestamp | None = None  # of an event
 
 
-def concerns(pipeline: Pipeline, result: RowResult) -> list[Concern]:
+def concerns(pipeline: Pipeline, result: RowResult, approvals: Approvals) -> list[Concern]:
     """Within a priority, the product comes before its causes, and the plant before the model."""
     plant = pipeline.plant
     if "stopped" in result.statuses:
-        return [Concern("stopped", Priority.LOW, "The plant is stopped", "There are no forecasts or advice", [])]
+        stopped = Concern("stopped", Priority.LOW, "The plant is stopped", "There are no forecasts or advice", [])
+        return [*_unanswered(approvals), stopped]
     values = _current_values(plant, result)
     found = [
         *_off_goal(pipeline, values),
         *_off_spec(plant, values),
+        *_unanswered(approvals),
         *_overdue(pipeline, result),
         *_events(result),
         *_going_off_spec(plant, result, values),
-        *_readings(plant, result),
+        *_readings(pipeline, result),
         *_about_the_model(pipeline, result),
     ]
     return sorted(found, key=lambda each: list(Priority).index(each.priority))
@@ -111,9 +114,18 @@ def _going_off_spec(plant: Plant, result: RowResult, values: dict[str, float]) -
             yield Concern("forecast", priority, f"{target} may go off spec", detail, [target])
 
 
+def _unanswered(approvals: Approvals) -> Iterator[Concern]:
+    if approvals.unknown:
+        yield Concern("write", Priority.HIGH, "A setpoint may or may not have been written", approvals.awaiting(), [])
+
+
+def _needed(pipeline: Pipeline) -> list[str]:
+    """By the advice."""
+    return [*pipeline.adviser.sensors, *pipeline.adviser.controls] if pipeline.adviser else []
+
+
 def _overdue(pipeline: Pipeline, result: RowResult) -> Iterator[Concern]:
-    plant, ages, adviser = pipeline.plant, result.ages, pipeline.adviser
-    needed = [*adviser.sensors, *adviser.controls] if adviser else []
+    plant, ages, needed = pipeline.plant, result.ages, _needed(pipeline)
     for sensor in dict.fromkeys([*needed, *plant.targets]):
         if not ages.old[column := plant.position[sensor]]:
             continue
@@ -131,14 +143,16 @@ def _events(result: RowResult) -> Iterator[Concern]:
             yield Concern("event", event.priority, event.kind.capitalize(), event.description, suspects, event.start)
 
 
-def _readings(plant: Plant, result: RowResult) -> Iterator[Concern]:
-    """Those of which no event tells yet."""
-    told = {each.sensor for event in result.assessment.events if event.standing for each in event.suspects}
+def _readings(pipeline: Pipeline, result: RowResult) -> Iterator[Concern]:
+    """Those of which nothing else tells."""
+    plant, found, old = pipeline.plant, result.assessment, result.ages.old
+    told = {each.sensor for event in found.events if event.standing for each in event.suspects}
+    told |= {sensor for sensor in (*_needed(pipeline), *plant.targets) if old[plant.position[sensor]]}
     kinds: dict[str, list[str]] = {}
-    for sensor, status, reason in zip(plant.sensors, result.statuses, result.assessment.reason, strict=True):
-        if sensor not in told and status in ("bad", "corrected"):
-            text = "Marked bad by the server" if status == "bad" else f"Corrected: {REASON_TEXTS[reason]}"
-            kinds.setdefault(text, []).append(sensor)
+    for column, (sensor, status) in enumerate(zip(plant.sensors, result.statuses, strict=True)):
+        texts = {"bad": "Marked bad by the server", "corrected": f"Corrected: {REASON_TEXTS[found.reason[column]]}"}
+        if sensor not in told and (status in (*texts, "stale") or old[column]):
+            kinds.setdefault(texts.get(status, "No new reading"), []).append(sensor)
     for text, sensors in kinds.items():
         priority = Priority.MEDIUM if plant.roles.keys() & sensors else Priority.LOW
         yield Concern("reading", priority, text, some(sensors, MOST_NAMED), sensors)

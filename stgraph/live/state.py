@@ -58,7 +58,7 @@ def state(service: Service) -> Json:
         "service": service.id,
         "clock": service.approvals.clock(),
         "stale": stale,
-        "concerns": [vars(each) for each in concerns(service.pipeline, result)] if result and not stale else [],
+        "concerns": concerns(service.pipeline, result, service.approvals) if result and not stale else [],
         "advice": advice_state(service),
         "alarms": service.record.alarms(LISTED, service.newest),
         "decisions": decisions(service, LISTED),

@@ -95,10 +95,12 @@ class Trends:
         return Recording(self.plant, to_index(at, zone), run, values, np.zeros(values.shape, np.int32), values)
 
     def _breaks(self, db: Connection, asked: dict[str, int]) -> np.ndarray:
-        """The times of the rows on either side of each."""
-        query = """
-            SELECT first, last, starts_run FROM blocks WHERE first BETWEEN :since AND :border UNION ALL
-            SELECT at, at, starts_run FROM rows WHERE at > :border AND at <= :until ORDER BY 1"""
+        """The times of the rows on either side of each. The range may begin in one."""
+        query = f"""
+            WITH before AS (SELECT max(at) AS at FROM rows WHERE at >= {SET_ASIDE} AND at < :since)
+            SELECT at, at, 0 FROM before WHERE at NOTNULL AND :border < :since UNION ALL
+            SELECT first, last, starts_run FROM blocks WHERE last >= :since AND first <= :border AND :border >= :since
+            UNION ALL SELECT at, at, starts_run FROM rows WHERE at > :border AND at <= :until ORDER BY 1"""
         first, last, starts_run = np.array(db.execute(query, asked).fetchall(), np.int64).reshape(-1, 3).T
         broken = (starts_run[1:] > 0) | (first[1:] - last[:-1] > self.gap)
         return np.column_stack([last[:-1], first[1:]])[broken]

@@ -127,7 +127,7 @@ def test_every_answer_has_an_outcome_whatever_is_lost(page, tmp_path, monkeypatc
         live.source.write = partial(fails, WriteUnknown("valve may or may not have been written"))
         new_advice(page, live).click()
         expect(answer).to_contain_text("Outcome unknown")
-        expect(page.locator("#advice-note")).to_contain_text("No new advice until")
+        expect(page.locator("#concerns")).to_contain_text("No new advice until")
         live.source.standing["valve"] = live.service.approvals.proposal.moves["valve"]
         expect(answer).to_contain_text("read back as sent: valve = 52")
         live.source.standing["valve"] = 50.0
@@ -175,7 +175,7 @@ def test_on_a_small_screen_by_keyboard_with_awkward_names_a_break_and_a_fault(pa
             page.press("#token", "Enter")
             expect(page.locator(shown)).to_be_visible()
         expect(page.locator("#calm")).to_have_text("Nothing needs attention.")
-        expect(page.locator("#time")).to_have_text("2024-04-01 00:29:00 Asia/Kolkata")
+        expect(page.locator("#time")).to_have_text("as of 2024-04-01 00:29:00 Asia/Kolkata")
         expect(page.locator(".target").first).to_contain_text(re.compile("spec 60 to 140.*chance off spec under 1%"))
         assert list(line(page, ".target .compact", "forecast").y) == live.api.state()["forecasts"]["level"]["forecast"]
         expect(page.locator(".chip").last).to_contain_text(name)

@@ -58,6 +58,8 @@ def test_a_long_trend_is_short_but_keeps_every_spike_correction_and_break(record
     close, _ = read(record, *times[[690, 710]].tolist())
     assert list(close.value) == list(values[690:711])
     assert list(close.run) == [0] * 13 + [1] * 8
+    assert read(record, *(times[[703, 710]] - MINUTE).tolist())[1] == breaks
+    assert read(record, int(times[705]))[1] == []
 
 
 def test_rows_that_come_again_replace_their_blocks(record):

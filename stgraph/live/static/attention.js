@@ -28,7 +28,7 @@ export class Attention {
   line({ kind, priority, text, detail, sensors, since }) {
     const event = since && { began: since, standing: true, kind: text, description: detail, suspects: sensors };
     return {
-      key: [kind, since, sensors[0]],
+      key: [kind, since && text, since, sensors[0]],
       content: [badge(priority), html("b", {}, text), note(detail, since && `since ${moment(clockTime(since))}`)],
       press: sensors.length ? () => this.open(sensors[0], event) : null,
     };

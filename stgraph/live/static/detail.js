@@ -70,10 +70,14 @@ export class Detail {
     fill(byId("reading"), ...readout(sensors, name, state), html("br"), note(...outlook(sensors, name, state), ...skill(name, state, true)));
     this.showEvent();
     if (state.stale && !wasStale) this.draw();
-    const [since, until] = this.range()?.map(isoText) ?? [], past = this.period.fixed?.[1] < clockTime(state.time);
-    this.record.follow({ sensor: name, since, until }, past || [state.time, !state.stale]);
+    const [since, until] = this.range()?.map(isoText) ?? [];
+    this.record.follow({ sensor: name, since, until }, this.inThePast() || [state.time, !state.stale]);
     this.drivers.follow({ sensor: name });
     this.explanation.show(name, state);
+  }
+
+  inThePast() {
+    return this.period.fixed?.[1] < clockTime(this.state.time);
   }
 
   range() {
@@ -112,7 +116,7 @@ export class Detail {
     const empty = data && !data.sensors[this.name].times.length;
     say("trend-note", error ? `The trend is not up to date: ${error}.` : empty && "The record has no rows in this period.");
     if (!data) return;
-    const content = trendOf(this.sensors, this.name, data, this.state);
+    const content = trendOf(this.sensors, this.name, data, this.inThePast() ? { forecasts: {} } : this.state);
     if (this.event) content.spans.push({ name: "event", tone: "red", periods: [this.ends(this.event)] });
     this.trend.draw(content, this.range());
     this.period.show(byId("trend").layout.xaxis.range.map(clockTime));

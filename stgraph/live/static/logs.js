@@ -54,7 +54,7 @@ export function decisionLog(sensors) {
   byId("log").hidden = !sensors.goals.size;
   return new Log("decisions", (decision) => {
     const { id, answered, settled, client, present, setpoints, writes } = decision, { title, text, priority } = outcomeOf(decision);
-    const byHand = (control) => (writes && !(control in writes) ? ", by hand" : "");
+    const byHand = (control) => (writes && !Object.hasOwn(writes, control) ? ", by hand" : "");
     const move = ([control, to]) => html("p", {}, `${control}: ${moveText(present[control], to, sensors.unit(control))}${byHand(control)}`);
     const real = !sensors.plant.real_time && `really at ${when(settled)} UTC`;
     return {

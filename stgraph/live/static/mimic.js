@@ -35,8 +35,10 @@ export class Mimic {
   build() {
     if (this.feed.error) return;
     const svg = new DOMParser().parseFromString(this.feed.data.svg, "image/svg+xml").documentElement;
+    const focused = byId("mimic").querySelector(":focus")?.dataset.sensor;
     byId("mimic").replaceChildren(svg);
     this.drawing = new PlantDrawing(svg, (name) => this.open(name));
+    this.drawing.chips.get(focused)?.focus();
     this.drawing.choose(...this.chosen);
     this.showValues();
   }

@@ -14,7 +14,7 @@ export function showStatus({ stale, time, concerns }, zone) {
   document.body.classList.toggle("stale", Boolean(stale));
   say("banner", stale && `Stale: ${stale}. The values below are not current, and there is no advice.`);
   say("link", stale ? "Stale" : "Live");
-  say("time", time && `${moment(clockTime(time))} ${zone ?? ""}`.trimEnd());
+  say("time", time && `as of ${moment(clockTime(time))} ${zone ?? ""}`.trimEnd());
   const counts = Object.keys(PRIORITIES).map((priority) => [priority, concerns.filter((each) => each.priority === priority).length]);
   fill(byId("summary"), ...counts.map(([priority, count]) => count > 0 && badge(priority, `${count} ${priority}`)));
   byId("summary").hidden = !concerns.length;
