@@ -46,9 +46,8 @@ def measure(path: Path, days: int, sensors: int) -> None:
             for _ in range(rows // SETTINGS.block):
                 record.trends.summarise(db, end)
 
-        print(
-            f"{rows:,} rows; summarising took {milliseconds(partial(record.db.write, summarise)) / rows:.2f} ms for each"
-        )
+        took = milliseconds(partial(record.db.write, summarise))
+        print(f"{rows:,} rows; summarising took {took / rows:.2f} ms for each")
         for span in (1, 5, 30, days):
             trend = milliseconds(partial(record.trends.read, ["s0"], end - span * DAY, end, None))
             every_row = milliseconds(partial(record.trend, ["s0"], span * DAY // STEP, end))

@@ -27,7 +27,7 @@ function build() {
 /** Of a stale state, nothing is left that speaks of the present or the future. */
 function show(stale = state.stale, advice = state.advice) {
   const shown = stale ? { ...state, stale, advice, forecasts: {}, concerns: [] } : state;
-  showStatus(shown, plant?.zone);
+  showStatus(shown, plant);
   for (const part of parts) part.show(shown);
 }
 

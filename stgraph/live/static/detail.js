@@ -113,8 +113,8 @@ export class Detail {
   draw() {
     const { data, error } = this.record;
     if (this.name === null) return;
-    const empty = data && !data.sensors[this.name].times.length;
-    say("trend-note", error ? `The trend is not up to date: ${error}.` : empty && "The record has no rows in this period.");
+    const empty = data && ![...data.sensors[this.name].value, ...data.sensors[this.name].raw].some(Number.isFinite);
+    say("trend-note", error ? `The trend is not up to date: ${error}.` : empty && "The record has no reading in this period.");
     if (!data) return;
     const content = trendOf(this.sensors, this.name, data, this.inThePast() ? { forecasts: {} } : this.state);
     if (this.event) content.spans.push({ name: "event", tone: "red", periods: [this.ends(this.event)] });

@@ -36,14 +36,14 @@ class Log {
 export function eventLog(open) {
   return new Log("alarms", (event) => {
     const { began, last, kind, priority, standing, description, suspects } = event;
-    const until = standing ? "still standing" : `cleared after ${when(last)}`;
+    const period = standing ? `since ${when(began)}, still standing` : `${when(began)} to ${when(last)}`;
     return {
       key: [began, kind, suspects[0]],
       content: [
         standing > 0 && badge(priority),
         html("b", {}, capital(kind ?? "alarm")),
         ` ${description ?? suspects.join(", ")}`,
-        note(when(began), until, !standing && priority && `${priority} priority`),
+        note(period, !standing && priority && `${priority} priority`),
       ],
       press: suspects.length ? () => open(suspects[0], { ...event }) : null,
     };

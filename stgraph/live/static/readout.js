@@ -23,18 +23,19 @@ export function outlook(sensors, name, state) {
   const digits = significant(forecast, upper - lower);
   return [
     ...bands,
-    `${when(step)} ${number(forecast, digits)} (${number(lower, digits)} to ${number(upper, digits)})`,
+    `${when(step)}: ${number(forecast, digits)} (${number(lower, digits)} to ${number(upper, digits)})`,
     state.sensors[name].old && "from an old reading",
     found.p_off_spec && `chance off spec ${percent(chance)}${worst}`,
   ];
 }
 
 /** The recent error of its forecasts, over that of repeating the last value. */
-export function skill(name, state, withValidation = false) {
+export function skill(name, state, inFull = false) {
   const { recent, validation, retrain } = state.skill[name] ?? {};
   if (!Number.isFinite(recent)) return [];
-  const before = withValidation && Number.isFinite(validation) ? ` (${number(validation, 2)} in validation)` : "";
-  return [`error ${number(recent, 2)} × the last value's${before}`, retrain && "retrain"];
+  if (!inFull) return [`relative error ${recent.toFixed(2)}`, retrain && "retrain"];
+  const before = Number.isFinite(validation) ? ` (${validation.toFixed(2)} in validation)` : "";
+  return [`recent error ${recent.toFixed(2)} times that of repeating the last value${before}`, retrain && "retraining is likely to pay"];
 }
 
 function between(low, high) {
