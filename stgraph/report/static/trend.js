@@ -50,6 +50,7 @@ export class Trend {
         ...lines.map((line) => lineTrace(x, line, unit, scale)),
       ]),
     ];
+    const scaled = limits.length > 0 || views.some(({ lines }) => lines.some(({ values }) => values.some((value) => value !== null)));
     const height = (value) => (log ? Math.log10(value) : value);
     plot(this.element, traces, {
       height: this.height,
@@ -58,7 +59,7 @@ export class Trend {
       dragmode: this.element.layout?.dragmode,
       ...(this.compact && { showlegend: false, dragmode: false, margin: { l: 44, r: 8, t: 6, b: 36 } }),
       xaxis: axis("", { type: "date", range: shown.map(isoText), tickformatstops: TICKS, hoverformat: "%Y-%m-%d %H:%M:%S" }),
-      yaxis: axis(this.compact ? "" : unit, { type: log ? "log" : "linear", range: scale.map(height), fixedrange: true, overlaying: "y2", ...(log && scale[1] < 300 * scale[0] ? { tickmode: "linear", dtick: "D2" } : { tickmode: "auto" }), minorloglabels: "complete" }),
+      yaxis: axis(this.compact ? "" : unit, { type: log ? "log" : "linear", range: scale.map(height), fixedrange: true, showticklabels: scaled, overlaying: "y2", ...(log && scale[1] < 300 * scale[0] ? { tickmode: "linear", dtick: "D2" } : { tickmode: "auto" }), minorloglabels: "complete" }),
       yaxis2: { range: [0, 1], visible: false, fixedrange: true },
       shapes: [...limits.map(({ value, tone }) => rule("y", value, tone)), ...(now ? [rule("x", isoText(now), "faint")] : [])],
       annotations: limits.map(({ name, value }) => (
