@@ -8,10 +8,11 @@ from stgraph.plant.plant import Link, Plant
 from stgraph.report.colours import BLUE, FAINT, GROUND, INK, MUTED, ORANGE, RED, RULE
 from stgraph.report.drawing import Drawing, Line, Part, Rectangle, Text, arrowhead, backed, width_of
 from stgraph.report.labels import shorten
-from stgraph.report.plant_outline import Arrow, Box, Chip, outline
+from stgraph.report.plant_outline import MOST_CHIPS, Arrow, Box, Chip, outline
 
 LINE, CHIP, PAD, GAP, LANE, KEY_WIDTH, KEY_HEIGHT = 18, 24, 8, 8, 14, 760, 34
 MARK, VALUE, NARROWEST = 14, 108, 300  # room for a live chip's status and its value; the least for a box
+SHORT_VALUE, FIGURE = 72, 7.2  # room for a value in a long stage; the width of a bold figure
 CHIP_COLOURS = {"control": ("#fdf0e3", ORANGE), "target": ("#e3effa", BLUE), "context": ("white", FAINT)}
 KEY = {"control": "control: planned", "target": "target: forecast", "context": "context"}
 Port = tuple[int, Any]  # a box, and what meets it there: an incoming arrow, or the direction of those that leave
@@ -75,6 +76,8 @@ def chip_part(chip: Chip, x: float, y: float, width: float, live: bool = False) 
         ]
     frame = Rectangle(x, y + 2, width, CHIP - 4, *CHIP_COLOURS[chip.role])
     hooks = {"sensors": json.dumps(chip.sensors)} if chip.sensors else {}
+    if live:
+        hooks["room"] = str(round((width - MARK - chip_width(chip.text)) / FIGURE))  # for its value, in characters
     return Part(f"chip {chip.role}", [frame, *texts], ", ".join(chip.sensors), hooks)
 
 
@@ -82,7 +85,7 @@ def _flow(chips: list[Chip], room: float, live: bool) -> list[Placed]:
     """Chips set like words in a paragraph, or if `live` in columns, so that their values line up."""
     widths = [chip_width(chip.text) for chip in chips]
     if live:
-        needed = max(widths) + MARK + VALUE
+        needed = max(widths) + MARK + (VALUE if len(chips) <= MOST_CHIPS else SHORT_VALUE)
         widths = [max(needed, room // max(1, room // (needed + 4)) - 4)] * len(chips)
     placed, x, y = [], 0.0, 0.0
     for chip, width in zip(chips, widths, strict=True):

@@ -27,7 +27,7 @@ export class AdvicePanel {
     const advice = this.onShow(state), { id, moves } = advice, pending = advice.state === "pending";
     if (pending && id !== this.offer?.id) this.disarm();
     this.offer = pending ? { id, seen: state.clock, within: this.sensors.plant.write_within } : null;
-    if (id && id !== this.answer?.id && !this.answer?.open && !this.answer?.outcome.priority) this.answer = null;
+    if (id && id !== this.answer?.id && this.answer?.mayGo) this.answer = null;
 
     byId("advice").dataset.state = advice.state;
     say("advice-state", TITLES[advice.state] ?? outcomeOf(advice).title);

@@ -9,6 +9,7 @@ import { ask, pause } from "./service.js";
 
 const KEPT = "answer"; // in sessionStorage, so that it is followed through a reload
 const POLL = 500, PROMPT = 2000, PATIENCE = 4000; // milliseconds
+const READING = 15_000; // after which new advice may take a good outcome's place; a bad one stays until it is dismissed
 
 export class Answer {
   /** `given` is { id, verb, seen, within }. `onChange` hears of each new `outcome`: { title, text, priority? }. */
@@ -45,6 +46,8 @@ export class Answer {
       this.onChange();
     }
     sessionStorage.removeItem(KEPT);
+    await pause(READING);
+    this.mayGo = !this.outcome.priority;
   }
 
   /** The outcome, and whether it may still change. */

@@ -6,7 +6,6 @@ import { Feed } from "./service.js";
 import { byId, html } from "./shared/dom.js";
 import { PlantDrawing } from "./shared/plant.js";
 
-const ROOM = 15; // characters of a chip's value
 const NOTCH = 20; // pixels by which the width must change for a new drawing
 
 export class Mimic {
@@ -48,9 +47,10 @@ export class Mimic {
     for (const name of this.sensors.byName.keys()) {
       const { status, value, age, remark, priority } = this.sensors.reading(name, this.state);
       const whole = this.sensors.text(name, value), bare = this.sensors.text(name, value, "");
+      const room = Number(this.drawing.chips.get(name).dataset.room);
       const fitting = age ? [`${whole} · ${age}`, `${bare} · ${age}`, age] : [whole, bare];
       this.drawing.show(name, {
-        value: fitting.find((text) => text.length <= ROOM) ?? `${fitting.at(-1).slice(0, ROOM - 1)}…`,
+        value: fitting.find((text) => text.length <= room) ?? `${fitting.at(-1).slice(0, room - 1)}…`,
         status: priority ?? status,
         mark: PRIORITIES[priority] ?? STATUSES[status].sign,
         title: `${name}: ${[whole, remark].filter(Boolean).join(", ")}`,

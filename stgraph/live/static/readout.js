@@ -20,10 +20,10 @@ export function outlook(sensors, name, state) {
   const when = (steps) => (steps ? `in ${duration(steps * sensors.plant.step_seconds)}` : "now");
   const chance = found.p_off_spec && Math.max(...found.p_off_spec);
   const worst = chance >= 0.01 ? ` ${when(found.step[found.p_off_spec.indexOf(chance)])}` : "";
-  const digits = significant(forecast, upper - lower);
+  const [middle, low, high] = [forecast, lower, upper].map((value) => rounded(value, upper - lower));
   return [
     ...bands,
-    `${when(step)}: ${number(forecast, digits)} (${number(lower, digits)} to ${number(upper, digits)})`,
+    `${when(step)}: ${middle} (${low} to ${high})`,
     state.sensors[name].old && "from an old reading",
     found.p_off_spec && `chance off spec ${percent(chance)}${worst}`,
   ];
@@ -43,8 +43,8 @@ function between(low, high) {
   return low === high ? number(low) : `${number(low)} to ${number(high)}`;
 }
 
-/** As many figures as show two of the interval's width. */
-function significant(value, width) {
-  const digits = Math.floor(Math.log10(Math.abs(value))) - Math.floor(Math.log10(width)) + 2;
-  return Math.min(Math.max(digits || 0, 2), 6);
+/** To the second figure of the interval's width. */
+function rounded(value, width) {
+  const unit = 10 ** (Math.floor(Math.log10(width)) - 1);
+  return number(unit ? Math.round(value / unit) * unit : value, 7);
 }

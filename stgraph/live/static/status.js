@@ -10,12 +10,13 @@ export function showPlant(plant) {
   say("about", `${plant.source} · model ${plant.model} · a row every ${duration(plant.step_seconds)}`);
 }
 
-export function showStatus({ stale, time, concerns }, plant) {
+export function showStatus({ stale, time, concerns, advice }, plant) {
   document.body.classList.toggle("stale", Boolean(stale));
   say("banner", stale && `Stale: ${stale}. The values below are not current, and there is no advice.`);
   say("link", stale ? "Stale" : plant?.real_time ? "Live" : "Running");
   say("time", time && `as of ${moment(clockTime(time))} ${plant.zone ?? ""}`.trimEnd());
   const counts = Object.keys(PRIORITIES).map((priority) => [priority, concerns.filter((each) => each.priority === priority).length]);
   fill(byId("summary"), ...counts.map(([priority, count]) => count > 0 && badge(priority, `${count} ${priority}`)));
+  byId("waiting").hidden = Boolean(stale) || advice?.state !== "pending";
   byId("summary").hidden = !concerns.length;
 }

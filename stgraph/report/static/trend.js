@@ -58,7 +58,7 @@ export class Trend {
       hovermode: "x unified",
       dragmode: this.element.layout?.dragmode,
       ...(this.compact && { showlegend: false, dragmode: false, margin: { l: 44, r: 8, t: 6, b: 36 } }),
-      xaxis: axis("", { type: "date", range: shown.map(isoText), tickformatstops: TICKS, hoverformat: "%Y-%m-%d %H:%M:%S" }),
+      xaxis: axis("", { type: "date", range: shown.map(isoText), nticks: this.compact ? 4 : 0, tickformatstops: TICKS, hoverformat: "%Y-%m-%d %H:%M:%S" }),
       yaxis: axis(this.compact ? "" : unit, { type: log ? "log" : "linear", range: scale.map(height), fixedrange: true, showticklabels: scaled, overlaying: "y2", ...(log && scale[1] < 300 * scale[0] ? { tickmode: "linear", dtick: "D2" } : { tickmode: "auto" }), minorloglabels: "complete" }),
       yaxis2: { range: [0, 1], visible: false, fixedrange: true },
       shapes: [...limits.map(({ value, tone }) => rule("y", value, tone)), ...(now ? [rule("x", isoText(now), "faint")] : [])],
