@@ -12,7 +12,7 @@ def advice_state(service: Service) -> dict[str, Any] | None:
     if not service.pipeline.adviser:
         return None
     approvals, proposal = service.approvals, service.approvals.current()
-    nothing = {"id": None, "moves": [], "outcomes": []}
+    nothing: dict[str, Any] = {"id": None, "moves": [], "outcomes": []}
     if not proposal:
         if approvals.unknown:
             return nothing | {"state": "unknown", "note": approvals.awaiting()}

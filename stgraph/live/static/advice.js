@@ -74,6 +74,7 @@ export class AdvicePanel {
     [byId("answer").hidden, byId("dismiss").hidden] = [!outcome, open];
     if (!outcome) return;
     const { title, text, priority } = outcome;
+    say("answer-about", this.offer && this.offer.id !== this.answer.id ? "Your answer to the earlier advice" : "Your answer");
     byId("answer").dataset.priority = priority ?? "";
     fill(byId("answer-text"), priority ? badge(priority, title) : html("b", {}, title), html("br"), text);
   }
