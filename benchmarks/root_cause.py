@@ -78,7 +78,7 @@ def tennessee_eastman_trials(data, development):
     model = stgraph.train(plant, run("d00"), "last")
     for fault, sources in CAUSES.items():
         if fault % 2 or not development:
-            yield "tennessee-eastman", fault, fault % 2 == 1, model, run(f"d{fault:02}_te"), FAULT_START, sources
+            yield "tennessee-eastman", str(fault), fault % 2 == 1, model, run(f"d{fault:02}_te"), FAULT_START, sources
 
 
 def scored(plant, fault, developed_on, model, frame, start, sources):
