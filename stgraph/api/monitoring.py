@@ -19,7 +19,7 @@ from stgraph.files.paths import beside, check_output_file, check_table, paths_in
 from stgraph.files.staging import together
 from stgraph.forecasting.fleet import Stretch, by_name, stretches
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.formatting import count
+from stgraph.formatting import count, number
 from stgraph.io.aligned import Aligned
 from stgraph.io.reading import align
 from stgraph.io.sources.discovery import Data
@@ -95,11 +95,11 @@ class Monitoring(MonitoringResult):
 
         protect_inputs([Path(path)], self.recording)
         check_output_file(Path(path), overwrite, "a report")
-        write_report(self, Path(path), self.machines)
+        write_report(self, Path(path), self.machines, self.skill)
 
 
 def _joined(items: list) -> str:
-    return "; ".join(each if isinstance(each, str) else "" if np.isnan(each) else f"{each:.6g}" for each in items)
+    return "; ".join(each if isinstance(each, str) else "" if np.isnan(each) else number(each, 6) for each in items)
 
 
 def table_paths(path: Path, overwrite: bool, classified: bool, data: Data | Recording) -> dict[str, Path]:

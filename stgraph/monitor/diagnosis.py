@@ -153,10 +153,10 @@ class Diagnosis:
         counts, most = np.bincount(reasons, minlength=len(Reason)), SETTINGS.corrected * len(reasons)
         counts[[Reason.NONE, Reason.INPUT]] = 0
         signature = Signature(int(np.bincount(self.normal.ranges.classify(raw, chief)).argmax()))
-        levels = abs(trace.rows("charts", event.last, event.last)[0, LEVEL, event.sensors])
+        levels = abs(trace.rows("charts", event.last, event.last)[0, LEVEL, list({*event.joined, *event.ranking})])
         if counts.sum() > most * (event.condition is Condition.DEVIATES):
             event.kind, event.reason = EventKind.INSTRUMENT, REASON_TEXTS[counts.argmax()]
-        elif signature > Signature.FAR and (levels > self.limit).sum() == 1:
+        elif signature > Signature.FAR and (levels > self.limit / 2).sum() == 1:
             event.kind, event.reason = EventKind.INSTRUMENT, CAUSES[signature]
         elif event.condition is Condition.DEVIATES and event.alarms < 2 * SETTINGS.sized:
             event.kind, event.reason = EventKind.PROCESS, ""
@@ -172,6 +172,10 @@ class Diagnosis:
             direction, size = self._deviation(event, sensor, trace, first)
             if abs(wild := _typical(raw - normal.centre[sensor])) > LIMIT * normal.spread[sensor]:
                 direction, size = None, wild  # beyond the reach of standard units
+            size = size or normal.spread[sensor] * trace.rows("levels", event.last, event.last, sensor)[0]
+            waning = abs(trace.rows("charts", event.last, event.last, sensor)).max() < self.limit
+            if earlier and waning and abs(earlier.size) > abs(size):
+                return earlier
         elif event.condition is Condition.LOST:
             direction = Direction.LOST
         elif event.condition is Condition.OUT_OF_RANGE and detail.valid:
@@ -206,7 +210,7 @@ class Diagnosis:
             "levels", max(event.first, event.last - SETTINGS.ranked) - SETTINGS.brief, event.last, sensor
         )
         moved = _typical(levels[-len(errors) :] - levels[0]) if sizes.any() else 0
-        return None, spread * (moved or level or levels[-1])
+        return None, spread * (moved or level)
 
     def _priority(self, event: Episode) -> Priority:
         """It rises with how sure the event is, and with whether it touches a target or a control."""

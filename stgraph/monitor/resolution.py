@@ -47,7 +47,7 @@ class Resolution:
         tracker = ResolutionTracker(cls.unknown(len(spread)), spread)
         digits, shares, moves = tracker.measure(readings)
         ends = np.quantile(np.nan_to_num(shares[len(shares) // 10 :]), [SETTINGS.unusual, 1 - SETTINGS.unusual], axis=0)
-        return cls(np.median(digits, axis=0), ends.astype(float), np.median(np.nan_to_num(moves), axis=0))
+        return cls(np.median(digits, axis=0), ends.astype(float), np.median(np.nan_to_num(moves, posinf=0), axis=0))
 
 
 class ResolutionTracker:
@@ -68,9 +68,8 @@ class ResolutionTracker:
         errors = ((digits > self.trained.digit) * digits / (2 * self.unit)).astype(np.float32)
         # Between archived readings the tag was free to wander, though no further than the next one shows.
         if (more := (share < SETTINGS.change * least) & (least > 0.5)).any():
-            errors = np.fmax(
-                errors, more * np.fmin(move, usual / np.sqrt(share.clip(1 / SETTINGS.memory))), dtype=np.float32
-            )
+            between = np.fmin(move, usual / np.sqrt(share.clip(1 / SETTINGS.memory)))
+            errors = np.fmax(errors, np.where(more, between, 0), dtype=np.float32)
         # The models have not seen the noise that compression took out of the training rows.
         if (less := (SETTINGS.change * share > most) & (move < SETTINGS.change * usual)).any():
             errors = np.fmax(errors, less * usual, dtype=np.float32)
