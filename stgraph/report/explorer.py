@@ -68,7 +68,8 @@ class Series:
         columns = [line.values for line in self.lines if line.kind != "reference"]
         if (length := len(columns[0])) <= 2 * most:
             return np.arange(length), 0
-        filled = max(1, sum(np.isfinite(each).sum() for each in columns) / length)
+        starts = np.arange(0, length, 2 * length // most)  # each column gives two rows of a stretch that it is in
+        filled = max(1, sum(np.logical_or.reduceat(np.isfinite(each), starts).mean() for each in columns))
         kept, spare, size = np.zeros(length, bool), most, int(np.ceil(2 * filled * length / most))
         kept[extreme_rows(columns, size)] = True
         for row in (row for period in self.close_ups for row in period):  # the middle of a long one matters least
