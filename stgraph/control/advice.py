@@ -7,6 +7,7 @@ import pandas as pd
 from stgraph import markup
 from stgraph.control.goals import Goal
 from stgraph.errors import StgraphError
+from stgraph.formatting import number, quantity
 
 
 class Refusal(StgraphError):
@@ -41,14 +42,14 @@ class Advice:
         units = self.effects["unit"]
         lines = [f"{control}: {_summary(now, self.plan[control])}" for control, now in self.present.items()]
         lines += [
-            f"{goal.sensor} (goal {goal}): {number(self.expected[goal.sensor].iloc[-1], units[goal.sensor])} at the "
+            f"{goal.sensor} (goal {goal}): {quantity(self.expected[goal.sensor].iloc[-1], units[goal.sensor])} at the "
             f"end of the plan ({number(self.held[goal.sensor].iloc[-1])} if nothing is moved), "
             f"and {number(self.settled[goal.sensor])} after it"
             for goal in self.goals
         ]
         lines.append(self.reason)
         changes = [
-            f"  {sensor}: {'+' * (change > 0)}{number(change, unit, 3)} (± {number(error, digits=2)}), "
+            f"  {sensor}: {'+' * (change > 0)}{quantity(change, unit, 3)} (± {number(error, digits=2)}), "
             f"to {number(expected)} in place of {number(held)}"
             for sensor, unit, held, expected, change, error in self.effects.dropna().itertuples()
             if change
@@ -60,12 +61,6 @@ class Advice:
             known = self.effects["change"][list(self.settled)].notna().all()
             lines.append(f"This plan {'does' if known else 'may'} not meet every goal.")
         return "\n".join(lines + self.caveats)
-
-
-def number(value: float, unit: str = "", digits: int = 5) -> str:
-    """Rounded, and without an exponent for a flow such as 335371."""
-    text = f"{value:.0f}" if abs(value) >= 10**digits else f"{value + 0:.{digits}g}"
-    return f"{text} {unit}".rstrip()
 
 
 def _summary(now: float, settings: pd.Series) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stgraph.arrays import Table
-from stgraph.control.advice import Advice, Refusal, number
+from stgraph.control.advice import Advice, Refusal
 from stgraph.control.computed_limits import within_computed_limits
 from stgraph.control.economics import marginal_costs
 from stgraph.control.explanation import reason
@@ -24,6 +24,7 @@ from stgraph.data.recording import Recording
 from stgraph.errors import some
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import within_valid
+from stgraph.formatting import number
 from stgraph.identification.response import NOT_IDENTIFIED
 
 SHARES = (1, 0.5, 0.25, 0)  # of a saving that are tried, until the way to it takes no goal out of its band

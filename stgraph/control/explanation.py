@@ -3,10 +3,10 @@
 import numpy as np
 
 from stgraph.arrays import Table
-from stgraph.control.advice import number
 from stgraph.control.goals import Goal
 from stgraph.control.planner import Planner
 from stgraph.errors import some
+from stgraph.formatting import number, quantity
 from stgraph.plant.plant import Plant
 
 MOST_NAMED = 4
@@ -30,7 +30,7 @@ def reason(
     moves = offsets[(offsets != 0).argmax(axis=0), np.arange(offsets.shape[1])]
     actions = [
         f"{'raise' if move > 0 else 'lower'} {mv.name} {'later ' * (not first)}to "
-        f"{number(now + move, plant.details[mv.name].unit)}"
+        f"{quantity(now + move, plant.details[mv.name].unit)}"
         for mv, now, move, first in zip(planner.mvs, planner.present, moves, offsets[0], strict=True)
         if move
     ]
@@ -68,7 +68,7 @@ def _for_moving(
     # Where it settles, unless the move is for what happens before that.
     way = np.sign(moves[mv] * local)
     lasting = violation[-1, place] * way < 0
-    otherwise = number(float(ahead[-1 if lasting else (way * ahead).argmin()]), unit)
+    otherwise = quantity(float(ahead[-1 if lasting else (way * ahead).argmin()]), unit)
     cause = f"{goal.sensor} would otherwise be at {otherwise}, against a goal of {goal}"
     rest = "; the rest of the plan is for the cost" * thrifty
     if not local:
@@ -76,7 +76,7 @@ def _for_moving(
     radius = planner.gains.radius[mv, place] * local / response.gain
     return (
         f"{cause}, and each {per or 'unit'} more of {response.source} {'raises' if local > 0 else 'lowers'} it by "
-        f"{number(abs(local), digits=3)} ± {number(radius, unit, 2)}{' a step' * response.integrating}{rest}"
+        f"{number(abs(local), digits=3)} ± {quantity(radius, unit, 2)}{' a step' * response.integrating}{rest}"
     )
 
 

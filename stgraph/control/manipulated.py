@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 
 from stgraph.arrays import Table
-from stgraph.control.advice import Refusal, number
+from stgraph.control.advice import Refusal
 from stgraph.control.gains import gain_radius
 from stgraph.control.steady_state import SETTINGS as TARGETS
 from stgraph.errors import StgraphError, nearest
+from stgraph.formatting import number
 from stgraph.identification.declared import declared_sign
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.response import IDENTIFIED, NO_EFFECT, NOT_IDENTIFIED, Response

@@ -7,7 +7,7 @@ import pandas as pd
 
 from stgraph import markup
 from stgraph.arrays import Rows
-from stgraph.control.advice import Advice, Refusal, number
+from stgraph.control.advice import Advice, Refusal
 from stgraph.control.adviser import Adviser
 from stgraph.control.controller import Controller
 from stgraph.control.goals import Goal
@@ -19,6 +19,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.errors import StgraphError
 from stgraph.forecasting.soft_estimates import SoftEstimates
+from stgraph.formatting import number
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import blocks_of
 from stgraph.progress import progress

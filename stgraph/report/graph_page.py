@@ -92,7 +92,7 @@ def _drivers(findings: Findings) -> Table:
 
 
 def _gains(process: ProcessModel) -> Table:
-    gains = process.gains().assign(reason=[each.reason for each in process.responses])
+    gains = process.gains().assign(reason=[each.reason for _, each, _ in process.lines()])
     gains = gains.assign(unit=gains.unit.where(gains.gain.notna())).sort_values("status", kind="stable")
     gains = gains.assign(reason=gains.reason.where(gains.status == NOT_IDENTIFIED))
     figures = {"gain": "Gain", "low": "90% interval: from", "high": "to"}

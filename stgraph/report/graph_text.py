@@ -47,7 +47,9 @@ class Findings:
     def of(self, target: str, most: int) -> dict[str, list[str]]:
         """Lines of text under headings, the largest effects first."""
         controls, responses = self.process.plant.controls, self._responses[target]
-        identified = self._identified(target)
+        identified, states = self._identified(target), self.process.states
+        responses = [each for each in responses if (each.source, target) not in states]
+        by_state = [line for line in self._by_state if line[1].target == target]
         told = {*controls, *(each.source for each in identified)}
         edges = [edge for edge in self._edges[target] if edge.source not in told]
         upstream = [edge for edge in edges if edge.verdict in MEASURED]
@@ -55,6 +57,7 @@ class Findings:
         foretelling = [edge.source for edge in edges if edge.verdict == PREDICTIVE and edge.weight >= LEAST_WEIGHT]
         groups = {
             "controls": _first([self._effect(each) for each in identified if each.source in controls], most),
+            "by state": _first([self._state_effect(*line) for line in by_state], 2 * most),
             NOT_IDENTIFIED: _names([each.source for each in responses if each.status == NOT_IDENTIFIED], most),
             NO_EFFECT: _names([each.source for each in responses if each.status == NO_EFFECT], most),
             "disturbances": _first([self._effect(each) for each in identified if each.source not in controls], most),
@@ -71,7 +74,8 @@ class Findings:
         return next((_follows(edge) for edge in self._edges[target] if edge.verdict in MEASURED), None)
 
     def _identified(self, target: str) -> list[Response]:
-        identified = [each for each in self._responses[target] if each.status == IDENTIFIED]
+        plain = (each for each in self._responses[target] if (each.source, target) not in self.process.states)
+        identified = [each for each in plain if each.status == IDENTIFIED]
         return sorted(identified, key=lambda each: -relative_size(each, self.process, self.scaler))
 
     @cached_property
@@ -112,6 +116,17 @@ class Findings:
         words += ["at first the other way"] * each.inverse
         words += [f"varies with {each.varies_with}"] * bool(each.local_gains)
         return ", ".join(words)
+
+    def _state_effect(self, name: str, response: Response, unit: str) -> str:
+        if response.status != IDENTIFIED:
+            return f"{name}: {response.status}"
+        each = response.per_second(self.process.plant.step.total_seconds())
+        gain = f"{number(each.gain, 3, signed=True)} {unit.removeprefix('unit ')}"
+        return f"{name}: {gain} ({number(each.low, 3)} to {number(each.high, 3)})"
+
+    @cached_property
+    def _by_state(self) -> list[tuple[str, Response, str]]:
+        return [line for line in self.process.lines() if line[0] != line[1].source]
 
     @cached_property
     def _responses(self) -> dict[str, list[Response]]:

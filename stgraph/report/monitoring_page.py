@@ -6,10 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
 
+from stgraph.arrays import Flags, Rows
 from stgraph.errors import some
 from stgraph.formatting import count, duration, number
 from stgraph.monitor.events import EventKind, Priority
+from stgraph.monitor.reasons import REASON_TEXTS
 from stgraph.monitor.result import MonitoringResult
 from stgraph.monitor.rows import STATUS_NAMES, Status
 from stgraph.plant.plant import MACHINE, Plant
@@ -67,13 +70,22 @@ def write_report(
 
 def _sensors(result: MonitoringResult) -> pd.DataFrame:
     """Counts by status, the most corrected first. A missing reading is `estimated`, or else left `blank`."""
-    recording, table, estimates = result.recording, result.sensors, result.estimates.tocoo()
+    recording, table = result.recording, result.sensors
     width, starts = len(recording.plant.sensors), [rows.start for rows in recording.machines.values()] or [0]
-    filled = (result.status[estimates.coords] == Status.MISSING.value) & np.isfinite(estimates.data)
-    lines = (np.searchsorted(starts, estimates.row[filled], side="right") - 1) * width + estimates.col[filled]
-    estimated = np.bincount(lines, minlength=len(table))
-    links = [view("readings", [line % width], part=line // width) for line in range(len(table))]
-    table = table.assign(estimated=estimated, blank=table["missing"] - estimated, link=links)
+
+    def counted(cells: coo_array, chosen: Flags) -> Rows:
+        lines = (np.searchsorted(starts, cells.row[chosen], side="right") - 1) * width + cells.col[chosen]
+        return np.bincount(lines, minlength=len(table))
+
+    estimates, reasons = result.estimates.tocoo(), result.reasons.tocoo()
+    missing = result.status[estimates.coords] == Status.MISSING.value
+    estimated = counted(estimates, missing & np.isfinite(estimates.data))
+    by_reason = {REASON_TEXTS[code]: counted(reasons, reasons.data == code) for code in np.unique(reasons.data) if code}
+    why = [
+        "; ".join(f"{many[line]:,} × {text}" for text, many in by_reason.items() if many[line]) for line in table.index
+    ]
+    links = [view("readings", [line % width], part=line // width) for line in table.index]
+    table = table.assign(estimated=estimated, blank=table["missing"] - estimated, why=why, link=links)
     return table.sort_values(["corrected", "missing"], ascending=False, kind="stable")
 
 
@@ -140,7 +152,12 @@ def _event_table(events: pd.DataFrame) -> Table:
 
 def _sensor_table(sensors: pd.DataFrame) -> Table:
     columns = {"sensor": "Sensor", MACHINE: "Machine", "ok": "OK", "process": "Process", "corrected": "Corrected"}
-    columns |= {"estimated": "Missing, estimated", "blank": "Missing, left blank", "stopped": "Stopped"}
+    columns |= {
+        "estimated": "Missing, estimated",
+        "blank": "Missing, left blank",
+        "stopped": "Stopped",
+        "why": "Why corrected",
+    }
     return Table(titled(sensors, columns), links=list(sensors["link"]), file="the table of readings")
 
 
