@@ -74,7 +74,7 @@ class PlantGraph:
 
     @cached_property
     def categories(self) -> list[int]:
-        return sorted(self.plant.indices(list(self.plant.categories)))
+        return sorted(self.plant.indices(self.plant.categories))
 
     @cached_property
     def broadcast(self) -> list[int]:

@@ -48,7 +48,7 @@ class Scaler:
         found = np.array([moments(column) for column in each_column(training.values)])
         for column, values in cleaning.cleaned_columns(training, limits):
             found[column] = moments(values)
-        for column in training.plant.indices(list(training.plant.categories)):
+        for column in training.plant.indices(training.plant.categories):
             if found[column, 1]:  # a rare code is no outlier
                 found[column] = np.nanmean(training.values[:, column]), np.nanstd(training.values[:, column])
         centre, spread = np.nan_to_num(found).T

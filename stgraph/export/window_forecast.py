@@ -55,9 +55,9 @@ class WindowForecast(nn.Module):
         steps, day_per_step = torch.arange(1 - rows, graph.horizon + 1), graph.plant.step.total_seconds() / 86400
         clock = clock_at(time_of_day, steps, day_per_step) * scaler.daily
         plan, known = self._future(filled, controls, graph.controls), self._future(filled, known, graph.known)
-        calendar = self._calendar(time_of_day + steps.double() * day_per_step + (0 if weekday is None else weekday))
-        parts = (scaler.z_scores(torch, filled), mask, age.float(), plan, clock[:rows], clock[rows:])
-        parts += (known, calendar[:rows], calendar[rows:])
+        days = time_of_day + steps.double() * day_per_step + (0 if weekday is None else weekday)
+        calendar = self._calendar(days).split([rows, graph.horizon])
+        parts = (scaler.z_scores(torch, filled), mask, age.float(), plan, clock[:rows], clock[rows:], known, *calendar)
         change = self.forecaster(GraphBatch(*(part[None] for part in parts)), planned=True)
         if not self.knows_stops:  # see `Forecaster.in_unknown_stop`
             change = change * ~self.ranges.in_stop(history[-graph.window :], graph.targets, torch).any()

@@ -109,7 +109,7 @@ def _with_indicators(recording: Recording, indicators: list[Indicator]) -> Recor
 
 def _readings(indicator: Indicator, plant: Plant, values: Table) -> Table:
     state = values[:, plant.position[indicator.category]]
-    size = values[:, plant.position[indicator.source]] - indicator.centre if indicator.source else 1
+    size = values[:, plant.position[indicator.source]] - (indicator.centre or 0) if indicator.source else 1
     return np.where(np.isnan(state), np.nan, state == indicator.code) * size
 
 

@@ -176,7 +176,7 @@ class StepResponseModel(nn.Module):
         self, offsets: Float[Tensor, "batch step control"], past: Float[Tensor, "#batch row node"] | None = None
     ) -> Float[Tensor, "batch reach target"]:
         """The standard error of `forced_response`, if each control's response is off by a factor of its own."""
-        doubt = self.doubt
+        doubt: Tensor = self.doubt
         if past is not None and self.by_state:
             offsets = torch.cat([offsets, self.by_state(offsets, past)], dim=-1)
             doubt = torch.cat([doubt, self.by_state.doubt], dim=1)

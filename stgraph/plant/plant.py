@@ -1,5 +1,6 @@
 """A plant whose patterns have been resolved to sensors."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
@@ -122,7 +123,7 @@ class Plant:
         """`target` or `control`, for the sensors that are one."""
         return dict.fromkeys(self.targets, "target") | dict.fromkeys(self.controls, "control")
 
-    def indices(self, sensors: list[str]) -> list[int]:
+    def indices(self, sensors: Iterable[str]) -> list[int]:
         return [self.position[sensor] for sensor in sensors]
 
     @property
