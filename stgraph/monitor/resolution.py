@@ -57,7 +57,10 @@ class ResolutionTracker:
         self.trained, self.unit = trained, np.where(spread > 0, spread, np.inf)
         coarsest = np.floor(np.log10(SETTINGS.coarsest * np.where(spread > 0, spread, 1)))
         self.powers: Table = 10.0 ** (coarsest + np.arange(1 - SETTINGS.digits, 1)[:, None])
-        self.digits = np.vstack([np.zeros(len(spread)), self.powers])
+        # Only those above the digit of the training export are tried.
+        self.powers = np.maximum(self.powers, 10 * trained.digit * 10.0 ** np.arange(SETTINGS.digits)[:, None])
+        self.powers[self.powers > 2 * 10.0**coarsest] = np.nan
+        self.digits = np.fmax.accumulate(np.vstack([np.zeros(len(spread)), self.powers]))
         self.last = np.full((2, len(spread)), np.nan)
         self.dropped = np.full(len(spread), SETTINGS.digits * SETTINGS.evidence, np.int32)  # until shown otherwise
         self.averages = np.zeros((1, 3, len(spread)), np.float32)
@@ -93,8 +96,10 @@ class ResolutionTracker:
     def _digits(self, readings: Table, changed: np.ndarray) -> Table:
         """A finer digit counts at once, and a coarser one only after `evidence` changed readings."""
         dropped, told = np.zeros(readings.shape, np.int32), changed & np.isfinite(readings) & (readings != 0)
-        rows, columns = np.nonzero(_is_multiple(readings, self.powers[0]))
-        dropped[rows, columns] = _is_multiple(readings[rows, columns], self.powers[:, columns]).sum(axis=0)
+        cells = np.flatnonzero(_is_multiple(readings, self.powers[0]))
+        for power in self.powers:
+            cells = cells[_is_multiple(readings.take(cells), power[cells % len(power)])]
+            dropped.reshape(-1)[cells] += 1
         # The recursion dₜ = min(dₜ₋₁ + 1, xₜ), over the rows that tell, is a running minimum.
         most, count = SETTINGS.digits * SETTINGS.evidence, told.cumsum(axis=0, dtype=np.int32)
         least = np.minimum.accumulate(np.where(told, SETTINGS.evidence * dropped, most) - count, axis=0)

@@ -25,7 +25,7 @@ class Status(IntEnum):
 
 STATUS_NAMES = [status.name.lower() for status in Status]
 BLOCK_ROWS = 256
-BLOCK_CELLS = 40_000  # so that the charts of a block stay in the cache
+BLOCK_CELLS = 100_000  # so that the tables of a block stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
