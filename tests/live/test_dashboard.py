@@ -143,7 +143,7 @@ def test_every_answer_has_an_outcome_whatever_is_lost(page, tmp_path, monkeypatc
         page.route(CONFIRM, lambda route: route.abort(), times=1)
         new_advice(page, live).click()
     expect(answer).to_contain_text("Check the setpoint in the control system")
-    with scripted(tmp_path, first=45, port=int(live.api.url.rpartition(":")[2])) as again:
+    with scripted(tmp_path, first=30 + live.source.allowed, port=int(live.api.url.rpartition(":")[2])) as again:
         expect(answer).to_contain_text("Not writtenthe advice was expired: the service stopped")
         assert again.source.written == []
 
@@ -165,7 +165,7 @@ def test_on_a_small_screen_by_keyboard_with_awkward_names_a_break_and_a_fault(pa
     model = stgraph.train(plant, tank_history().rename(columns={"outlet_temp": name}), "ridge")
     rows = later_rows(80).rename(columns={"outlet_temp": name})
     rows.loc[36:, "time"] += pd.Timedelta("30h")
-    rows.loc[55:, name] += 5 * np.arange(25) ** 2
+    rows.loc[52:, name] += 4
     page.set_viewport_size({"width": 1024, "height": 768})
     with scripted(tmp_path, rows, model=model, goal=None, token=TOKEN) as live:
         live.source.rows[16].raw[1], live.source.rows[16].quality[1] = 250, Quality.INVALID
@@ -212,7 +212,7 @@ def test_on_a_small_screen_by_keyboard_with_awkward_names_a_break_and_a_fault(pa
         change = live.api.state()["forecasts"][name]["forecast"][why["step"] - 1] - rows[name][49]
         assert sum(part["amount"] for part in why["contributions"]) == pytest.approx(change) == why["change"]
 
-        live.advance(12)
+        live.advance(22)
         event = page.locator("#alarms button", has_text=name).first
         expect(event).to_contain_text(re.compile("high by.*still standing"))
         expect(page.locator("#concerns")).to_contain_text(name)
