@@ -78,11 +78,15 @@ class _OnlineBesideCostly(OnlineForecaster):
         others, kept = without_costly(forecaster)
         super().__init__(others, controls)
         self.whole, self.share = forecaster, 1 - forecaster.weights[~kept].sum(axis=0)
+        self.lookback = max(self.lookback, forecaster.lookback)  # a stream keeps so many rows
+
+    @property
+    def correction(self) -> Table:
+        return self.share * super().correction
 
     def on_to(self, windows: Windows, rows: Rows, unseen: Flags, origins: Rows) -> Table:
         forecasts = super().on_to(windows, rows, unseen, origins)
         if not len(origins):
             return forecasts
         whole, fixed = (each.predict(windows, self.controls, origins) for each in (self.whole, self.forecaster))
-        self.correction = self.share * self.correction
         return whole + self.share * (forecasts - fixed)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from stgraph.arrays import Table
+from stgraph.arrays import Rows, Table
 from stgraph.errors import StgraphError
 from stgraph.plant.plant import Plant
 
@@ -80,6 +80,9 @@ class Distribution:
     forecast: Table  # (origin, horizon, target)
     scale: Table
     shape: Table  # (knot, origin, horizon, target), rising through zero; the middle axes may have length 1
+
+    def __getitem__(self, origins: Rows) -> Self:
+        return type(self)(self.forecast[origins], self.scale[origins], self.shape[:, origins])
 
     def with_error(self, deviation: Table) -> Self:
         """With an independent error added. The quantiles add in quadrature, as those of normal errors do."""

@@ -202,9 +202,11 @@ class _Replay:
         self.unseen[forecaster.seen(recording)] = False
         # The last training row was learned from, though all that is forecast from it is unseen.
         self.learned = ~self.unseen | (np.roll(~self.unseen, 1) & (recording.times == forecaster.trained_on[1]))
-        known = any_reading(recording.values[:first], forecaster.graph.targets)
-        earlier = np.flatnonzero(self.unseen[:first] & known)[-WARM_UP:]
-        earlier = earlier[self.tracker.ticks(recording, earlier) % self.tracker.stride == 0]
+        # The rows whose forecasts the intervals follow, asked for or not. A stream cannot tell that a run will end.
+        self.counted = self.unseen & any_reading(recording.values, forecaster.graph.targets)
+        earlier = np.flatnonzero(self.counted[:first])[-WARM_UP:]
+        self.counted &= self.tracker.ticks(recording, slice(None)) % self.tracker.stride == 0
+        earlier = earlier[self.counted[earlier]]
         self.row = earlier[0] if len(earlier) else first
         self.online = online_forecaster(forecaster, controls)
         self.online_row = min(self.row, max(0, first - SCORED)) if forecaster.online else self.row
@@ -227,6 +229,8 @@ class _Replay:
     def _forecast(self, origins: Rows) -> Distribution:
         rows, self.row = slice(self.row, origins[-1] + 1), origins[-1] + 1
         passed, self.online_row = np.arange(self.online_row, self.row), self.row
-        predicted = self.online.on_to(self.windows, passed - self.skipped, self.unseen[passed], origins - self.skipped)
+        made = np.union1d(origins, rows.start + np.flatnonzero(self.counted[rows]))
+        predicted = self.online.on_to(self.windows, passed - self.skipped, self.unseen[passed], made - self.skipped)
         predicted = within_valid(predicted, self.recording.plant)
-        return self.tracker.track(self.recording, rows, origins, predicted, self.unseen[origins])
+        tracked = self.tracker.track(self.recording, rows, made, predicted, self.counted[made])
+        return tracked if len(made) == len(origins) else tracked[made.searchsorted(origins)]

@@ -31,8 +31,12 @@ class OnlineForecaster:
         self.what_if = forecaster.what_if if as_a_plan else None
         self.lookback = max(forecaster.lookback, lookback(self.graph) if forecaster.online else 0)
         self.learner: Learner | None = None  # until the first row that training has not seen
-        # What learning added to the latest forecast, in plant units.
-        self.correction = np.zeros((self.graph.horizon, len(self.graph.targets)))
+        self.added = np.zeros((self.graph.horizon, len(self.graph.targets)))
+
+    @property
+    def correction(self) -> Table:
+        """What learning added to the latest forecast, in plant units."""
+        return self.added
 
     def observe(self, windows: Windows, rows: Rows) -> None:
         """The members learn from rows too early for their errors to count. These must be unseen, and come first."""
@@ -45,11 +49,11 @@ class OnlineForecaster:
     @torch.no_grad()
     def on_to(self, windows: Windows, rows: Rows, unseen: Flags, origins: Rows) -> Table:
         """Learn from those of the next `rows` that are `unseen`, and forecast from the `origins` among them all."""
-        forecasts, learning = np.empty((len(origins), *self.correction.shape)), unseen & bool(self.forecaster.online)
+        forecasts, learning = np.empty((len(origins), *self.added.shape)), unseen & bool(self.forecaster.online)
         for stretch in np.split(rows, np.flatnonzero(np.diff(learning)) + 1) if len(rows) else []:
             learns = learning[stretch[0] - rows[0]]
             if not learns:
-                self.learner, self.correction = None, 0 * self.correction
+                self.learner, self.added = None, 0 * self.added
             for block in self.blocks(stretch) if learns else [stretch]:
                 asked = slice(*origins.searchsorted([block[0], block[-1] + 1]))
                 if learns:
@@ -95,16 +99,17 @@ class OnlineForecaster:
 
         changes = self.what_if.forecast_plan(batch, members) if self.what_if else members(batch)
         fixed = forecaster.in_plant_units(changes[0])
-        online, effects = self.blended(learner, windows, rows, series, changes[..., places].cpu().double().numpy())
+        learning = changes[..., places].cpu().double().numpy()
+        online, effects = self.blended(learner, windows, rows, batch, series, learning)
         correction, spread = np.zeros_like(fixed), self.graph.scaler.spread[self.graph.targets]
         correction[..., places] = online * spread[places]
         running = ~forecaster.in_unknown_stop(windows.recording, rows)[:, None, None]
-        self.correction = running[-1] * correction[-1]
+        self.added = running[-1] * correction[-1]
         planned = effects * spread if self.controls == "planned" else 0
         return windows.last[rows, None] + running * (fixed + correction + planned)
 
     def blended(
-        self, learner: Learner, windows: Windows, rows: Rows, series: Series, changes: Table
+        self, learner: Learner, windows: Windows, rows: Rows, batch: GraphBatch, series: Series, changes: Table
     ) -> tuple[Table, Table]:
         """From the members' changes, the fixed blend's first: what to add to that, and the recorded moves' effect."""
         places, steps = learner.selection.places, np.arange(horizon := self.graph.horizon)
@@ -114,12 +119,13 @@ class OnlineForecaster:
         effects = self._effects(windows, np.arange(rows[0] - horizon, rows[-1] + 1).clip(0))
         outcomes = outcomes - effects[np.arange(len(rows))[:, None] + horizon - 1 - steps, steps][..., places]
         blend = learner.recorded if self.controls == "recorded" else learner.held
-        return blend(np.moveaxis(changes, 0, -1), outcomes, _ticks(windows, rows)) - changes[0], effects[horizon:]
+        blended = blend(np.moveaxis(changes, 0, -1), outcomes, _ticks(windows, rows), learner.drivers.out(batch))
+        return blended - changes[0], effects[horizon:]
 
     def _effects(self, windows: Windows, origins: Rows) -> Table:
         """Of the moves that were made after each origin, as far as they are recorded."""
         if self.what_if is None:
-            return np.zeros((len(origins), *self.correction.shape))
+            return np.zeros((len(origins), *self.added.shape))
         batch = windows.batch(torch.tensor(origins, device=windows.device), 1)
         moves = batch.controls - batch.past[..., self.graph.controls]
         moved, held = (self.what_if.forced_response(each, batch.past, known=batch.known) for each in (moves, 0 * moves))

@@ -11,6 +11,7 @@ from stgraph.data.windows import steps_ahead
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.online import OnlineForecaster
 from stgraph.online.learner import Learner
+from stgraph.online.outages import Drivers
 from stgraph.online.series import Selection, lookback
 from stgraph.training.metrics import mean
 
@@ -37,7 +38,7 @@ def fit_learner(forecaster: Forecaster, split: Split, changes: dict[str, Table])
     selection = Selection.fit(graph, places, batch)
     errors = mean(abs(changes["recorded"][0] - split.scored.changes.cpu().numpy()), 0)
     scale = np.where(steps_ahead(plant) > 0, np.nan_to_num(errors, nan=1).clip(LEAST_SCALE), np.nan)[:, places]
-    learner = Learner.fit(selection, selection.series(batch, graph), scale)
+    learner = Learner.fit(selection, Drivers.fit(graph, selection, batch), selection.series(batch, graph), scale)
     if len(split.recording.machines) <= 1:  # one machine's last rows say little about another's next
         _rehearse(replace(forecaster, online=learner), learner, split, changes)
     return learner
@@ -51,8 +52,8 @@ def _rehearse(forecaster: Forecaster, learner: Learner, split: Split, changes: d
         series = recorded.learn(learner, windows, rows, recorded.batch(windows, rows))
         validated = slice(*origins.searchsorted([rows[0], rows[-1] + 1]))
         for name, mode in modes.items() if rows[-1] >= origins[0] else []:
-            fitted = np.full((len(changes[name]), len(rows), *learner.held.scale.shape), np.nan)
+            fitted = np.full((len(changes[name]), len(rows), forecaster.plant.horizon, len(selection.places)), np.nan)
             fitted[:, origins[validated] - rows[0]] = changes[name][:, validated][..., selection.places]
-            online = learner.forecasts(replace(series, future=selection.future(mode.batch(windows, rows))))
-            mode.blended(learner, windows, rows, series, np.concatenate([fitted, online]))
+            online = learner.forecasts(replace(series, future=selection.future(batch := mode.batch(windows, rows))))
+            mode.blended(learner, windows, rows, batch, series, np.concatenate([fitted, online]))
     learner.forget(0)  # the forecasts that still wait for their rows

@@ -13,6 +13,7 @@ from stgraph.online.arx import RecursiveARX
 from stgraph.online.blend import AdaptiveBlend
 from stgraph.online.levels import Ratio, recent_levels
 from stgraph.online.neighbours import Analogues, LikeSettings
+from stgraph.online.outages import Drivers, OutageBlend
 from stgraph.online.series import Selection, Series
 
 SCORED = 2000  # rows whose errors set the weights: ten of the blend's long memories, so an older one counts e⁻¹⁰
@@ -25,27 +26,29 @@ FURTHEST = 6  # in deviations: the largest change that a member may forecast
 @dataclass(eq=False)
 class Learner:
     selection: Selection
+    drivers: Drivers
     fast: RecursiveARX
     slow: RecursiveARX
     ratio: Ratio
     analogues: Analogues | None
     like_settings: LikeSettings | None
-    recorded: AdaptiveBlend  # of forecasts that know the controls,
-    held: AdaptiveBlend  # and of those that hold them
+    recorded: OutageBlend  # of forecasts that know the controls,
+    held: OutageBlend  # and of those that hold them
 
     @classmethod
-    def fit(cls, selection: Selection, series: Series, scale: Table) -> Self:
+    def fit(cls, selection: Selection, drivers: Drivers, series: Series, scale: Table) -> Self:
         """The `series` of training rows give sizes and a library. It has yet to go through any row in order."""
         searched, has_inputs = len(selection.places) <= MOST_SEARCHED, bool(selection.inputs.size)
         return cls(
             selection,
+            drivers,
             RecursiveARX.fit(series, ARX_MEMORIES[0]),
             RecursiveARX.fit(series, ARX_MEMORIES[1]),
             Ratio.fit(series),
             Analogues.fit(series) if searched else None,
             LikeSettings.fit(series) if searched and has_inputs else None,
-            AdaptiveBlend(scale),
-            AdaptiveBlend(scale),
+            OutageBlend(AdaptiveBlend(scale)),
+            OutageBlend(AdaptiveBlend(scale)),
         )
 
     @property

@@ -28,7 +28,7 @@ class Library:
         return cls(stored[0], stored[1], usable.T, size + np.arange(len(keys), 0.0, -1), len(keys), size)
 
     def forget(self, rows: float) -> None:
-        self.age = self.age + rows * (np.arange(len(self.age)) >= self.lasting)
+        self.age = np.append(self.age[: self.lasting], self.age[self.lasting :] + rows)
 
     def add(self, keys: Table, values: Table, usable: Flags) -> None:
         kept = (self.age < self.size) | (np.arange(len(self.age)) < self.lasting)

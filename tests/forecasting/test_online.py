@@ -98,6 +98,29 @@ def test_a_bad_instrument_teaches_it_no_more_than_a_blank(fault):
     np.testing.assert_allclose(after, blank, atol=0.3 if fault == "frozen" else 1e-3)  # its first rows look like any
 
 
+def test_what_was_learned_without_a_driver_ends_when_it_is_back():
+    data = pd.concat([tank_history(TRAINING_ROWS), tank_history(900, seed=3)[TRAINING_ROWS:]])
+    data.loc[650:780, "valve"] = np.nan
+    learned, fixed = (errors(backtest(data, online=online))[:, 0] for online in (True, False))
+    assert learned[80:180].mean() < 0.7 * fixed[80:180].mean()
+    assert learned[200:].mean() < 1.1 * fixed[200:].mean()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_rows_from_before_training_are_forecast_as_those_from_long_after():
+    data = drifted(800)[TRAINING_ROWS:]
+    before, after = (backtest(data.assign(time=data.time + pd.Timedelta(days=days)), 0) for days in (-400, 400))
+    np.testing.assert_allclose(before.forecast, after.forecast, atol=1e-6)
+
+
+def test_backtest_and_forecast_give_one_interval_after_many_short_runs():
+    data = drifted(800)
+    data.loc[TRAINING_ROWS:, "time"] += pd.to_timedelta(data.index[TRAINING_ROWS:] // 25, "D")
+    whole = backtest(data, controls="held")
+    alone = learning_model().forecast(data[: whole.origins[-1] + 1])
+    np.testing.assert_allclose(alone[["lower", "upper"]].T, [each[-1].ravel() for each in whole.bounds()], atol=1e-3)
+
+
 def test_advice_expects_what_a_forecast_of_its_plan_gives_however_it_is_asked():
     model, data = learning_model(), tank_history(900)
     data[:TRAINING_ROWS] = tank_history(TRAINING_ROWS)

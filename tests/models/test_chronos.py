@@ -9,6 +9,7 @@ import torch
 
 import stgraph
 from stgraph.evaluation.conformance import CHECKS
+from stgraph.forecasting.online_correction import OnlineCorrection
 from stgraph.models.chronos import Chronos
 from tests.plants import tank, tank_history
 
@@ -80,6 +81,9 @@ def test_in_a_blend_it_is_run_on_few_origins_and_the_others_learn_online(source,
     np.testing.assert_allclose(latest[columns], replayed[columns], rtol=1e-4)
     others, alone = (with_share(share).forecast(history[:1091]).forecast for share in (0, 1))
     np.testing.assert_allclose(latest.forecast, 0.7 * others + 0.3 * alone, rtol=1e-4)
+    recording = with_share(0).read(history[:800])
+    whole, part = (OnlineCorrection(with_share(share).forecaster)(recording) for share in (0, 0.3))
+    np.testing.assert_allclose(part, 0.7 * whole, atol=1e-6)  # what advice adds
 
 
 def test_what_cannot_be_done_is_said_plainly(source, tmp_path, monkeypatch):
