@@ -58,7 +58,7 @@ class FrozenTest:
         frozen = known & (unchanged >= self.stated)
         due = known & (unchanged >= self.judged_at)
         self.limit = np.where(changed[0], np.nan, self.limit)
-        for sensor in due.any(axis=0).nonzero()[0].tolist():
+        for sensor in np.flatnonzero(due.any(axis=0)).tolist():
             resting = due[:, sensor].nonzero()[0]
             for rest in np.split(resting, np.diff(since[resting, sensor]).nonzero()[0] + 1):
                 first = rest[0]

@@ -79,7 +79,7 @@ class SensorValidator:
         """The next rows of a run, as tables (row, sensor). The result does not depend on how a run is cut up."""
         normal, known = self.normal, np.isfinite(values)
         ages = np.vstack([self.age, age])  # as they would be if nothing new came
-        for row in (~known).any(axis=1).nonzero()[0].tolist():
+        for row in np.flatnonzero((~known).any(axis=1)).tolist():
             np.add(ages[row], 1, out=ages[row + 1], where=~known[row])
         self.age, fresh, started = ages[-1], known & (age <= ages[:-1]), np.isfinite(ages)
 
@@ -102,9 +102,9 @@ class SensorValidator:
     def _go_through(self, block: _Block) -> None:
         """Fill the gaps of a span of rows, and screen it. It grows while no suspect is found."""
         past, depth, row = self.past, self.depth, 0
-        first_readings, gaps = block.first.any(axis=1).tolist(), past.estimated[depth:].any(axis=1).tolist()
+        first_readings, gaps = (np.ravel(each.any(axis=1)).tolist() for each in (block.first, past.estimated[depth:]))
         while row < len(gaps):
-            careful = first_readings[row] or self.biases.removed or self.plant.balances or self.spiking_for.any()
+            careful = bool(first_readings[row] or self.biases.removed or self.plant.balances or self.spiking_for.any())
             stop = row + 1 if careful else min(row + self.span, row + PERIOD - self.rows % PERIOD, len(gaps))
             stop = next((each for each in range(row + 1, stop) if first_readings[each]), stop)
             if first_readings[row]:  # a sensor's first reading stands for its past too

@@ -68,11 +68,13 @@ class SpikeTest:
         out_for = past.estimated[rows[:, None] - np.arange(1, past.depth), sensors[:, None]].cumprod(axis=1).sum(axis=1)
         found = np.minimum(size, 2 * jump) > self.tolerance[sensors] * np.sqrt(out_for.clip(1))
         sudden = jump > SETTINGS.recent_ratio * np.sort(earlier)[:, -1 - SETTINGS.left_out]
+        sudden &= steps[:, -2] * np.sign(steps[:, -1]) < jump / SETTINGS.recent_ratio  # or it is a runaway
         # The tolerance allows for the steps of a tag that rested in training, but not of one that has begun to.
         sudden &= ((earlier > 0).mean(axis=1) > SETTINGS.moving) | (
             self.normal.frozen_after[sensors] > earlier.shape[1]
         )
-        # The end of a fault is a jump too, but towards what the other sensors say.
+        # The end of a fault or an excursion is a jump too, but back to the recent level or to what the others say.
+        sudden &= abs(np.median(steps[:, ::-1].cumsum(axis=1), axis=1)) > jump / 2
         usual = past.usual_errors(rows, sensors)[CROSS_SENSOR]
         before, now = abs(past.errors[CROSS_SENSOR, [rows - 1, rows], sensors] - usual)
         sudden &= now > before
@@ -84,7 +86,7 @@ class SpikeTest:
         reading, (low, high) = past.values[row, sensor], self.far[:, sensor]
         longest = SETTINGS.longest if self.stated[sensor] or reading < low or reading > high else 1
         return spiking_for < longest and not self._shared(
-            sensor, past.values[row::-1], ~past.estimated[row - 1 : row + 1].any(axis=0)
+            sensor, past.values[row::-1], ~(past.estimated[row - 1] | past.estimated[row])
         )
 
     def _shared(self, sensor: int, past: Table, measured: Flags) -> bool:

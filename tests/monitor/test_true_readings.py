@@ -76,6 +76,15 @@ def test_a_signal_that_sits_at_the_end_of_its_range_is_not_frozen():
     assert corrected(data) == {}
 
 
+@pytest.mark.parametrize("size", [0.5, 5, 50])
+def test_a_runaway_is_believed_after_its_first_rows(size):
+    data = pipe_history(225)
+    data.loc[200:, "outlet"] += size * np.arange(25) ** 2
+    watched = pipe_model().monitor(data)
+    assert "corrected" not in set(of(watched, "outlet")["status"][204:])
+    assert watched.alarms["alarm"][206:].all()
+
+
 def test_switches_modes_and_setpoints_may_jump_and_rest():
     data = with_switches(500, 1)
     data.loc[100:400, ["pump", "grade"]] = 1, 10
