@@ -26,7 +26,11 @@ DEVELOPMENT += ("gas-turbine", "tclab")
 
 
 def rate(plant, training, later):
-    return stgraph.train(plant, training, MODEL).monitor(later).alarms["alarm"].mean()
+    try:
+        model = stgraph.train(plant, training, MODEL)
+    except stgraph.StgraphError:  # too few rows for the plant's horizon
+        return np.nan
+    return model.monitor(later).alarms["alarm"].mean()
 
 
 def made_up(development):

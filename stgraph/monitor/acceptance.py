@@ -44,7 +44,7 @@ def accept(graph: PlantGraph, normal: NormalOperation, recording: Recording) -> 
     least = trained.max(axis=0) if len(trained) else modes.spread[0]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # sensors with no readings
         sample, readings = sample_of(recording, graph, rows)
-        seen = np.stack([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
+        seen = np.where(normal.spread > 0, [np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)], 0)
         extremes = np.stack([np.fmin(normal.extremes[0], seen[0]), np.fmax(normal.extremes[1], seen[1])])
         errors = errors_of(sample, normal.residuals(normal.limit(MonitorSettings.false_alarms)), extremes)
         for grade in np.flatnonzero(np.bincount(grades) >= SETTINGS.min_rows):

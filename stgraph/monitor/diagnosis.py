@@ -60,6 +60,7 @@ class Episode:
     kind: EventKind = EventKind.PROCESS
     reason: str = ""
     key: str = ""
+    crept: bool = False  # its chief suspect passed through the values between, as a runaway does
     ranking: list[int] = field(default_factory=list)
     suspects: dict[int, Suspect] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)
@@ -149,14 +150,16 @@ class Diagnosis:
         Once an event has been so for long, it stays so.
         """
         chief = next(iter(event.suspects))
-        reasons, raw = (trace.rows(name, first, event.last, chief) for name in ("reason", "raw"))
+        reasons = trace.rows("reason", first, event.last, chief)
         counts, most = np.bincount(reasons, minlength=len(Reason)), SETTINGS.corrected * len(reasons)
         counts[[Reason.NONE, Reason.INPUT]] = 0
-        signature = Signature(int(np.bincount(self.normal.ranges.classify(raw, chief)).argmax()))
+        signatures = self.normal.ranges.classify(trace.rows("raw", first - SETTINGS.brief, event.last, chief), chief)
+        signature = Signature(int(np.bincount(signatures[-len(reasons) :]).argmax()))
+        event.crept |= (signatures == Signature.FAR).sum() > 1
         levels = abs(trace.rows("charts", event.last, event.last)[0, LEVEL, list({*event.joined, *event.ranking})])
         if counts.sum() > most * (event.condition is Condition.DEVIATES):
             event.kind, event.reason = EventKind.INSTRUMENT, REASON_TEXTS[counts.argmax()]
-        elif signature > Signature.FAR and (levels > self.limit / 2).sum() == 1:
+        elif signature > Signature.FAR and not event.crept and (levels > self.limit / 2).sum() == 1:
             event.kind, event.reason = EventKind.INSTRUMENT, CAUSES[signature]
         elif event.condition is Condition.DEVIATES and event.alarms < 2 * SETTINGS.sized:
             event.kind, event.reason = EventKind.PROCESS, ""

@@ -126,7 +126,8 @@ class EventLog:
             pairs = zip(*(each.tolist() for each in fresh.nonzero()), strict=True)
             for place, sensor in sorted(pairs, key=lambda pair: (-pair[0], -found.deviations[row, pair[1]])):
                 condition, first = Condition(place), self.row - max(0, found.lasted[row, place, sensor] - 1)
-                if condition is Condition.DEVIATES or sensor not in self.owner[place]:
+                owner = self.owner[place].get(sensor)
+                if owner is None or owner.condition is Condition.DEVIATES:
                     self._release(condition, sensor)
                     self._assign(condition, sensor, first, self._host(condition, sensor, first))
         self.released = False
@@ -148,9 +149,8 @@ class EventLog:
         for event in reversed(self.standing):
             since, span = onset - event.developed, self._span(event, sensor)
             if event.condition is Condition.NEW:
-                drives = self.detector.reach[np.isin(self.detector.causes, event.sensors), sensor].any()
                 broke = self.trace.onset(sensor, self.row, SETTINGS.calm * self.limit, [INNOVATION, RESIDUAL])
-                if drives and event.beyond and broke >= event.first - SETTINGS.spreading and since <= span:
+                if self._drives(event, sensor) and broke >= event.first - SETTINGS.spreading and since <= span:
                     return event
             elif event.condition is Condition.DEVIATES:
                 near = not {sensor, *self.neighbours[sensor]}.isdisjoint(event.joined)
@@ -165,6 +165,10 @@ class EventLog:
             self._release(Condition.DEVIATES, sensor)
         event.condition, event.joined, event.ranking, event.suspects, event.due = Condition.FAILED, {}, [], {}, 0
         return event
+
+    def _drives(self, event: Standing, sensor: int) -> bool:
+        """Whether it is new operation in which an input that leads to this sensor has left its range."""
+        return bool(event.beyond and self.detector.reach[np.isin(self.detector.causes, event.sensors), sensor].any())
 
     def _span(self, event: Standing, sensor: int) -> int:
         span = SETTINGS.spreading + int(self.lags[sensor])
@@ -224,7 +228,11 @@ class EventLog:
             return
         place = int((moves * (moves >= SETTINGS.moved) * self.units[:, members]).max(axis=0).argmax())
         mover = int(members[place])
-        if self.row - event.developed <= self._span(event, mover) or mover in event.chief:
+        drivers = [each for each in self.standing if event.excused and self._drives(each, mover)]
+        if (
+            self.row - max(each.developed for each in (event, *drivers)) <= self._span(event, mover)
+            or mover in event.chief
+        ):
             event.developed = self.row
         elif moves[:, place].max() > SETTINGS.split:
             self._release(Condition.DEVIATES, mover)
@@ -243,9 +251,11 @@ class EventLog:
         cleared = self.diagnosis.event(event, False)
         for sensor in list(event.sensors):
             self._release(event.condition, sensor)
+        self.standing.remove(event)
         for sensor in list(event.excused):
             self._release(Condition.DEVIATES, sensor)
-        self.standing.remove(event)
+            if heir := next((each for each in self.standing if self._drives(each, sensor)), None):
+                self._assign(Condition.DEVIATES, sensor, self.row, heir)
         return cleared
 
     def _score(self, deviations: Table, score: float) -> tuple[float, tuple[pd.Timestamp | None, list[str]]]:

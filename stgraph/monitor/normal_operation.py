@@ -146,7 +146,7 @@ class NormalOperation:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
-        count = len(arrays["centre"])
+        count, arrays = len(arrays["centre"]), arrays | {"extremes": arrays["extremes"].clip(-LIMIT, LIMIT)}
         # Formats before 5 lack these.
         absent: dict[str, Any] = {"modes": Modes.one(arrays["extremes"]), "resolution": Resolution.unknown(count)}
         absent["usual"] = UsualConditions.unknown(count)
@@ -174,7 +174,7 @@ class NormalOperation:
             robust_noise = _rms(errors["robust_one_step"], errors["robust_cross_sensor"])
             tail = np.nanquantile(abs(errors["robust_one_step"]), SETTINGS.tail, axis=1)
             tolerance = np.maximum(SETTINGS.tolerance * robust_noise[INNOVATION], SETTINGS.tail_margin * tail)
-            extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)])
+            extremes = np.nan_to_num([np.nanmin(readings, axis=1), np.nanmax(readings, axis=1)], posinf=0, neginf=0)
             usual_step = sample.steps.std(axis=1).astype(float).clip(SETTINGS.min_noise)
             held_out = np.stack(signals).transpose(2, 0, 1).astype(np.float16, order="C")
             if not few:
@@ -271,7 +271,7 @@ def _frozen_after(readings: Table) -> float:
 
 def within(levels: NDArray[np.float32], extremes: Table) -> NDArray[np.float32]:
     """Relations are trusted only within the range in which they were learned."""
-    return levels.clip(*extremes.clip(-LIMIT, LIMIT).astype(np.float32))
+    return levels.clip(*extremes.astype(np.float32))
 
 
 def errors_of(sample: NormalRows, residuals: Residuals, extremes: Table) -> np.ndarray:

@@ -52,6 +52,14 @@ def test_a_failed_gauge_is_one_event(reading, description):
     assert description in event.description or "related sensors contradict" in event.description
 
 
+def test_a_runaway_is_not_taken_for_a_change_of_unit():
+    data = pipe_history(260)
+    data.loc[200:, "outlet"] += np.arange(60) ** 2
+    (event,) = notable(pipe_model().monitor(data))
+    assert "unit" not in event.description
+    assert (event.suspects[0], event.directions[0]) == ("outlet", "high")
+
+
 def test_a_noisy_sensor_is_erratic():
     data = pipe_history()
     data["outlet"] += from_row(200, 1) * np.random.default_rng(0).normal(0, 0.25, 500)
