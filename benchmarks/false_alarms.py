@@ -51,9 +51,9 @@ def real(plants, development):
             continue
         frame = pd.read_csv(folder / "data.csv")
         frame = frame[: json.loads((folder / "task.json").read_text())["train_rows"]] if development else frame
-        for rows in TRIALS:
+        for rows in (200, 1000):  # few have many more, and `benchmarks.monitoring` has records of 9,000 and 13,000
             if len(frame) >= rows + REAL_MONITORED / 2:
-                later = frame[rows:][: max(REAL_MONITORED, rows // 2)]
+                later = frame[rows:][:REAL_MONITORED]
                 yield folder.name, rows, rate(folder / "plant.yaml", frame[:rows], later)
 
 
