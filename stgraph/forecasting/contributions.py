@@ -1,8 +1,8 @@
 """What each sensor and planned move adds to a forecast's change from the last value: Shapley values.
 
-A sensor is "absent" if it had stayed as it was at the start of the model's window. Its contribution is what its
-movement since then changes in the forecast, averaged over random orders in which the sensors are brought in (Štrumbelj
-and Kononenko, 2014). Each order adds up exactly, for any model. It is the model's reasoning, and no proof of a cause.
+A sensor's contribution is what its movement within the model's window has yet to do to a target, averaged over random
+orders in which the sensors are brought in (Štrumbelj and Kononenko, 2014). Each order adds up exactly, for any model.
+It is the model's reasoning, and no proof of a cause.
 """
 
 from collections.abc import Callable
@@ -13,11 +13,13 @@ import pandas as pd
 import torch
 
 from stgraph.arrays import Flags, Table
-from stgraph.data.windows import Windows, batch_size, steps_ahead
+from stgraph.data.windows import Windows, steps_ahead
+from stgraph.forecasting.counterfactuals import Counterfactuals
 from stgraph.forecasting.distribution import limits
 from stgraph.forecasting.forecaster import Forecaster
 
-SENSOR, PLANNED, LEVELS, ONLINE, LIMIT = "sensor", "planned move", "levels", "learned online", "valid range"
+SENSOR, PLANNED, KNOWN = "sensor", "planned move", "known ahead"
+LEVELS, ONLINE, LIMIT = "levels", "learned online", "valid range"
 TRIALS = 1000  # forecasts that an explanation may take; it always takes one order and its reverse
 MOST_ORDERS = 16
 ROUNDING = 1e-5  # in deviations
@@ -30,23 +32,36 @@ def contributions(forecaster: Forecaster, windows: Windows, plan: Table, forecas
     `plan` is (horizon, control), with NaN where a control is held.
     """
     plant, graph, last = forecaster.plant, forecaster.graph, windows.last[-1]
-    moved = np.flatnonzero(np.isfinite(plan).any(axis=0))
+    past = Counterfactuals(forecaster, windows)
+    running = ~forecaster.in_unknown_stop(windows.recording, np.array([past.origin]))
+    window, given, controls = past.window, graph.controls + graph.known, len(graph.controls)
+    held = window.past[:, -1:, given].expand(-1, graph.horizon, -1)
+    planned = held.new_tensor(graph.scaler.standardise(plan, graph.controls))
+    future = torch.cat([planned.where(planned.isfinite(), window.controls), window.known], dim=-1)
+    moved = np.flatnonzero((future != held)[0].any(dim=0).cpu().numpy())
+
+    def with_sensors(present: Flags) -> Table:
+        return running * forecaster.in_plant_units(past.changes(torch.from_numpy(~present).to(windows.device)))
 
     def with_moves(present: Flags) -> Table:
-        plans = np.full((len(present), *plan.shape), np.nan)
-        plans[..., moved] = np.where(present[:, None], plan[:, moved], np.nan)
-        return forecaster.predict(windows, plans) - last
+        chosen = np.zeros((len(present), 1, len(given)), bool)
+        chosen[:, 0, moved] = present
+        ahead = future.where(torch.from_numpy(chosen).to(windows.device), held)
+        batch = window[ahead.new_zeros(len(ahead), dtype=torch.long)]
+        batch = replace(batch, controls=ahead[..., :controls], known=ahead[..., controls:])
+        return running * forecaster.in_plant_units(forecaster(batch, planned=True))
 
-    levels, sensors = shapley(_with_sensors(forecaster, windows), graph.nodes)
+    levels, sensors = shapley(with_sensors, graph.nodes)
     _, moves = shapley(with_moves, len(moved))
     rest = forecast - last - levels - sensors.sum(axis=0) - moves.sum(axis=0)
-    rest *= abs(rest) > ROUNDING * graph.scaler.spread[graph.targets]
+    for each in (sensors, moves, rest):
+        each *= abs(each) > ROUNDING * graph.scaler.spread[graph.targets]
     clipped = (forecast == limits(plant, "valid")[:, None]).any(axis=0)
     levels = forecast - last - rest - sensors.sum(axis=0) - moves.sum(axis=0)
 
     amounts = np.concatenate([sensors, moves, [levels, rest * ~clipped, rest * clipped]])
-    kinds = np.array([SENSOR] * len(sensors) + [PLANNED] * len(moves) + [LEVELS, ONLINE, LIMIT])
-    sources = np.array([*plant.sensors, *(plant.controls[each] for each in moved), "", "", ""], object)
+    kinds = np.array([*[SENSOR] * len(sensors), *np.where(moved < controls, PLANNED, KNOWN), LEVELS, ONLINE, LIMIT])
+    sources = np.array([*plant.sensors, *(plant.sensors[given[n]] for n in moved), "", "", ""], object)
     steps = steps_ahead(plant)
     target, output, part = np.nonzero(((amounts != 0) | (kinds == LEVELS)[:, None, None]).T & (steps > 0).T[..., None])
     columns = {"sensor": np.array(plant.targets, object)[target], "step": steps[output, target], "kind": kinds[part]}
@@ -62,29 +77,3 @@ def shapley(value: Callable[[Flags], Table], players: int) -> tuple[Table, Table
         values = value(rank < np.arange(players + 1)[:, None])
         shares.append(np.diff(values, axis=0)[rank])
     return values[0], np.mean(shares, axis=0)
-
-
-def _with_sensors(forecaster: Forecaster, windows: Windows) -> Callable[[Flags], Table]:
-    """The change with the controls held, if only these sensors had moved."""
-    graph, origin = forecaster.graph, len(windows.recording) - 1
-    window = windows.batch(torch.tensor([origin], device=windows.device), forecaster.lookback, hold_controls=True)
-    steady = window.past[:, : -(-forecaster.lookback // 4)].median(dim=1, keepdim=True).values  # one of its readings
-    running = not forecaster.in_unknown_stop(windows.recording, np.array([origin]))[0]
-
-    def change(present: torch.Tensor) -> torch.Tensor:
-        batch, present = window[present.new_zeros(len(present), dtype=torch.long)], present[:, None]
-        past, controls, known = (
-            values.where(present[..., nodes], steady[..., nodes])
-            for values, nodes in (
-                (batch.past, slice(None)),
-                (batch.controls, graph.controls),
-                (batch.known, graph.known),
-            )
-        )
-        return forecaster(replace(batch, past=past, controls=controls, known=known), planned=True)
-
-    def value(present: Flags) -> Table:
-        parts = torch.from_numpy(present).to(windows.device).split(batch_size(forecaster.lookback, graph.nodes))
-        return running * forecaster.in_plant_units(torch.cat([change(part) for part in parts]))
-
-    return value

@@ -16,21 +16,22 @@ COLUMNS = ["sensor", "episode", "origin", "unlikeness", "start", "step", "change
 def alike_episodes(windows: Windows, plan: Table, related: dict[str, list[str]]) -> pd.DataFrame:
     """For each target in `related`: those in which it, and these other sensors, stood and moved most as they do now.
 
-    Planned moves count too. `unlikeness` is 0 for the very same state, and 1 for one as far off as the median origin.
+    Planned moves and known inputs count too. `unlikeness` is 0 for the very same state, and 1 for the median origin.
     """
     history, plant, horizon = windows.recording, windows.recording.plant, windows.recording.plant.horizon
     now, apart, rows = len(history) - 1, max(plant.window, 2 * horizon), []
     origins = history.scored_origins(stop=len(history) - horizon)
     origins = origins[origins - history.run_start[origins] >= horizon]
     origins = origins[:: len(origins) // SEARCHED + 1]
-    planned = windows.scaler.standardise(plan, windows.controls)
+    given = windows.controls + windows.known
+    planned = windows.scaler.standardise(np.hstack([plan, history.known_ahead]), given)
     for target, others in related.items() if len(origins) else ():
         place, nodes = plant.targets.index(target), plant.indices([target, *others])
         past = _readings(windows, np.append(origins, now), -np.arange(2 * horizon + 1), nodes)
         future = _readings(windows, np.append(origins, now), np.arange(1, horizon + 1), nodes)
         for column, node in enumerate(nodes):
-            if node in windows.controls:
-                moves = planned[:, windows.controls.index(node)]
+            if node in given:
+                moves = planned[:, given.index(node)]
                 future[-1, 0, column] = np.where(np.isnan(moves), future[-1, 0, column], moves)
             else:  # what it went on to do is no part of the likeness
                 future[:, 0, column] = past[:, 0, column, :1]

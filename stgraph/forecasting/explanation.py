@@ -19,9 +19,14 @@ def explain(
     plant, windows = history.plant, forecaster.windows(history)
     plan = np.full((plant.horizon, len(plant.controls)), np.nan) if plan is None else plan
     parts = contributions(forecaster, windows, plan, forecast)
+    return parts, alike_episodes(windows, plan, related_sensors(parts))
+
+
+def related_sensors(parts: pd.DataFrame) -> dict[str, list[str]]:
+    """For each target in these `contributions`, the other sensors that add most."""
     others = parts[(parts.source != "") & (parts.source != parts.sensor)]
     sizes = others.contribution.abs().groupby([others.sensor, others.source]).sum().sort_values(ascending=False)
     related: dict[str, list[str]] = {target: [] for target in parts.sensor.unique()}
     for target, source in sizes.groupby(level=0).head(RELATED).index:
         related[target].append(source)
-    return parts, alike_episodes(windows, plan, related)
+    return related

@@ -51,6 +51,25 @@ def test_a_step_upstream_and_a_planned_move_get_their_true_effects():
     np.testing.assert_allclose(largest.contribution, [5 * LEVEL_GAIN * (1 - 0.5**4), 2 * 0.8 * 0.9**1], rtol=0.2)
 
 
+@pytest.mark.parametrize("since", [3, 9])
+def test_a_driver_gets_only_what_its_move_has_yet_to_do(since):
+    data = steady()
+    data.loc[99 - since :, "valve"] += 5
+    done = 1 - 0.5 ** (data.index - (99 - since) - 1).to_numpy().clip(0)
+    data["level"] += 5 * LEVEL_GAIN * done
+    parts = tank_model().explain(data).contributions.query("step == 6 and sensor == 'level'")
+    left = 5 * LEVEL_GAIN * (1 - done[-1])
+    np.testing.assert_allclose(parts.contribution, left * (parts.source == "valve"), atol=0.2)
+
+
+def test_the_future_of_a_known_input_is_told_from_its_past():
+    model = stgraph.train(tank(controls=[], known=["valve"]), tank_history(), "ridge")
+    parts = model.explain(steady(), OPEN).contributions.query("step == 6 and sensor == 'level'")
+    expected = 5 * LEVEL_GAIN * (1 - 0.5**5) * (parts.kind == "known ahead")
+    np.testing.assert_allclose(parts.contribution, expected, atol=0.5)
+    assert expected.any()
+
+
 def test_the_most_alike_episode_is_the_one_that_is_repeated():
     data = tank_history(700)
     data.loc[640:, data.columns[1:]] = data.iloc[200:260, 1:].to_numpy()
