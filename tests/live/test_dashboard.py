@@ -107,6 +107,7 @@ def test_every_answer_has_an_outcome_whatever_is_lost(page, tmp_path, monkeypatc
         expect(answer).to_contain_text("If it does within 10 s, it is still written")
         expect(page.locator("#confirm")).to_be_disabled()
         live.clock += 11
+        expect(page.locator("#validity")).to_contain_text("49 s left")
         expect(answer).to_contain_text("Not written")
         with page.expect_response(CONFIRM) as late:
             held[0].continue_()
