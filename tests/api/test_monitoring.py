@@ -25,7 +25,7 @@ def test_the_command_writes_what_python_gives_and_overwrites_nothing(tmp_path, c
 
     expected = pipe_model().monitor(data)
     readings, alarms = (pd.read_csv(tmp_path / name) for name in ("m.csv", "m.alarms.csv"))
-    assert list(readings) == ["time", "sensor", "raw", "value", "status"]
+    assert list(readings) == ["time", "sensor", "raw", "value", "status", "reason"]
     assert list(alarms) == ["time", "score", "alarm", "suspect"]
     assert readings["status"].tolist() == expected.readings["status"].tolist()
     assert alarms["score"].tolist() == pytest.approx(expected.alarms["score"].tolist(), rel=1e-6)
