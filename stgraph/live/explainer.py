@@ -1,4 +1,4 @@
-"""Why a target's forecast rises or falls. It takes up to a second, so it is worked out on request, in a thread."""
+"""Why a target's forecast rises or falls. It can take seconds, so it is worked out on request, in a thread."""
 
 import asyncio
 from typing import Any
@@ -11,13 +11,12 @@ from stgraph.data.recording import Recording
 from stgraph.data.windows import Windows
 from stgraph.forecasting.contributions import contributions
 from stgraph.forecasting.episodes import alike_episodes
-from stgraph.forecasting.explanation import RELATED
+from stgraph.forecasting.explanation import related_sensors
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.live.pipeline import RowResult
 from stgraph.live.service import Service
-from stgraph.report.explanation_text import UNLIKE, WORDS
+from stgraph.report.explanation_text import UNLIKE, largest_parts
 
-MOST_PARTS = 6
 MOST_ROWS, MOST_CELLS = 20_000, 2_000_000  # of the record that are searched for alike episodes
 
 
@@ -54,9 +53,7 @@ class Explainer:
         changes = parts.groupby("step").contribution.sum().dropna()
         if changes.empty:
             return None
-        others = parts[~parts.source.isin(["", target])]
-        sizes = others.contribution.abs().groupby(others.source).sum()
-        step, related = int(changes.abs().idxmax()), {target: list(sizes.nlargest(RELATED).index)}
+        step, related = int(changes.abs().idxmax()), related_sensors(parts)
         rows = min(MOST_ROWS, MOST_CELLS // len(plant.sensors))
         past = self.service.record.trends.recording([target, *related[target]], rows, at, self.service.source.zone)
         episodes = alike_episodes(Windows(past, forecaster.graph.scaler), held, related)
@@ -64,7 +61,10 @@ class Explainer:
             "time": history.times[-1].isoformat(),
             "step": step,
             "change": float(changes[step]),
-            "contributions": _largest(parts[parts.step == step]),
+            "contributions": [
+                {"sensor": source or None, "text": words, "amount": amount}
+                for source, words, amount in largest_parts(parts[parts.step == step])
+            ],
             "searched_from": past.times[0].isoformat(),
             "episodes": [
                 {"time": time.isoformat(), "start": start, "change": change, "close": bool(unlikeness <= UNLIKE)}
@@ -73,14 +73,3 @@ class Explainer:
                 ].itertuples(index=False)
             ],
         }
-
-
-def _largest(parts: pd.DataFrame) -> list[dict[str, Any]]:
-    """With the rest as one, so that they still add up."""
-    parts = parts.sort_values("contribution", key=abs, ascending=False)
-    found = [
-        {"sensor": each.source or None, "text": WORDS[each.kind].format(each.source), "amount": each.contribution}
-        for each in parts[:MOST_PARTS].itertuples()
-    ]
-    rest = {"sensor": None, "text": "all else", "amount": float(parts.contribution[MOST_PARTS:].sum())}
-    return found + [rest] * (len(parts) > MOST_PARTS)
