@@ -70,15 +70,19 @@ def opening_seconds(page: Path) -> dict[str, float]:
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"]).new_page()
         tab.set_default_timeout(300_000)
+        devtools = tab.context.new_cdp_session(tab)
+        devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
         started = time.perf_counter()
         tab.goto(page.as_uri(), wait_until="commit")
         tab.wait_for_selector(".trends figure:last-child .main-svg", state="attached")
         first = time.perf_counter() - started
         tab.wait_for_selector("body:not([aria-busy])", state="attached")
         whole = time.perf_counter() - started
+        metrics = {each["name"]: each["value"] for each in devtools.send("Performance.getMetrics")["metrics"]}
+        seconds = {"first charts": first, "all charts": whole, "of the main thread's CPU": metrics["TaskDuration"]}
         tab.select_option("[name=series]", label=SENSORS[-1])
         tab.wait_for_selector(f".trends figure:has-text('{SENSORS[-1]}') .main-svg", state="attached")
-        return {"first charts": first, "all charts": whole, "another sensor": time.perf_counter() - started - whole}
+        return seconds | {"another sensor": time.perf_counter() - started - whole}
 
 
 def main(kind: str = "monitoring", step: str = "1min", folder: str | None = None) -> None:
