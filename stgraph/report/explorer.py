@@ -74,7 +74,7 @@ class Series:
         kept[extreme_rows(columns, size)] = True
         for row in (row for period in self.close_ups for row in period):  # the middle of a long one matters least
             close = kept[max(0, row - 2 * EXPLORER.margin) : row + 2 * EXPLORER.margin + 1][:spare]
-            close[:], spare = True, spare - np.count_nonzero(~close)
+            close[:], spare = True, spare - int(np.count_nonzero(~close))
         return np.flatnonzero(kept), size
 
 

@@ -26,7 +26,7 @@ def shorten(name: object, most: int = 28) -> str:
 
 def distinct_labels(names: Iterable[object], most: int = 28) -> list[str]:
     """Shortened names. Those that would read alike show the part in which they differ, or else all."""
-    texts, alike, labels = list(map(one_line, names)), defaultdict(list), {}
+    texts, alike, labels = list(map(one_line, names)), defaultdict(list), dict[str, str]()
     for text in dict.fromkeys(texts):
         alike[shorten(text, most)].append(text)
     for label, group in alike.items():

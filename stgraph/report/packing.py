@@ -42,7 +42,7 @@ def extreme_rows(columns: Iterable[Table], size: int) -> Rows:
 
     This is min-max decimation: at the width of a screen the line looks the same, and no spike is lost.
     """
-    found = []
+    found: list[Rows] = []
     for values in columns:
         stretches = np.append(values, np.full(-len(values) % size, np.nan)).reshape(-1, size)
         starts, missing = np.arange(len(stretches)) * size, np.isnan(stretches)
