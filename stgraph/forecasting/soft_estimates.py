@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from stgraph.arrays import Rows
 from stgraph.data.validation import Validated
@@ -12,10 +11,9 @@ from stgraph.forecasting.intervals import within_valid
 from stgraph.io.times import microseconds
 from stgraph.soft_sensors.estimator import Estimator
 from stgraph.soft_sensors.remarks import warn_of_assays
-from stgraph.soft_sensors.track_record import MEAN_SIZE
+from stgraph.soft_sensors.track_record import quantile
 
-# Assays are too few to show their errors' shape. This is Student's t with 4 degrees of freedom, whose mean size is 1.
-SHAPE = MEAN_SIZE * stdtrit(4, KNOTS)
+SHAPE = quantile(KNOTS)
 MOST_RECALLED = 2_500_000  # readings, after a restart: under a minute's work
 
 

@@ -16,7 +16,7 @@ from stgraph.soft_sensors.checks import Verdict, check_newest
 from stgraph.soft_sensors.inputs import InputHistory
 from stgraph.soft_sensors.posterior import Assays, Posterior
 from stgraph.soft_sensors.soft_sensor import NEW_MACHINE, SoftSensor, sampled_rows, steps_since
-from stgraph.soft_sensors.track_record import added, recent_level
+from stgraph.soft_sensors.track_record import added, recent_level, widening_after
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Estimator:
     def _forget(self) -> None:
         sensor, shift = self.sensor, SETTINGS.unknown_level * (self.machine == NEW_MACHINE)
         self.posterior = Posterior(sensor.kernel, sensor.assays.take(~self.in_lab), self.machine, shift)
-        self.record = sensor.record
+        self.record, self.widening = sensor.record, 0.0
 
     def _era(self, times: Table) -> Rows:
         return ((times - self.sensor.training.span.max()).clip(0) // self.sensor.era).astype(np.int64)
@@ -177,11 +177,12 @@ class Estimator:
             (mean,), (variance,) = posterior.predict(assay.terms, assay.sampled)
             return mean, record.error_scale * variance**0.5, Verdict.REJECTED
         errors, variance = added(posterior, assay)
-        verdict = Verdict.ACCEPTED
+        error, deviation, verdict = record.combined(errors), record.error_scale * variance**0.5, Verdict.ACCEPTED
         if arrival.sampled_in is not None:
             self.record = record.after(errors, np.ptp(posterior.assays.sampled[-2:]) / self.sensor.period)
+            self.widening = widening_after(self.widening, error / deviation)
             verdict = check_newest(posterior, record.innovation_scale, far=arrival.fault == Signature.FAR)
-        return assay.value[0] - record.combined(errors), record.error_scale * variance**0.5, verdict
+        return assay.value[0] - error, deviation, verdict
 
     def _terms(self, rows: Rows) -> Table:
         return self.sensor.weighted(self.history.terms(self.sensor.terms, rows + self.joined))
@@ -193,7 +194,9 @@ class Estimator:
             mean, variance = self.posterior.predict(self._terms(part), self.times[part])
             if np.isfinite(level := recent_level(self.posterior, np.inf)):
                 mean += self.record.level_share * (level - mean)
-            variance = variance * self.record.error_scale**2 + self._unread(part + self.joined)
+            variance = variance * (self.record.error_scale * np.exp(self.widening)) ** 2 + self._unread(
+                part + self.joined
+            )
             found[:, start : start + len(part)] = mean, np.sqrt(variance)
         return found
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import stdtrit
 
 from stgraph.arrays import Table
 from stgraph.soft_sensors.posterior import Assays, Posterior
@@ -20,6 +21,9 @@ class TrackSettings:
     level_assays: int = 20  # beyond which nothing is left of one
     level_share: float = 0.8  # the most that this level may have in an estimate
     power: float = 6  # of the errors in the shares: a level that errs twice as much has 1%
+    coverage: float = 0.9  # of the interval whose misses are counted
+    widening_rate: float = 0.1  # a faster one holds the coverage closer, with intervals that swing more
+    most_widening: float = 0.7  # as a logarithm, either way
 
 
 SETTINGS = TrackSettings()
@@ -70,6 +74,21 @@ class TrackRecord:
         """With one more assay, so many `periods` after the last. Those in the lab together err together."""
         sizes = np.where(np.isnan(errors), self.recent, abs(errors).clip(max=SETTINGS.largest * self.sizes) / MEAN_SIZE)
         return type(self)(self.training, self.recent + SETTINGS.rate * min(1, periods) ** 0.5 * (sizes - self.recent))
+
+
+def quantile(level: Table | float) -> Table:
+    """Of an error, in its deviations. Assays are too few to show a shape, so this is Student's t with 4 degrees."""
+    return MEAN_SIZE * stdtrit(4, level)
+
+
+def widening_after(widening: float, error: float) -> float:
+    """Adaptive conformal inference (Gibbs and Candès, 2021): a miss widens the intervals, and a hit narrows them.
+
+    `widening` is the logarithm of the factor on their width, and the `error` is in deviations without that.
+    """
+    missed = abs(error) > np.exp(widening) * quantile((1 + SETTINGS.coverage) / 2)
+    widening += SETTINGS.widening_rate * (missed - (1 - SETTINGS.coverage))
+    return float(np.clip(widening, -SETTINGS.most_widening, SETTINGS.most_widening))
 
 
 def added(posterior: Posterior, assay: Assays) -> tuple[Table, float]:

@@ -10,6 +10,7 @@ from stgraph.soft_sensors.filters import Terms
 from stgraph.soft_sensors.inputs import InputHistory, Inputs
 from stgraph.soft_sensors.kernel import Kernel
 from stgraph.soft_sensors.posterior import Assays, Posterior
+from stgraph.soft_sensors.track_record import quantile, widening_after
 
 KERNEL = Kernel(0.5, 0.1, 0.3, 0.2, 0.1, 0.4, noise=0.05, length=2.0, fast_time=3.0, slow_time=50.0)
 
@@ -59,3 +60,12 @@ def test_assays_taken_one_by_one_give_the_posterior_of_those_that_are_kept(most,
     gain = across @ np.linalg.inv(among + 0.05 * np.eye(len(among)))
     variance = (plain_covariance(points, points, 0) - gain @ across.T).diagonal() + 0.05
     assert_allclose(posterior.predict(points, later), [gain @ kept.value, variance], atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [0.7, 1.5])
+def test_intervals_of_the_wrong_width_come_to_cover_nine_in_ten(size):
+    widening, covered = 0.0, []
+    for error in np.random.default_rng(0).normal(0, size, 400):
+        covered.append(abs(error) <= np.exp(widening) * quantile(0.95))
+        widening = widening_after(widening, error)
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.015)
