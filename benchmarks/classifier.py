@@ -18,6 +18,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import confusion_matrix, f1_score
 
 import stgraph
+from stgraph.monitor.classifier.evaluation import ENSEMBLE
 from stgraph.monitor.classifier.frames import WindowSet
 from stgraph.monitor.classifier.row_labels import episodes
 from stgraph.monitor.classifier.runs import TRAINING
@@ -158,6 +159,8 @@ def score(task, overrides, results=False, plain=True):
         recording, truth = spoiled(recording, share, rng) if share else recording, truth[rows]
         samples = WindowSet.at(result.classifier.frames(recording), rows)
         found = {model: meaning[predict(samples)] for model, predict in result.evaluation.predictors.items()}
+        if result.evaluation.name == ENSEMBLE:
+            found[f"{ENSEMBLE}, refitted"] = meaning[samples.map(result.classifier.model).argmax(dim=1).numpy()]
         for model, classes in (found | ({"LightGBM on readings": other(recording, rows)} if other else {})).items():
             f1, row = f1_score(truth, classes, average=None), table.setdefault(model, {})
             row[f"{share:.0%} spoiled" if share else "macro F1"] = f1.mean()

@@ -23,7 +23,7 @@ Predictor = Callable[[WindowSet], Rows]
 
 
 @dataclass(frozen=True)
-class BaselineSettings:
+class BaselineModelSettings:
     trees: int = 100  # scikit-learn's default
     tree_windows: int = 4000  # in each bootstrap sample; windows overlap, so more add little
     svm_windows: int = 6000  # the kernel matrix grows as their square
@@ -32,7 +32,7 @@ class BaselineSettings:
     scored_at_once: int = 4000  # windows; it bounds the SVM's memory
 
 
-SETTINGS = BaselineSettings()
+SETTINGS = BaselineModelSettings()
 
 
 def fit_baselines(trainer: ClassifierTrainer, units: int | None) -> dict[str, Predictor]:

@@ -87,14 +87,18 @@ class ClassifierDataset:
     def model_labelled(self) -> bool:
         return self.row_labels.source != "episodes"
 
-    def places(self, part: int) -> Rows:
-        """Among `ends`, the windows of this part that have a class."""
-        return np.flatnonzero((self.parts == part) & (self.classes != UNKNOWN))
+    def places(self, *parts: int) -> Rows:
+        """Among `ends`, the windows of these parts that have a class."""
+        return np.flatnonzero(np.isin(self.parts, parts) & (self.classes != UNKNOWN))
 
     @cached_property
     def training(self) -> LabelledWindows:
-        drawn, training = self._drawn(self.settings.windows), self.places(TRAINING)
-        normal = self.ends[training[self.classes[training] == 0]]
+        return self.augmented(self.places(TRAINING))
+
+    def augmented(self, places: Rows) -> LabelledWindows:
+        """Windows to learn from, drawn from these among `ends`."""
+        drawn = self._drawn(places, self.settings.windows)
+        normal = self.ends[places[self.classes[places] == 0]]
         whole = 0 if self.settings.is_network else DATASET.unfaded
         samples = WindowSet.faded(self.frames, self.ends[drawn], normal, self.settings.faintest, self._rng, whole)
         return LabelledWindows(samples, self.classes[drawn], self.whitening)
@@ -106,12 +110,11 @@ class ClassifierDataset:
         held_out = LabelledWindows(WindowSet.at(self.frames, self.ends[places]), self.classes[places], self.whitening)
         return held_out if len(np.unique(held_out.classes)) > 1 else None
 
-    def _drawn(self, count: int) -> Rows:
-        training = self.places(TRAINING)
-        return training[balanced(self.classes[training], count, self._rng)]
+    def _drawn(self, places: Rows, count: int) -> Rows:
+        return places[balanced(self.classes[places], count, self._rng)]
 
     def _choose_sensors(self, everything: Frames, most: int) -> None:
-        plant, drawn = self.recording.plant, self._drawn(DATASET.ranked_windows)
+        plant, drawn = self.recording.plant, self._drawn(self.places(TRAINING), DATASET.ranked_windows)
         self.ranking = Ranking.of(WindowSet.at(everything, self.ends[drawn]), self.classes[drawn])
         varying, controls = np.flatnonzero(np.isfinite(self.normal.usual)), plant.indices(plant.controls)
         if self.model_labelled and len(readings := np.setdiff1d(varying, controls)):

@@ -34,7 +34,7 @@ def score_table(truth: Rows, predicted: dict[str, Rows], names: list[str]) -> pd
 class ClassifierEvaluation:
     dataset: ClassifierDataset
     untested: Classifier
-    predictors: dict[str, Predictor]  # the classifier's own, then the baselines'
+    predictors: dict[str, Predictor]  # the classifier's own, then the baselines'; none has seen the test runs
 
     @property
     def name(self) -> str:

@@ -13,6 +13,7 @@ from stgraph.monitor.classifier.dataset import ClassifierDataset
 from stgraph.monitor.classifier.ensemble import Ensemble
 from stgraph.monitor.classifier.evaluation import ENSEMBLE, HYBRID, ClassifierEvaluation
 from stgraph.monitor.classifier.network import HybridLSTM
+from stgraph.monitor.classifier.runs import TEST, TRAINING, VALIDATION
 from stgraph.monitor.classifier.training import ClassifierTrainer
 from stgraph.training.checkpoint import Checkpoint
 from stgraph.training.devices import pick_device
@@ -37,6 +38,10 @@ def fit(dataset: ClassifierDataset, descent: TrainerSettings, folder: Path | Non
     if settings.baselines:
         predictors |= fit_baselines(trainer, settings.units if settings.is_network else None)
     plant, model = dataset.recording.plant, next(iter(models.values())).eval()
+    # Labelled runs are scarce, so the ensemble that is kept learns from those that were held out too.
+    everything = dataset.places(TRAINING, VALIDATION, TEST)
+    if isinstance(model, Ensemble) and len(everything) > len(dataset.places(TRAINING)):
+        model = trainer.refit(model, dataset.augmented(everything)).eval()
     classifier = Classifier(
         plant, dataset.names, dataset.model_labelled, dataset.window, dataset.normal, dataset.sensors, model
     )

@@ -83,9 +83,7 @@ class ClassifierTrainer:
         return best / 2 if self.model_labelled else best
 
     def fit_ensemble(self) -> Ensemble:
-        training = self.training
-        features = training.samples.map(partial(window_features, whitening=training.whitening)).numpy()
-        ensemble = Ensemble.fit(features, training.classes, training.whitening, self.seed)
+        ensemble = self._ensemble(self.training)
         if self.validation:
             linear, trees = self.validation.samples.map(ensemble.scores).unbind(dim=-1)
             truth = self.validation.classes
@@ -93,6 +91,16 @@ class ClassifierTrainer:
             ensemble.tree_share.fill_(_near_best(np.array(SETTINGS.tree_shares), np.array(best)))
         ensemble.offset[0] = self.offset(lambda samples: samples.map(ensemble).numpy())
         return ensemble
+
+    def refit(self, ensemble: Ensemble, windows: LabelledWindows) -> Ensemble:
+        """To other windows, with the weight and the threshold that validation chose."""
+        refitted = self._ensemble(windows)
+        refitted.tree_share, refitted.offset = ensemble.tree_share, ensemble.offset
+        return refitted
+
+    def _ensemble(self, windows: LabelledWindows) -> Ensemble:
+        features = windows.samples.map(partial(window_features, whitening=windows.whitening)).numpy()
+        return Ensemble.fit(features, windows.classes, windows.whitening, self.seed)
 
     def fit_hybrid(self, network: HybridLSTM, resolutions: list[ClassClusters]) -> None:
         """Each channel by itself, then the aggregator on the frozen channels' outputs (stacking)."""
