@@ -143,15 +143,17 @@ def _one_machine(parts: list[Stretch], settings: MonitorSettings, classifier: Cl
 
 
 def accept(forecaster: Forecaster, recording: Recording) -> Forecaster:
-    """The same forecaster, whose normal operation includes these rows. The machines of a fleet share their modes."""
+    """The same forecaster, whose normal operation includes these rows. Of a fleet's, only a new grade is shared."""
     if len(recording.machines) > 1:
         raise StgraphError(f"accepting is for one machine's rows; name it with --machine: {some(recording.machines)}")
     name, before = next(iter(recording.machines), None), NormalOperation.of(forecaster)
     own = by_name(forecaster, name if forecaster.machines else None)
-    after, machines = acceptance.accept(own.graph, NormalOperation.of(own), recording), dict(forecaster.machines)
-    if machines:
+    after = acceptance.accept(own.graph, replace(NormalOperation.of(own), modes=before.modes), recording)
+    if machines := dict(forecaster.machines):
         name = name or next(iter(machines))
-        machines[name] = replace(machines[name], ranges=after.ranges)
+        new_grade = np.isfinite(after.usual.categories).sum() > np.isfinite(before.usual.categories).sum()
+        added = () if new_grade else range(len(before.modes), len(after.modes))
+        machines[name] = replace(machines[name], ranges=after.ranges, modes=(*machines[name].modes, *added))
         after = replace(before, modes=after.modes, extremes=after.extremes, usual=after.usual)
     return replace(forecaster, normal_operation=after, machines=machines)
 

@@ -40,6 +40,7 @@ class Machine:
     trained_on: pd.DatetimeIndex  # its first and last row
     opening: Table
     summary: TrainingSummary | None = None
+    modes: tuple[int, ...] = ()  # of normal operation, that were accepted for this machine alone
 
     @property
     def alarm_margin(self) -> float:
@@ -51,6 +52,7 @@ class Machine:
             "trained_on": from_index(self.trained_on),
             "relative_mae": np.array([self.relative_mae]),
             "rows": np.array([self.rows]),
+            "modes": np.array(self.modes, np.int64),
         }
         return {"offset": self.offset, "width": self.width, "opening": self.opening} | more | asdict(self.ranges)
 
@@ -58,7 +60,8 @@ class Machine:
     def from_arrays(cls, arrays: dict[str, np.ndarray], zone: tzinfo | None) -> "Machine":
         ranges, times = Ranges(arrays["low"], arrays["high"], arrays["stopped"]), to_index(arrays["trained_on"], zone)
         rows, score = arrays["rows"].item(), arrays["relative_mae"].item()
-        return cls(arrays["offset"], rows, ranges, arrays["width"], score, times, arrays["opening"])
+        modes = tuple(map(int, arrays.get("modes", ())))  # formats before 5 lack them
+        return cls(arrays["offset"], rows, ranges, arrays["width"], score, times, arrays["opening"], modes=modes)
 
 
 def learn_machines(given: Recording, rows: Recording, split: Split, errors: Table) -> dict[str, Machine]:

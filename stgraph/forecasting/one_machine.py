@@ -43,11 +43,12 @@ def as_machine(fleet: Forecaster, machine: Machine) -> Forecaster:
         for table in (what_if.seen, what_if.normal):
             table[:2] = table[:2].fmax(low).fmin(high)
     place = next((n for n, each in enumerate(fleet.machines.values()) if each is machine), NEW_MACHINE)
+    hidden = [mode for each in fleet.machines.values() if each is not machine for mode in each.modes]
     return replace(
         fleet,
         graph=graph,
         what_if=what_if,
-        normal_operation=fleet.normal_operation.moved(machine.offset, machine.ranges, machine.alarm_margin),
+        normal_operation=fleet.normal_operation.moved(machine.offset, machine.ranges, machine.alarm_margin, hidden),
         quantiles={controls: each * machine.width for controls, each in fleet.quantiles.items()},
         relative_mae=fleet.relative_mae if np.isnan(machine.relative_mae) else machine.relative_mae,
         trained_on=(machine.trained_on[0], machine.trained_on[1]),

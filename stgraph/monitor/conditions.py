@@ -7,9 +7,10 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 from scipy.signal import lfilter
 
-from stgraph.arrays import Flags, Rows, Table, last_known_rows
+from stgraph.arrays import Flags, Rows, Table, forward_filled, last_known_rows
 from stgraph.data.ranges import Ranges
 from stgraph.data.recording import Recording
+from stgraph.monitor.resolution import is_multiple
 from stgraph.plant.plant import ELAPSED, Plant
 
 
@@ -20,6 +21,11 @@ class ConditionSettings:
     lost: int = 10  # the least on-delay of a lost signal;
     gaps: int = 10  # a gap is usual if training had so many as long,
     gap_margin: int = 3  # and it is lost after so many times the longest of those
+    # A later export may hold a reading only where it changed. A gap must then be so unlikely, at the recent share
+    gap_chance: float = 1e-5
+    gap_rows: int = 100  # of readings in so many rows,
+    longest_gap: int = 240  # or this long
+    stuck: int = 240  # the least rows of a rest that is reported though nothing shows how it began
     doubted: int = 10  # the on-delay of a corrected reading
     new: int = 3  # the on-delay of an input outside its range, or of a new grade
     beyond: float = 0.5  # in standard units: how far outside
@@ -31,6 +37,7 @@ class ConditionSettings:
     # The plant is being run down while a tag has gone this share of the way from its recent level to a stop.
     run_down: float = 0.1
     run_down_rows: int = 30  # of the EWMA that gives that level
+    run_down_spreads: float = 2  # a control is being run down by plan once it is so far from its mean, or half way
 
 
 SETTINGS = ConditionSettings()
@@ -106,14 +113,52 @@ class Ewma:
         return smoothed
 
 
-class Novelty(NamedTuple):
+class LostSignals:
+    """For how many rows each sensor has had no reading, and whether that is longer than its gaps are."""
+
+    def __init__(self, lost_after: Table) -> None:
+        self.lost_after, self.streaks, self.averages = lost_after, Streaks(len(lost_after)), Ewma(SETTINGS.gap_rows)
+        self.averages.state = np.full((1, len(lost_after) + 1), SETTINGS.lost / SETTINGS.gap_rows)  # a few readings
+        self.share = np.ones((1, len(lost_after)))
+
+    def __call__(self, missing: Flags) -> tuple[np.ndarray, Flags]:
+        averages = self.averages(np.column_stack([~missing, np.ones(len(missing))]))
+        shares = np.where(missing, np.nan, averages[:, :-1] / averages[:, -1:])
+        shares = forward_filled(np.vstack([self.share, shares]))[1:]  # as they were when the gap began
+        self.share, lasted = shares[-1:], self.streaks(missing)
+        lost = lasted >= self.lost_after
+        sparse = lost & (self.lost_after == SETTINGS.lost) & (lasted < SETTINGS.longest_gap)
+        lost[sparse] = (1 - shares[sparse]) ** lasted[sparse] < SETTINGS.gap_chance
+        return lasted, lost
+
+
+class StuckSignals:
+    """Long rests of gauges that never rested in training, such as one that began before the first row.
+
+    The reading must have a digit finer than the gauge's spread, so rounding is not the cause. Compression still may
+    be, so the reading is reported and not replaced.
+    """
+
+    def __init__(self, frozen_after: Table, usual_step: Table, spread: Table) -> None:
+        crossing = (4 / usual_step) ** 2  # the rows in which a random walk of such steps would cross the tag's range
+        self.after = np.maximum(SETTINGS.stuck, np.maximum(SETTINGS.gap_margin * frozen_after, crossing))
+        self.digit = 10 ** np.floor(np.log10(np.where(spread > 0, 2 * spread, 1)))
+        self.last, self.streaks = np.full((1, len(spread)), np.nan), Streaks(len(spread))
+
+    def __call__(self, values: Table) -> Flags:
+        rows = np.vstack([self.last, values])
+        rows = forward_filled(rows) if np.isnan(rows).any() else rows
+        self.last, stuck = rows[-1:], self.streaks(rows[1:] == rows[:-1]) >= self.after
+        stuck[stuck] = ~is_multiple(values[stuck], self.digit[stuck.nonzero()[1]])
+        return stuck & np.isfinite(values)
+
+
+class NewInputs(NamedTuple):
     """Tables (row, sensor)."""
 
     streaks: np.ndarray  # the rows for which it has been new, or 0
     reported: Flags  # they have reached the on-delay
-    beyond: (
-        np.ndarray
-    )  # how far an input lies outside its range, in standard units; infinite at a move of unknown effect
+    beyond: np.ndarray  # in standard units: how far an input is outside its range; infinite if of unknown effect
 
 
 class NewOperation:
@@ -127,12 +172,12 @@ class NewOperation:
         self.constant = np.flatnonzero((spread == 0) & numeric & np.isfinite(usual.lost_after))
         ends = np.stack([np.fmin(ranges.low, centre), np.fmax(ranges.high, centre)])[:, self.constant]
         self.ends = ends + SETTINGS.constant * abs(ends) * np.array([[-1], [1]])
-        # Nothing says what it means when such a gauge moves, so that is told once and does not stand.
-        self.gauges, self.told = self.constant[~inputs_of(plant)[self.constant]], np.zeros(count, bool)
+        # Nothing says what it means when such a gauge moves, so each departure is told once and does not stand.
+        self.gauges = self.constant[~inputs_of(plant)[self.constant]]
         self.last = centre[None, self.constant]
         self.outside, self.staying, self.smoothed = Streaks(count), Streaks(count), Ewma(SETTINGS.stay_smoothing)
 
-    def __call__(self, readings: Table, levels: np.ndarray, signals: np.ndarray, extremes: Table) -> Novelty:
+    def __call__(self, readings: Table, levels: np.ndarray, signals: np.ndarray, extremes: Table) -> NewInputs:
         """`signals` are the levels measured from their modes, and `extremes` (row, end, input) those modes' ranges."""
         beyond, staying, inputs = np.zeros(readings.shape, np.float32), np.zeros(readings.shape, bool), self.inputs
         excess = abs(levels[:, inputs] - levels[:, inputs].clip(extremes[:, 0], extremes[:, 1]))
@@ -144,25 +189,23 @@ class NewOperation:
         smoothed, (low, high) = self.smoothed(signals[:, inputs]), self.usual.stays[:, inputs]
         staying[:, inputs] = (smoothed < low) | (smoothed > high)
         outside, stayed = self.outside(beyond > 0), self.staying(staying)
-        lasting = outside[:, self.gauges] >= SETTINGS.new
-        outside[:, self.gauges] *= (lasting.cumsum(axis=0) == 1) & lasting & ~self.told[self.gauges]
-        self.told[self.gauges] |= lasting.any(axis=0)
+        outside[:, self.gauges] *= outside[:, self.gauges] == SETTINGS.new
         # Training says nothing of what a control does that it never moved.
         steps, self.last = np.diff(np.concatenate([self.last, constant]), axis=0), constant[-1:]
         beyond[:, self.constant] += np.where(abs(steps) > SETTINGS.constant * abs(constant), np.inf, 0)
         beyond[:, self.gauges] = 0
         stayed *= stayed >= SETTINGS.stay
-        return Novelty(np.maximum(outside, stayed), (outside >= SETTINGS.new) | (stayed > 0), beyond)
+        return NewInputs(np.maximum(outside, stayed), (outside >= SETTINGS.new) | (stayed > 0), beyond)
 
 
 class RunDown:
     """Whether a tag is falling towards a stop: one that a `stopped` rule bounds, or else any control that stops show.
 
-    Only an operator lowers a control. So where the rule's own tag is one, the fall is known to be `planned` while it
-    happens. Any other fall may be a fault, until the stop has come.
+    Only an operator lowers a control. So where the rule's own tag is one, the fall is known to be `planned` once it
+    has left normal running. Any other fall may be a fault, until the stop has come.
     """
 
-    def __init__(self, plant: Plant, stopped: Table) -> None:
+    def __init__(self, plant: Plant, stopped: Table, centre: Table, spread: Table) -> None:
         bounds = {
             plant.position[rule.when]: bound
             for rule in plant.stoppages
@@ -173,7 +216,9 @@ class RunDown:
         shown = np.flatnonzero(given & np.isfinite(stopped) & bool(plant.stoppages))
         self.columns = np.array(list(bounds) or shown, np.int64)
         self.bounds = np.array(list(bounds.values())) if bounds else stopped[shown]
-        self.planned = given[self.columns] & bool(bounds)
+        usual = abs(centre[self.columns] - self.bounds)
+        near = np.maximum(usual - SETTINGS.run_down_spreads * spread[self.columns], usual / 2)
+        self.planned_within = near * (given[self.columns] & bool(bounds))
         self.start_run()
 
     def start_run(self) -> None:
@@ -183,7 +228,7 @@ class RunDown:
         """For each row, whether it is falling, and whether by plan."""
         distances = abs(readings[:, self.columns] - self.bounds)
         falling = distances < (1 - SETTINGS.run_down) * self.level(distances)
-        return falling.sum(axis=1) > 0, falling[:, self.planned].sum(axis=1) > 0
+        return falling.sum(axis=1) > 0, (falling & (distances < self.planned_within)).sum(axis=1) > 0
 
 
 def _lost_after(fresh: Flags) -> float:

@@ -12,7 +12,16 @@ from stgraph.data.batch import PlantGraph
 from stgraph.identification.links import near_links
 from stgraph.identification.process_model import ProcessModel
 from stgraph.monitor import conditions
-from stgraph.monitor.conditions import UNKNOWN, NewOperation, Novelty, RunDown, Streaks, inputs_of
+from stgraph.monitor.conditions import (
+    UNKNOWN,
+    LostSignals,
+    NewInputs,
+    NewOperation,
+    RunDown,
+    Streaks,
+    StuckSignals,
+    inputs_of,
+)
 from stgraph.monitor.ewma import LEVEL, Deadband, EwmaChart, Singles, deviations_of
 from stgraph.monitor.modes import ModeTracker
 from stgraph.monitor.normal_operation import NormalOperation, within
@@ -36,7 +45,7 @@ class Condition(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Symptoms:
     """Tables with an axis of rows first, and one of sensors last."""
 
     deviations: Singles  # the largest of a sensor's charts, held by the deadband
@@ -44,31 +53,34 @@ class Evidence:
     errors: Singles  # the signals, from their mode's mean, in standard units; NaN where there is no reading
     levels: Singles  # in standard units: the readings, with estimates for gaps and spikes
     reason: np.ndarray
-    beyond: Singles  # as `Novelty` has it
+    beyond: Singles  # as `NewInputs` has it
     holds: Flags  # for each Condition, once its on-delay has passed
     lasted: np.ndarray  # and for how many rows it has
     falling: Flags  # for each row: the plant may be running down to a stop
 
 
 class Detector:
-    def __init__(self, graph: PlantGraph, normal: NormalOperation, process: ProcessModel | None, limit: float) -> None:
+    def __init__(
+        self, graph: PlantGraph, normal: NormalOperation, process: ProcessModel | None, gauges: Flags, limit: float
+    ) -> None:
         plant, count, self.limit = graph.plant, graph.nodes, limit
         self.normal, self.influence = normal, _influence(graph, normal)
         self.residuals = normal.residuals(limit)
         self.resolution = ResolutionTracker(normal.resolution, normal.spread)
         self.modes = ModeTracker(normal.modes, normal.noise)
         self.novelty = NewOperation(plant, normal.usual, normal.ranges, normal.centre, normal.spread)
-        self.run_down = RunDown(plant, normal.ranges.stopped)
+        self.run_down = RunDown(plant, normal.ranges.stopped, normal.centre, normal.spread)
         self.controls = np.isin(plant.sensors, plant.controls)
         self.rounded = ~np.isin(plant.sensors, list(plant.categories))
-        self.lost_after = np.where(np.isin(plant.sensors, plant.tags), normal.usual.lost_after, np.inf)
+        numeric = ~np.isin(np.arange(count), self.novelty.categories)
+        self.lost = LostSignals(np.where(np.isin(plant.sensors, plant.tags) & numeric, normal.usual.lost_after, np.inf))
+        self.stuck = StuckSignals(np.where(gauges, normal.frozen_after, np.inf), normal.usual_step, normal.spread)
         # A controller that drives its valve to where it has never been is fighting a fault.
         self.reacting = np.isin(plant.sensors, [loop.control for loop in process.feedback] if process else [])
         self.causes = np.union1d(np.flatnonzero(inputs_of(plant) & ~self.reacting), self.novelty.categories)
         self.reach = np.array([self._reach(cause) for cause in self.causes], np.float32).reshape(-1, count)
         self.settling = plant.window + plant.horizon  # the rows in which the plant answers an input
-        self.absent, self.failed, self.lost = (Streaks(count) for _ in range(3))
-        self.lost_after[self.novelty.categories], self.ungraded = np.inf, Streaks(len(self.novelty.categories))
+        self.absent, self.failed, self.ungraded = Streaks(count), Streaks(count), Streaks(len(self.novelty.categories))
         self.usual_for = Streaks(len(self.causes))
         self.usual_for.last += self.settling + 1
         self.readings, self.age = np.full((1, count), np.nan), np.full((1, count), np.inf)
@@ -80,8 +92,9 @@ class Detector:
         self.chart, self.deadband = EwmaChart(self.normal.scales), Deadband(len(self.rounded))
         self.age = self.age + np.inf
 
-    def __call__(self, block: Block, valid: ValidatedRows) -> Evidence:
-        normal, reason = self.normal, valid.reason
+    def __call__(self, block: Block, valid: ValidatedRows) -> Symptoms:
+        normal, stuck = self.normal, self.stuck(block.values) & (valid.reason == Reason.NONE.value)
+        reason = np.where(stuck, np.int8(Reason.FROZEN), valid.reason)
         offset = (reason == Reason.BIAS.value) | (reason == Reason.BALANCE.value)
         kept = np.isfinite(block.values) & (offset | (reason == Reason.NONE.value))
         tested = kept & self._fresh(block)
@@ -110,8 +123,8 @@ class Detector:
         fighting = (novelty.reported & self.reacting & ~planned[:, None]) * novelty.beyond.clip(max=2)
         np.maximum(deviations, self.limit * (1 + fighting), out=deviations, where=fighting > 0)
         read = np.where(tested[:, None], least, np.float32(np.nan))
-        holds, lasted = self._conditions(valid, novelty, planned)
-        return Evidence(deviations, charts, read, levels, reason, novelty.beyond, holds, lasted, falling)
+        holds, lasted = self._conditions(valid._replace(reason=reason), novelty, planned)
+        return Symptoms(deviations, charts, read, levels, reason, novelty.beyond, holds, lasted, falling)
 
     def _fresh(self, block: Block) -> Flags:
         """A held or late value is tested once, in the row where it arrives."""
@@ -147,7 +160,7 @@ class Detector:
         errors[cells] = ESTIMATE_DOUBT * np.sqrt(np.where(held, 2 * level, variance))
         return errors
 
-    def _excuse(self, signals: Singles, novelty: Novelty) -> None:
+    def _excuse(self, signals: Singles, novelty: NewInputs) -> None:
         """While an input is new, the levels that it drives are expected to be. Their relations must still hold."""
         outside = novelty.beyond[:, self.causes] > 0
         if (unsettled := self.usual_for(~outside) <= self.settling).any():
@@ -156,15 +169,15 @@ class Detector:
             waiting = (outside & ~novelty.reported[:, self.causes]) @ self.reach > 0
             np.copyto(signals, np.nan, where=waiting[:, None])
 
-    def _conditions(self, valid: ValidatedRows, novelty: Novelty, planned: Flags) -> tuple[Flags, np.ndarray]:
+    def _conditions(self, valid: ValidatedRows, novelty: NewInputs, planned: Flags) -> tuple[Flags, np.ndarray]:
         reason, running, delay = valid.reason, ~planned[:, None], conditions.SETTINGS.doubted
         lasted = np.zeros((len(reason), len(Condition), reason.shape[1]), np.int32)
         outside, coded = reason == Reason.OUT_OF_RANGE.value, reason == Reason.CODE.value
         lasted[:, Condition.FAILED] = self.failed(FAILURES[reason])
-        lasted[:, Condition.LOST] = self.lost((valid.status == Status.MISSING.value) | coded)
+        lasted[:, Condition.LOST], lost = self.lost((valid.status == Status.MISSING.value) | coded)
         lasted[:, Condition.OUT_OF_RANGE], lasted[:, Condition.NEW] = outside, novelty.streaks
         holds = (lasted >= delay) & running[:, None]
-        holds[:, Condition.LOST] = lasted[:, Condition.LOST] >= self.lost_after
+        holds[:, Condition.LOST] = lost
         holds[:, Condition.OUT_OF_RANGE], holds[:, Condition.NEW] = outside, novelty.reported & running
         holds[:, Condition.NEW] &= ~(self.reacting & (novelty.beyond > 0))
         return holds, lasted

@@ -10,13 +10,15 @@ from stgraph.arrays import Flags, Table
 from stgraph.data.batch import PlantGraph
 from stgraph.data.ranges import CAUSES, Signature
 from stgraph.data.scaler import LIMIT
-from stgraph.monitor.detection import Condition, Evidence
+from stgraph.monitor.detection import Condition, Symptoms
 from stgraph.monitor.events import Direction, Event, EventKind, Priority, Suspect
 from stgraph.monitor.ewma import INNOVATION, LEVEL, RESIDUAL, VARIANCE
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.reasons import REASON_TEXTS, Reason
+from stgraph.monitor.root_cause import SETTINGS as ROOT_CAUSE
 from stgraph.monitor.root_cause import RootCauseRanking
 from stgraph.monitor.rows import BLOCK_ROWS
+from stgraph.training.metrics import mean
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ KINDS = {
 
 
 @dataclass(eq=False)
-class Episode:
+class TrackedEvent:
     """An event while it is being followed."""
 
     condition: Condition
@@ -56,6 +58,8 @@ class Episode:
     peak: float = 0.0
     sensors: list[int] = field(default_factory=list)  # its members now
     joined: dict[int, int] = field(default_factory=dict)  # all that it has had, and the row in which each came
+    excused: list[int] = field(default_factory=list)  # the deviating sensors that new operation accounts for
+    before: Table | None = None  # (signal, sensor): where earlier events had left the signals
     due: int = 1  # the count of alarms at which it is next diagnosed
     kind: EventKind = EventKind.PROCESS
     reason: str = ""
@@ -80,7 +84,7 @@ class Trace:
         self.tables: dict[str, np.ndarray] = {}
         self.count = self.oldest = 0
 
-    def add(self, times: pd.DatetimeIndex, raw: Table, found: Evidence) -> None:
+    def add(self, times: pd.DatetimeIndex, raw: Table, found: Symptoms) -> None:
         self.clock, self.oldest = (times.unit, times.tz), max(0, self.count - SETTINGS.remembered + BLOCK_ROWS // 4)
         new = {name: getattr(found, name) for name in self.NAMES} | {"raw": raw, "times": times.asi8}
         for name, rows in new.items():
@@ -113,29 +117,37 @@ class Diagnosis:
         self.targets = set(plant.indices([*plant.targets, *plant.tags_for(plant.targets)]))
         self.vital = self.targets | set(plant.indices(plant.tags_for(plant.controls)))
 
-    def revise(self, event: Episode, trace: Trace, others: Flags) -> None:
-        """At its last row. `others` are the sensors that deviate for some other event."""
+    def revise(self, event: TrackedEvent, trace: Trace, others: Flags) -> None:
+        """At its last row. `others` are the sensors that belong to some other event."""
         age, deviates = event.last - event.first, event.condition is Condition.DEVIATES
         event.due = event.alarms + min(max(1, event.alarms // 3), SETTINGS.sized)
         if deviates and age < SETTINGS.ranked:
             event.ranking = self._rank(event, trace, others)
+        if event.before is None:
+            rows = trace.rows("errors", event.first - SETTINGS.before, event.first - SETTINGS.brief)
+            event.before = others.any() * np.nan_to_num(mean(rows, 0))
         first, earlier = max(event.first, event.last + 1 - SETTINGS.sized), event.suspects
+        # Whoever accepts new operation must see what it is taken to account for.
+        deviations = trace.rows("deviations", event.last, event.last)[0]
+        excused = sorted((each for each in event.excused if deviations[each] > self.limit), key=deviations.item)[::-1]
         event.suspects = {
             sensor: self._suspect(event, sensor, trace, first, earlier.get(sensor))
-            for sensor in list(dict.fromkeys([*event.ranking, *event.joined]))[: SETTINGS.reported]
+            for sensor in list(dict.fromkeys([*event.ranking, *event.joined, *excused]))[: SETTINGS.reported]
         }
         event.names = [each.sensor for each in event.suspects.values()]
         event.key = event.key or f"{event.condition.name} {event.start.isoformat()} {event.chief[-1]}"
-        event.kind = event.kind if deviates else KINDS[event.condition]
+        event.kind = event.kind if deviates or event.reason else KINDS[event.condition]
         if event.condition in (Condition.DEVIATES, Condition.FAILED):
             self._blame_instrument(event, trace, first)
+        elif event.condition is Condition.NEW and age < ROOT_CAUSE.rows:
+            self._blame_input(event, trace, first)
 
-    def event(self, event: Episode, standing: bool) -> Event:
+    def event(self, event: TrackedEvent, standing: bool) -> Event:
         times, suspects = (event.start, _timestamp(*event.end)), tuple(event.suspects.values())
         counts = event.alarms, event.peak
         return Event(*times, event.kind, self._priority(event), *counts, suspects, standing, event.reason, event.key)
 
-    def _rank(self, event: Episode, trace: Trace, others: Flags) -> list[int]:
+    def _rank(self, event: TrackedEvent, trace: Trace, others: Flags) -> list[int]:
         first = max(0, event.first - SETTINGS.before)
         levels, deviations, charts = (
             trace.rows(name, first, event.last) for name in ("levels", "deviations", "charts")
@@ -144,7 +156,7 @@ class Diagnosis:
         ranked = self.root_cause.rank(levels, deviations * ~others, unexplained * ~others, event.first - first)
         return [sensor for sensor in self.plant.indices(ranked) if not others[sensor]]
 
-    def _blame_instrument(self, event: Episode, trace: Trace, first: int) -> None:
+    def _blame_instrument(self, event: TrackedEvent, trace: Trace, first: int) -> None:
         """It is the instrument if the chief suspect is being corrected, or alone reads zero or in another unit.
 
         Once an event has been so for long, it stays so.
@@ -164,14 +176,28 @@ class Diagnosis:
         elif event.condition is Condition.DEVIATES and event.alarms < 2 * SETTINGS.sized:
             event.kind, event.reason = EventKind.PROCESS, ""
 
-    def _suspect(self, event: Episode, sensor: int, trace: Trace, first: int, earlier: Suspect | None) -> Suspect:
+    def _blame_input(self, event: TrackedEvent, trace: Trace, first: int) -> None:
+        """A lone input is not new but misread if it is in another unit, or if the plant has not followed it."""
+        chief, since = event.chief[-1], max(0, event.first - SETTINGS.before)
+        signatures = self.normal.ranges.classify(trace.rows("raw", first, event.last, chief), chief)
+        read = np.isfinite(trace.rows("errors", event.last, event.last)[0, LEVEL])
+        if len(event.joined) == 1 and (signatures == Signature.UNIT).all():
+            event.kind, event.reason = EventKind.INSTRUMENT, CAUSES[Signature.UNIT]
+        elif len(event.joined) == 1 and self.root_cause.unanswered(
+            chief, trace.rows("levels", since, event.last), read, event.first - since
+        ):
+            event.kind, event.reason = EventKind.INSTRUMENT, "the plant has not followed it"
+        else:
+            event.kind, event.reason = EventKind.NEW, ""
+
+    def _suspect(self, event: TrackedEvent, sensor: int, trace: Trace, first: int, earlier: Suspect | None) -> Suspect:
         name, normal = self.plant.sensors[sensor], self.normal
         held = trace.rows("holds", first, event.last, sensor)[:, event.condition]
         if earlier and not held.any() and sensor in event.joined:
             return earlier
         raw, direction, size = trace.rows("raw", first, event.last, sensor), None, np.nan
         detail, raw = self.plant.details[name], raw[held] if held.any() else raw
-        if event.condition is Condition.DEVIATES:
+        if event.condition is Condition.DEVIATES or (sensor in event.excused and sensor not in event.joined):
             direction, size = self._deviation(event, sensor, trace, first)
             if abs(wild := _typical(raw - normal.centre[sensor])) > LIMIT * normal.spread[sensor]:
                 direction, size = None, wild  # beyond the reach of standard units
@@ -198,13 +224,16 @@ class Diagnosis:
         direction = direction or (Direction.LOW if size < 0 else Direction.HIGH)
         return Suspect(name, direction, float(size), detail.unit)
 
-    def _deviation(self, event: Episode, sensor: int, trace: Trace, first: int) -> tuple[Direction | None, float]:
+    def _deviation(self, event: TrackedEvent, sensor: int, trace: Trace, first: int) -> tuple[Direction | None, float]:
         """From the other sensors' estimate if that shows the whole shift, and else from the usual level."""
         errors, charts = (trace.rows(name, first, event.last, sensor) for name in ("errors", "charts"))
+        errors = errors - (0 if event.before is None else event.before[:, sensor])
         sizes, spread = abs(charts).max(axis=0), self.normal.spread[sensor]
         innovations, residual, level = errors[:, INNOVATION], *map(_typical, errors.T[[RESIDUAL, LEVEL]])
         if sizes[[RESIDUAL, LEVEL]].max() > self.limit / 2 and not _both_ways(errors[:, sizes[:VARIANCE].argmax()]):
-            whole = abs(level - residual) < SETTINGS.agree or sizes[LEVEL] < self.limit / 2
+            # New operation switches the level's chart off, so its size is also taken from the signal.
+            shifted = max(sizes[LEVEL], abs(level) / (self.normal.noise * self.normal.scales[:VARIANCE])[LEVEL, sensor])
+            whole = abs(level - residual) < SETTINGS.agree or shifted < self.limit / 2 or sensor in event.excused
             return None, spread * (residual if whole and sizes[RESIDUAL] > self.limit / 2 else level)
         if sizes.max() > self.limit / 2 and _both_ways(innovations):
             return Direction.ERRATIC, spread * np.nanstd(innovations)
@@ -215,7 +244,7 @@ class Diagnosis:
         moved = _typical(levels[-len(errors) :] - levels[0]) if sizes.any() else 0
         return None, spread * (moved or level)
 
-    def _priority(self, event: Episode) -> Priority:
+    def _priority(self, event: TrackedEvent) -> Priority:
         """It rises with how sure the event is, and with whether it touches a target or a control."""
         sensors, vital = event.joined.keys(), bool(self.vital & {*event.joined, *event.ranking[:1]})
         if event.kind in (EventKind.NEW, EventKind.RUN_DOWN):

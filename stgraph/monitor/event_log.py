@@ -5,7 +5,7 @@ event's sensors and followed its growth or crept up. Otherwise it opens an event
 a member that moves afresh while the event's chief suspect stays as it was.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,8 @@ import pandas as pd
 from stgraph.arrays import Flags, Rows, Table
 from stgraph.data.batch import PlantGraph
 from stgraph.identification.links import near_links
-from stgraph.monitor.detection import Condition, Detector, Evidence
-from stgraph.monitor.diagnosis import Diagnosis, Episode, Trace
+from stgraph.monitor.detection import Condition, Detector, Symptoms
+from stgraph.monitor.diagnosis import Diagnosis, Trace, TrackedEvent
 from stgraph.monitor.events import Event, EventKind
 from stgraph.monitor.ewma import INNOVATION, LEVEL, RESIDUAL
 
@@ -43,13 +43,12 @@ MEANS = [INNOVATION, RESIDUAL, LEVEL]
 
 
 @dataclass(eq=False)
-class Standing(Episode):
+class Standing(TrackedEvent):
     """An event that has not cleared. Rows are counted from the monitor's first, without those of stops."""
 
     off_delay: int = SETTINGS.off_delay
     developed: int = 0  # the last row in which it grew or spread
     beyond: float = 0  # the furthest that a new input has been outside its range
-    excused: list[int] = field(default_factory=list)  # the deviating sensors that new operation accounts for
 
 
 class EventLog:
@@ -85,7 +84,7 @@ class EventLog:
             if fell_at is not None and each.condition in caused and each.first >= fell_at - SETTINGS.lead
         ]
 
-    def take(self, times: pd.DatetimeIndex, raw: Table, found: Evidence) -> tuple[Table, list, list[Event], Flags]:
+    def take(self, times: pd.DatetimeIndex, raw: Table, found: Symptoms) -> tuple[Table, list, list[Event], Flags]:
         """Each row's score, and the start and suspects of the event behind it; the events that cleared; and for each
         row, whether new operation or a process fault held."""
         holds, scores = found.holds, found.deviations.max(axis=1).astype(float)
@@ -119,7 +118,7 @@ class EventLog:
         """Those that stand, the most urgent first."""
         return sorted((self.diagnosis.event(each, True) for each in self.standing), key=Event.urgency)
 
-    def _open(self, holds: Flags, found: Evidence, row: int) -> None:
+    def _open(self, holds: Flags, found: Symptoms, row: int) -> None:
         """Give each sensor whose condition has just begun to an event."""
         quiet = self.row - self.held_at > SETTINGS.released
         if (fresh := holds & (quiet | ~self.owned)).any():
@@ -198,7 +197,7 @@ class EventLog:
             (event.sensors if event.condition is condition else event.excused).remove(sensor)
             self.owned[condition, sensor], self.released = False, True
 
-    def _follow(self, event: Standing, holds: Flags, found: Evidence, row: int) -> bool:
+    def _follow(self, event: Standing, holds: Flags, found: Symptoms, row: int) -> bool:
         """Count this row into the event, and say whether its condition holds."""
         if not (self.row - event.first) % SETTINGS.check:
             self._look_for_moves(event, found, row)
@@ -213,12 +212,15 @@ class EventLog:
             event.beyond, event.developed = far if far < np.inf else max(1, event.beyond), self.row
         if event.alarms >= event.due:
             others = self.owned[Condition.DEVIATES].copy()
-            others[event.sensors] = False
+            long_before = event.first - self.detector.settling - SETTINGS.released
+            for each in self.standing:  # an input that was set by then is no suspect
+                others[each.sensors] |= each.condition is Condition.NEW and each.first < long_before
+            others[event.sensors + event.excused] = False
             self.diagnosis.revise(event, self.trace, others)
         event.end = self.trace.moment(self.row)
         return True
 
-    def _look_for_moves(self, event: Standing, found: Evidence, row: int) -> None:
+    def _look_for_moves(self, event: Standing, found: Symptoms, row: int) -> None:
         members: Rows = np.array(event.sensors if event.condition is Condition.DEVIATES else event.excused, np.int64)
         if not len(members):
             return

@@ -39,13 +39,16 @@ class FrozenTest:
         self.usual = np.where(gauges & np.isinf(self.stated), normal.frozen_after, np.inf)
         self.judged_at = np.where(np.isfinite(self.usual), self.usual.clip(max=SETTINGS.judged_at), np.inf)
         self.low, self.high = normal.ranges.low, normal.ranges.high
+        self.last, self.unchanged = np.full(len(self.usual), np.nan), np.zeros(len(self.usual))
+        self.limit = self.last.copy()  # the rows after which the present rest is a freeze, once it is judged
         self.start_run()
 
     def start_run(self) -> None:
-        count = len(self.usual)
-        self.steps = np.full((SETTINGS.window, count), np.nan)  # from each new reading's forerunner; NaN for no reading
-        self.last, self.unchanged = np.full(count, np.nan), np.zeros(count)
-        self.limit = np.full(count, np.nan)  # the rows after which the present rest is a freeze, once it is judged
+        """A freeze outlasts a stop or a gap, if the reading does."""
+        frozen = self.unchanged >= self.limit
+        self.last, self.limit = np.where(frozen, [self.last, self.limit], np.nan)
+        self.unchanged = self.unchanged * frozen
+        self.steps = np.full((SETTINGS.window, len(frozen)), np.nan)  # from each new reading's forerunner, or NaN
 
     def __call__(self, readings: Table) -> Flags:
         """Of the next rows, which are NaN where there is no new reading."""

@@ -22,7 +22,7 @@ class ModeSettings:
     least_spread: float = 0.1  # of that in all rows, since a sensor that rested in a mode need not always
     explained: float = 0.75  # the share of a signal's variance that modes must explain, to have their own means
     most: int = 24  # it bounds the size of the model, and the work for a row
-    separating: int = 16  # signals by which a row is assigned
+    separating: int = 16  # signals, at most, by which two modes are told apart
     # A mode is found where a sensor's readings lie in separate bands, to each of which it returns.
     gap: float = 0.5  # in standard units: the least width between two bands,
     in_gap: float = 0.04  # which holds no more than this share of the rows
@@ -33,6 +33,7 @@ class ModeSettings:
 
 
 SETTINGS = ModeSettings()
+BY_MODE = "keys", "mean", "spread", "extremes", "accepted"
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +84,11 @@ class Modes:
         # An input may be set as in training, unless it is what tells this mode from the others there.
         usual = accepted | (mean[LEVEL] == 0)
         extremes = np.where(usual, np.sort(np.vstack([extremes, self.extremes[0]]), axis=0)[::3], extremes)
-        new = {"keys": key, "mean": np.nan_to_num(mean), "spread": spread, "extremes": extremes, "accepted": accepted}
+        new = dict(zip(BY_MODE, (key, np.nan_to_num(mean), spread, extremes, accepted), strict=True))
         return replace(self, **{name: np.append(getattr(self, name), [each], axis=0) for name, each in new.items()})
+
+    def without(self, places: list[int]) -> Self:
+        return replace(self, **{name: np.delete(getattr(self, name), places, axis=0) for name in BY_MODE})
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -102,10 +106,13 @@ class ModeTracker:
         self.modes, self.mean = modes, modes.mean.astype(np.float32)
         self.noise, self.pooled = (modes.spread * noise).astype(np.float32), noise.astype(np.float32)
         self.last, self.before, self.age = -1, 0, 0
-        apart = np.ptp(self.mean, axis=0) / self.noise.max(axis=0)
-        apart[INNOVATION] = 0
-        count = np.clip((apart > apart.max() / 4).sum(), 1, SETTINGS.separating)
-        self.separating = np.argsort(-apart, axis=None)[:count]
+        # For each pair of modes, the signals that tell those two apart. Any other would only add its noise.
+        mean, noise = self.mean[:, None], self.noise[:, None]
+        apart = abs(mean - self.mean) / np.maximum(noise, self.noise)
+        apart[:, :, INNOVATION] = 0
+        apart = (apart + abs(np.log(noise / self.noise))).reshape(len(modes), len(modes), -1)
+        self.separating = np.argsort(-apart)[..., : SETTINGS.separating]
+        self.counted = np.take_along_axis(apart, self.separating, axis=2) > apart.max(axis=2, keepdims=True) / 4
 
     def follow(self, errors: Singles, readings: Table) -> tuple[Rows, Rows]:
         """Each row's mode, and the one that it is still coming from, which is the same once it has settled."""
@@ -121,14 +128,20 @@ class ModeTracker:
         return now, np.where(age < self.modes.settling[0], before, now)
 
     def _nearest(self, errors: Singles, readings: Table) -> Rows:
-        """Among the modes whose categories match, the likeliest under Cauchy noise, so that no one sensor decides."""
-        mean, noise, seen = (
-            each.reshape(len(each), -1)[:, self.separating] for each in (self.mean, self.noise, errors)
-        )
-        modes, costs = self.modes, np.nansum(np.log1p(((seen[:, None] - mean) / noise) ** 2) + np.log(noise), axis=2)
-        others = (abs(readings[:, None, modes.keyed] - modes.keys[:, modes.keyed]) > 0).any(axis=2)
-        costs[:, 0] += 1e3 * (~modes.accepted[1:]).any()
-        return np.where(others, np.inf, costs).argmin(axis=1)
+        """Among the modes whose categories match, the likeliest under Cauchy noise, so that no one sensor decides.
+
+        Each mode in turn is compared with the likeliest so far. Any takes over from the first, if training had modes.
+        """
+        modes, now, trained = self.modes, np.zeros(len(errors), np.int64), not self.modes.accepted[1:].all()
+        mean, noise, seen = (each.reshape(len(each), -1) for each in (self.mean, self.noise, errors))
+        matches = ~(abs(readings[:, None, modes.keyed] - modes.keys[:, modes.keyed]) > 0).any(axis=2)
+        for rival in (1 + np.flatnonzero(matches[:, 1:].any(axis=0))).tolist():
+            signals = self.separating[now, rival]
+            cells = np.stack([now, np.full_like(now, rival)])[..., None], signals
+            sizes = (np.take_along_axis(seen, signals, axis=1) - mean[cells]) / noise[cells]
+            held, challenging = np.nansum((np.log1p(sizes**2) + np.log(noise[cells])) * self.counted[now, rival], 2)
+            now[matches[:, rival] & ((challenging < held) | (now == 0) & trained)] = rival
+        return now
 
     def measure(self, errors: Errors, now: Rows, before: Rows) -> tuple[Singles, Singles]:
         """The least that each error from the mode's mean can be, and its standard deviation."""

@@ -38,7 +38,7 @@ class Monitor:
         self.validator = SensorValidator(graph, normal, self.settings.correction)
         self.memory = ALARMS.memory + self.validator.depth
         self.limit = normal.limit(self.settings.false_alarms)  # the score above which it alarms
-        self.detector = Detector(graph, normal, forecaster.process_model, self.limit)
+        self.detector = Detector(graph, normal, forecaster.process_model, self.validator.gauges, self.limit)
         ranking = RootCauseRanking(graph, forecaster.process_model, normal)
         self.log = EventLog(graph, self.detector, Diagnosis(graph, normal, ranking, self.limit), self.limit)
         self.changed = np.zeros(ALARMS.drift_rows, bool)

@@ -104,9 +104,10 @@ class NormalOperation:
     def includes_stops(self, targets: list[int]) -> bool:
         return bool(self.ranges.in_stop(self.centre + self.spread * self.extremes[:1], targets)[0])
 
-    def moved(self, offset: Table, ranges: Ranges, margin: float) -> Self:
-        """For a machine of a fleet: at its own level, and with a limit that is so many times wider."""
-        return replace(self, centre=self.centre + offset, ranges=ranges, score_quantiles=self.score_quantiles * margin)
+    def moved(self, offset: Table, ranges: Ranges, margin: float, hidden: list[int]) -> Self:
+        """For a machine of a fleet: at its own level, with a limit so many times wider, and without others' modes."""
+        quantiles, modes = self.score_quantiles * margin, self.modes.without(hidden)
+        return replace(self, centre=self.centre + offset, ranges=ranges, score_quantiles=quantiles, modes=modes)
 
     def level(self, rows: Table, prior: Table) -> Table:
         """The `equilibrium` of a new machine's rows."""

@@ -96,9 +96,9 @@ class ResolutionTracker:
     def _digits(self, readings: Table, changed: np.ndarray) -> Table:
         """A finer digit counts at once, and a coarser one only after `evidence` changed readings."""
         dropped, told = np.zeros(readings.shape, np.int32), changed & np.isfinite(readings) & (readings != 0)
-        cells = np.flatnonzero(_is_multiple(readings, self.powers[0]))
+        cells = np.flatnonzero(is_multiple(readings, self.powers[0]))
         for power in self.powers:
-            cells = cells[_is_multiple(readings.take(cells), power[cells % len(power)])]
+            cells = cells[is_multiple(readings.take(cells), power[cells % len(power)])]
             dropped.reshape(-1)[cells] += 1
         # The recursion dₜ = min(dₜ₋₁ + 1, xₜ), over the rows that tell, is a running minimum.
         most, count = SETTINGS.digits * SETTINGS.evidence, told.cumsum(axis=0, dtype=np.int32)
@@ -108,7 +108,7 @@ class ResolutionTracker:
         return np.take_along_axis(self.digits, dropped // SETTINGS.evidence, axis=0)
 
 
-def _is_multiple(readings: Table, unit: Table) -> np.ndarray:
+def is_multiple(readings: Table, unit: Table) -> np.ndarray:
     """Within what single precision may have added."""
     units = readings / unit
     return abs(units - np.rint(units)) < 0.01

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stgraph.arrays import Rows, Table
+from stgraph.arrays import Flags, Rows, Table
 from stgraph.data.batch import PlantGraph
 from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.response import IDENTIFIED, NO_EFFECT
@@ -26,6 +26,8 @@ class RootCauseSettings:
     slack: int = 3  # rows by which a cause may be detected later than its lag allows
     candidates: int = 30  # the largest deviations; it bounds the cost in a large plant
     reported: int = 5
+    telling: float = 3  # in standard units: a predicted response whose absence cannot be chance,
+    unanswered: float = 0.25  # if under this share of it has come
 
 
 SETTINGS = RootCauseSettings()
@@ -112,13 +114,32 @@ class RootCauseRanking:
             ranked.insert(1, self.valves[ranked[0]])
         return [self.names[node] for node in ranked[: SETTINGS.reported]]
 
+    def unanswered(self, control: int, values: Table, read: Flags, start: int) -> bool:
+        """Whether the targets stayed where they were, though the control's move at the row `start` should show in them.
+
+        `read` marks the sensors that have a reading in the last row.
+        """
+        values, shares = values[: start + SETTINGS.rows].astype(float), []
+        for target, responses in self.responses.items():
+            if read[target] and control in dict(responses) and start >= SETTINGS.least_before:
+                both = np.stack([values[:, target], self._response(values, target)])
+                before = both[:, start - SETTINGS.least_before : start].mean(axis=1, keepdims=True)
+                seen, expected = both[:, start:] - before
+                shares += [abs(seen @ expected / (expected @ expected))] if abs(expected[-1]) > SETTINGS.telling else []
+        return max(shares, default=1) < SETTINGS.unanswered
+
+    def _response(self, values: Table, node: int) -> Table:
+        """G u: how far the controls have moved it since the first row."""
+        moved = np.zeros(len(values))
+        for control, curve in self.responses.get(node, ()):
+            moved += np.convolve(np.diff(values[:, control], prepend=values[0, control]), curve)[: len(values)]
+        return moved
+
     def _moves(self, values: Table, nodes: Rows, start: int) -> Table:
         """(row, node): how far each is from where it was before the event, in its standard deviations there."""
         free = values[:, nodes].astype(float)
         for place, node in enumerate(nodes.tolist()):
-            for control, curve in self.responses.get(node, ()):
-                moves = np.diff(values[:, control], prepend=values[0, control])
-                free[:, place] -= np.convolve(moves, curve)[: len(free)]
+            free[:, place] -= self._response(values, node)
         if start - SETTINGS.lead < SETTINGS.least_before:
             return values[:, nodes]
         before = free[: start - SETTINGS.lead]

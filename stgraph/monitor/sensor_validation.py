@@ -58,7 +58,7 @@ class SensorValidator:
         # Setpoints, controller outputs and modes are set, not measured: they jump and rest as they please.
         loops = [tag for loop in plant.loops for tag in (loop.output, loop.setpoint) if tag]
         commanded = np.isin(plant.sensors, [*plant.controls, *loops, *plant.known, *plant.categories])
-        gauges = np.isin(plant.sensors, plant.tags) & ~commanded & ~self.held
+        self.gauges = gauges = np.isin(plant.sensors, plant.tags) & ~commanded & ~self.held
         moving = np.isfinite(normal.tolerance)
         self.rules, self.balances = ReadingRules(plant, normal, gauges), Balances(plant)
         self.spikes = SpikeTest(graph, normal, gauges)

@@ -7,6 +7,7 @@ from stgraph.cli import main
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import rows_of
 from tests.monitor.rigs import PIPE, from_row, pipe_history, pipe_model
+from tests.monitor.test_limits import deadband
 from tests.plants import plant_from
 
 
@@ -187,3 +188,84 @@ def test_whatever_goes_wrong_each_alarm_lies_in_an_event_however_the_rows_are_cu
     assert watched.alarms["suspect"].notna().equals(watched.alarms["alarm"] == 1)
     assert (events["start"] <= events["end"]).all()
     assert 0 < len(events) < 30
+
+
+@pytest.mark.parametrize(("factor", "reason"), [(1000, "another unit"), (0, "has not followed"), (2.5, "not followed")])
+def test_a_misread_control_is_a_bad_instrument_and_not_new_operation(factor, reason):
+    data = pipe_history(260)
+    data.loc[200:, "heater"] *= factor
+    (event,) = pipe_model().monitor(data).events.set_index("start").loc[[data["time"][200]]].itertuples()
+    assert (event.kind, event.priority, event.suspects[0]) == ("bad instrument", "medium", "heater")
+    assert reason in event.description
+
+
+@pytest.mark.parametrize("start", [203, 400])
+def test_a_fault_in_new_operation_is_named_with_its_own_size(start):
+    data = pipe_history(heater_shift=from_row(200, 6))
+    data["wall1"] += from_row(start, 2)
+    event = notable(pipe_model().monitor(data))[-1]
+    assert event.sizes[event.suspects.index("wall1")] == pytest.approx(2, abs=0.5)
+    assert ("heater" in event.suspects) == (start == 203)
+
+
+def test_a_tag_that_never_moved_is_reported_each_time_that_it_does():
+    plant = plant_from(PIPE.replace("[ambient]", "[ambient, relief]"))
+    model = stgraph.train(plant, pipe_history(300, seed=0).assign(relief=0.0), "last")
+    events = notable(model.monitor(pipe_history().assign(relief=from_row(50, 5) - from_row(70, 5) + from_row(300, 50))))
+    assert [each.description for each in events] == ["relief high by 5", "relief high by 50"]
+
+
+def test_a_freeze_outlasts_a_gap_and_is_found_though_it_began_before_the_first_row():
+    data = pipe_history().assign(ambient=10.3)
+    data.loc[60:, "wall1"] = data["wall1"][60]
+    watched = pipe_model().monitor(data.drop(range(100, 150)))
+    assert [(each.description, each.standing) for each in notable(watched)] == [
+        ("wall1 frozen", 1),
+        ("ambient frozen", 1),
+    ]
+    assert watched.sensors.set_index("sensor")["corrected"]["ambient"] == 0
+
+
+def test_an_export_of_changes_alone_has_no_lost_signals_until_one_is():
+    data = pipe_history(700)
+    for name in ("inlet", "ambient"):
+        data[name] = pd.Series(deadband(data[name].to_numpy(), 0.8)).where(lambda kept: kept.diff() != 0)
+    data.loc[500:, "ambient"] = np.nan
+    lost = pipe_model().monitor(data, since=data["time"][100]).events.query("kind == 'lost signal'")
+    assert list(zip(lost["description"], lost["standing"], strict=True)) == [("ambient lost", 1)]
+
+
+def test_a_routine_fall_of_the_control_that_marks_stops_holds_no_alarm_back():
+    data = pipe_history(200).assign(heater=5.7 - from_row(100, 1.4, 200))
+    data.loc[102:109, "ambient"] += 8
+    watched = pipe_model("stopped: {when: heater, below: 1, restart: 10}").monitor(data)
+    assert "ambient" in set(watched.alarms["suspect"][102:112]) | set(watched.events["suspects"].sum())
+
+
+@pytest.mark.parametrize("change", ["wall2 = wall2 + 0.5", "ambient = ambient + 4", "outlet = outlet + @noise"])
+def test_a_small_change_can_be_accepted_after_a_large_one(change):
+    noise = np.random.default_rng(0).normal(0, 0.3, 500)
+    first, later = (pipe_history(seed=seed).eval(change, local_dict={"noise": noise}) for seed in (2, 3))
+    model = pipe_model().accept(pipe_history(heater_shift=20))
+    assert model.monitor(later).alarms["alarm"].mean() > 0.8
+    assert model.accept(first).monitor(later).alarms["alarm"].mean() < 0.03
+
+
+def test_accepting_rows_at_two_levels_excuses_nothing_between_them():
+    model = pipe_model().accept(pipe_history(heater_shift=from_row(250, 20)))
+    assert len(model.normal_operation.modes) == 2
+    watched = model.monitor(pipe_history(seed=3, inlet_shift=from_row(200, 6)))
+    assert notable(watched)[0].priority == "high"
+    assert not notable(model.monitor(pipe_history(seed=3, heater_shift=from_row(100, 20))))
+
+
+def test_what_is_accepted_for_one_machine_is_still_a_fault_of_another(tmp_path):
+    def fleet(seed, offset=0.0):
+        rows = pd.concat(pipe_history(400, seed + n).assign(machine=name) for n, name in enumerate("AB"))
+        return rows.assign(wall2=rows["wall2"] + offset)
+
+    model = stgraph.train(plant_from(PIPE + "data: {fleet: machine}"), fleet(0), "last")
+    model.accept(fleet(2, 0.8), machine="A").save(tmp_path / "m")
+    alarms = stgraph.load(tmp_path / "m").monitor(fleet(4, 0.8)).alarms.groupby("machine")["alarm"].mean()
+    assert alarms["A"] < 0.03
+    assert alarms["B"] > 0.9

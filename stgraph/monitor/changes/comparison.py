@@ -47,7 +47,7 @@ class ComparisonSettings:
 SETTINGS = ComparisonSettings()
 
 
-class Change(NamedTuple):
+class LastingChange(NamedTuple):
     sensor: str
     kind: str
     before: float = np.nan
@@ -123,7 +123,7 @@ class SummaryComparison:
         )
         self.numeric = ~np.isin(self.plant.sensors, [*self.plant.categories, ELAPSED])
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self) -> Iterator[LastingChange]:
         converted = list(self._units())
         tags = [change.sensor for change in converted]
         spoiled = np.array([bool(set(self.plant.tags_for([sensor])) & set(tags)) for sensor in self.plant.sensors])
@@ -136,19 +136,19 @@ class SummaryComparison:
             limit = np.minimum(limit, self.reading.limit(SETTINGS.large_chance, *[SETTINGS.large_shift] * 2))
         yield from [*self._levels(judged, limit), *others]
 
-    def _change(self, column: int, kind: str, ends: Table, size: float, block: int | None = None) -> Change:
+    def _change(self, column: int, kind: str, ends: Table, size: float, block: int | None = None) -> LastingChange:
         since = None if block is None else self.times[block]
-        return Change(self.plant.sensors[column], kind, float(ends[0]), float(ends[1]), float(size), since)
+        return LastingChange(self.plant.sensors[column], kind, float(ends[0]), float(ends[1]), float(size), since)
 
     def _means(self, column: int) -> Table:
         level = self.reading.level
         return self.summary.centre[column] + np.array([level.before[column], level.after[column]])
 
-    def _losses(self) -> Iterator[Change]:
+    def _losses(self) -> Iterator[LastingChange]:
         for column in self.plant.indices(self.plant.tags):
             sensor, (before, after) = self.plant.sensors[column], (self.old.present[column], self.new.present[column])
             if not before > 0:
-                yield from [Change(sensor, "new", after=after)] * bool(after and before == 0)
+                yield from [LastingChange(sensor, "new", after=after)] * bool(after and before == 0)
                 continue
             sparser = after < 0.95 * before and len(self.old.means[READING]) > 1  # one block does not tell its gaps
             gap = max(2 * self.old.longest_gap[column], SETTINGS.least_gap)
@@ -158,11 +158,11 @@ class SummaryComparison:
                 lost = not after or edges[-1] - edges[-2] - 1 > gap
                 first = self.recording.times[self.rows[edges[-2 if lost else np.diff(edges).argmax()] + 1]]
                 if lost or sparser:
-                    yield Change(sensor, "lost" if lost else "gaps", before, after, since=first)
+                    yield LastingChange(sensor, "lost" if lost else "gaps", before, after, since=first)
             elif sparser and after < before / 2 and before * len(self.rows) > 4 * gap:
-                yield Change(sensor, "gaps", before, after)
+                yield LastingChange(sensor, "gaps", before, after)
 
-    def _units(self) -> Iterator[Change]:
+    def _units(self) -> Iterator[LastingChange]:
         """A conversion must account for both the level and the spread."""
         reading, (factors, offsets) = self.reading, CONVERSIONS.T
         for column in self.plant.indices(self.plant.tags):
@@ -180,7 +180,7 @@ class SummaryComparison:
                 change = self._change(column, "unit", self._means(column), np.nan, reading.level.start[column])
                 yield change._replace(related=(_conversion(factors[best], offsets[best]),))
 
-    def _resolutions(self, judged: Flags) -> Iterator[Change]:
+    def _resolutions(self, judged: Flags) -> Iterator[LastingChange]:
         ends = np.stack([self.old.resolution, self.new.resolution])
         fine, coarse = np.sort(ends, axis=0)
         visible = (coarse > 2 * fine) & (coarse > SETTINGS.visible * self.reading.deviation)
@@ -190,7 +190,7 @@ class SummaryComparison:
         ).tolist():
             yield self._change(column, "resolution", ends[:, column], np.nan)
 
-    def _levels(self, judged: Flags, limit: Table) -> Iterator[Change]:
+    def _levels(self, judged: Flags, limit: Table) -> Iterator[LastingChange]:
         reading = self.reading
         moved = abs(reading.level.change) > np.maximum(limit, 1e-12 + 1e-6 * abs(self.summary.centre))
         for column in np.flatnonzero(judged & moved).tolist():
@@ -198,7 +198,7 @@ class SummaryComparison:
                 column, "level", self._means(column), reading.level_size[column], reading.level.start[column]
             )
 
-    def _spreads(self, judged: Flags) -> Iterator[Change]:
+    def _spreads(self, judged: Flags) -> Iterator[LastingChange]:
         reading = self.reading
         for column in np.flatnonzero(judged & (abs(reading.spread.change) > reading.spread_limit)).tolist():
             size, start = reading.spread_size[column], reading.spread_start[column]
@@ -212,7 +212,7 @@ class SummaryComparison:
         np.add.at(weights, (np.arange(len(spread))[:, None], relation.sources), relation.weights)
         return weights * spread[:, None] / np.where(spread > 0, spread, np.inf)
 
-    def _relations(self, spoiled: Flags) -> Iterator[Change]:
+    def _relations(self, spoiled: Flags) -> Iterator[LastingChange]:
         """A sensor that changes also upsets the relations that read it, but by less, in their own deviations.
 
         So the largest change is blamed first (Alcala and Qin, 2009), and accounts for those of its readers. Of two

@@ -14,7 +14,7 @@ from stgraph.forecasting import fleet
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.training_summary import SUMMARY, Profile, TrainingSummary, running_rows
 from stgraph.formatting import count, number, quantity
-from stgraph.monitor.changes.comparison import SETTINGS, Change, SummaryComparison
+from stgraph.monitor.changes.comparison import SETTINGS, LastingChange, SummaryComparison
 from stgraph.monitor.ewma import RESIDUAL
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.plant.names import printable
@@ -34,7 +34,7 @@ class Changes:
 
     @classmethod
     def of(cls, forecaster: Forecaster, recording: Recording, new_tags: Sequence[str] = ()) -> Self:
-        found: list[tuple[str | None, Change]] = [(None, Change(tag, "new")) for tag in new_tags]
+        found: list[tuple[str | None, LastingChange]] = [(None, LastingChange(tag, "new")) for tag in new_tags]
         compared, notes = {}, []
         for name, own, history, *_ in fleet.latest(forecaster, recording):
             rows, remark = _rows(own, history)
@@ -96,8 +96,8 @@ def _from_normal_operation(forecaster: Forecaster, rows: int) -> TrainingSummary
     return TrainingSummary(normal.centre, normal.spread, normal.cross_sensor, profile, np.empty(0))
 
 
-def _table(found: list[tuple[str | None, Change]], recording: Recording) -> pd.DataFrame:
-    def rank(change: Change) -> tuple[int, float]:
+def _table(found: list[tuple[str | None, LastingChange]], recording: Recording) -> pd.DataFrame:
+    def rank(change: LastingChange) -> tuple[int, float]:
         if change.kind == "level" and change.sensor in recording.plant.controls and change.size >= SETTINGS.large_shift:
             # Causes come before effects. A control's deviation only says how much the operators chose to move it.
             return -1, -abs(change.after - change.before) / max(abs(change.before), abs(change.after))
@@ -113,7 +113,7 @@ def _table(found: list[tuple[str | None, Change]], recording: Recording) -> pd.D
     return table.astype(kinds | {"since": recording.times.dtype})
 
 
-def _sentence(change: Change, unit: str) -> str:
+def _sentence(change: LastingChange, unit: str) -> str:
     sensor, kind, before, after, size, since, related = change
     # Enough digits to tell the two apart.
     apart = abs(after - before)
