@@ -106,11 +106,7 @@ class ModeTracker:
         self.modes, self.mean = modes, modes.mean.astype(np.float32)
         self.noise, self.pooled = (modes.spread * noise).astype(np.float32), noise.astype(np.float32)
         self.last, self.before, self.age = -1, 0, 0
-        # For each pair of modes, the signals that tell those two apart. Any other would only add its noise.
-        mean, noise = self.mean[:, None], self.noise[:, None]
-        apart = abs(mean - self.mean) / np.maximum(noise, self.noise)
-        apart[:, :, INNOVATION] = 0
-        apart = (apart + abs(np.log(noise / self.noise))).reshape(len(modes), len(modes), -1)
+        apart = _apart(self.mean, self.noise, modes.accepted)
         self.separating = np.argsort(-apart)[..., : SETTINGS.separating]
         self.counted = np.take_along_axis(apart, self.separating, axis=2) > apart.max(axis=2, keepdims=True) / 4
 
@@ -154,6 +150,20 @@ class ModeTracker:
             high[moving] += np.maximum(step, 0)
             noise[moving] = np.maximum(np.maximum(noise[moving], self.noise[before[moving]]), self.pooled)
         return Errors(errors.read, low, high).least(), noise
+
+
+def _apart(mean: Singles, noise: Singles, accepted: Flags) -> Singles:
+    """(mode, mode, signals): how well each signal tells two modes apart.
+
+    Training's modes share one set of signals. An accepted one may differ from a mode in a single signal, or only in its
+    spread, which that set would drown.
+    """
+    apart, trained = abs(mean[:, None] - mean) / np.maximum(noise[:, None], noise), ~accepted
+    apart[np.outer(trained, trained)] = np.ptp(mean[trained], axis=0) / noise[trained].max(axis=0)
+    apart[:, :, INNOVATION] = 0
+    either = accepted[:, None] | accepted
+    apart[either] += abs(np.log(noise[:, None] / noise))[either]
+    return apart.reshape(len(mean), len(mean), -1)
 
 
 def _visits(labels: Rows) -> tuple[Rows, Rows]:

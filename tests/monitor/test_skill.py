@@ -1,5 +1,7 @@
 """Skill over time, on a plant whose delay changes at a known row."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from stgraph.forecasting.training_summary import mean_skill
 from stgraph.live.skill_stream import SkillStream
 from stgraph.monitor.skill import retraining_pays
 from stgraph.monitor.skill_history import skill_lines, skill_over_time
+from tests.learning import TRAINING_ROWS, drifted, learning_model
 
 PLANT = {
     "name": "belt",
@@ -97,3 +100,15 @@ def test_noisy_periods_of_an_unchanged_target_seldom_call():
         draws = (usual * rng.lognormal(0, 0.15, (8, 1)) for _ in range(600))
         figures = np.array([mean_skill(each, np.ones((8, 1))) for each in draws])
         assert np.mean([retraining_pays(now, then, 8) for now, then in figures.reshape(300, 2, 3, 1)]) < 0.01
+
+
+def test_a_call_is_checked_with_learning_online_which_scores_as_a_backtest_does():
+    model, data = learning_model(), drifted(1400)
+    fixed = skill(stgraph.TrainedModel(replace(model.forecaster, online=None)), data)
+    table, sensor = skill(model, data), fixed["sensor"][fixed["retrain"] == 1].iloc[0]
+    period, unlearned = (each[each["sensor"] == sensor].iloc[-2] for each in (table, fixed))
+    rows = model.backtest(data, data["time"][TRAINING_ROWS], "held").query("sensor == @sensor")
+    rows = rows[rows["origin"].between(period["start"], period["end"])]
+    rows = rows[(rows["origin"] - period["start"]) % pd.Timedelta("3min") == pd.Timedelta(0)]
+    assert period["mae"] == pytest.approx(abs(rows["forecast"] - rows["actual"]).mean(), rel=0.01)
+    assert period["mae"] < unlearned["mae"]
