@@ -15,7 +15,7 @@ from stgraph.forecasting.blending import every_change
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.io.times import from_index, microseconds
 from stgraph.online.learner import Learner
-from stgraph.online.series import Series, lookback
+from stgraph.online.series import SelectedSeries, lookback
 
 
 class OnlineForecaster:
@@ -78,7 +78,7 @@ class OnlineForecaster:
     def batch(self, windows: Windows, rows: Rows) -> GraphBatch:
         return windows.batch(torch.tensor(rows, device=windows.device), self.lookback, self.controls != "recorded")
 
-    def learn(self, learner: Learner, windows: Windows, rows: Rows, batch: GraphBatch) -> Series:
+    def learn(self, learner: Learner, windows: Windows, rows: Rows, batch: GraphBatch) -> SelectedSeries:
         """The members learn from these rows, but not from a stop of a kind that training did not have."""
         series = learner.selection.series(batch, self.graph)
         running = ~self.forecaster.in_unknown_stop(windows.recording, rows)
@@ -109,7 +109,7 @@ class OnlineForecaster:
         return windows.last[rows, None] + running * (fixed + correction + planned)
 
     def blended(
-        self, learner: Learner, windows: Windows, rows: Rows, batch: GraphBatch, series: Series, changes: Table
+        self, learner: Learner, windows: Windows, rows: Rows, batch: GraphBatch, series: SelectedSeries, changes: Table
     ) -> tuple[Table, Table]:
         """From the members' changes, the fixed blend's first: what to add to that, and the recorded moves' effect."""
         places, steps = learner.selection.places, np.arange(horizon := self.graph.horizon)

@@ -37,7 +37,7 @@ SETTINGS = AssessmentSettings()
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
+class ResponseAssessment:
     selected: BoxJenkins
     rivals: list[int]  # sources that are allowed for where they move with one in the model
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from stgraph.data.recording import Recording
 from stgraph.data.stoppages import find_stops
-from stgraph.identification.assessment import Assessment
+from stgraph.identification.assessment import ResponseAssessment
 from stgraph.identification.between_runs import between_runs
 from stgraph.identification.box_jenkins import BoxJenkins
 from stgraph.identification.by_state import identify_by_state
@@ -94,13 +94,13 @@ def _responses(loop: ClosedLoop, model: BoxJenkins) -> list[Response]:
     target = model.output.sensor
     feedforward = [sensor for sensor in loop.followed if loop.exogeneity.is_disturbance(sensor, target)]
     sources = list(dict.fromkeys(loop.inputs + sources_of(model)))
-    responses = Assessment(model, loop.inputs + feedforward).responses(sources)
+    responses = ResponseAssessment(model, loop.inputs + feedforward).responses(sources)
     responses |= {each: _with_same_row(model, each, responses[each]) for each in model.delayed if each in responses}
     responses |= {
         each: responses[each].withdrawn(reason) for each, reason in objections(loop, model, responses).items()
     }
     if loop.setpoints and (closed := loop.model(target, by_setpoints=True)):
-        responses |= Assessment(closed, loop.setpoints).responses(loop.setpoints)
+        responses |= ResponseAssessment(closed, loop.setpoints).responses(loop.setpoints)
     return list(responses.values())
 
 
@@ -114,7 +114,7 @@ def _with_same_row(model: BoxJenkins, control: int, response: Response) -> Respo
         reactions={each: moves for each, moves in model.reactions.items() if each != control},
         delayed={*model.delayed} - {control},
     )
-    other = Assessment(free.fitted(), []).responses([control])[control]
+    other = ResponseAssessment(free.fitted(), []).responses([control])[control]
     if not other.gain * response.gain > 0:
         return response
     return replace(response, low=min(response.low, other.low), high=max(response.high, other.high))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stgraph.identification.assessment import Assessment
+from stgraph.identification.assessment import ResponseAssessment
 from stgraph.identification.box_jenkins import BoxJenkins
 from stgraph.identification.closed_loop import ClosedLoop
 from stgraph.identification.estimation_data import SETTINGS as ESTIMATION
@@ -77,7 +77,9 @@ def _under_feedforward(loop: ClosedLoop, model: BoxJenkins, responses: dict[int,
             if sensor != target and response.status == IDENTIFIED:
                 dynamics = [path.dynamics for path in paths_of(model, control)]
                 rivals = [Term(data, sensor, replace(each, dead_time=each.dead_time + delay)) for each in dynamics]
-                beside = Assessment(model.with_covariates(model.predictions(rivals)), []).responses([control])[control]
+                beside = ResponseAssessment(model.with_covariates(model.predictions(rivals)), []).responses([control])[
+                    control
+                ]
                 own = data.own_share(control, [sensor]) > ESTIMATION.collinear
                 if own and beside.status == IDENTIFIED and beside.overlaps(response):
                     continue
@@ -94,7 +96,7 @@ def _confounded(loop: ClosedLoop, model: BoxJenkins, responses: dict[int, Respon
         controls = [each for each, either in loop.exogeneity.movers(sensor).items() if either and each in responses]
         both, name = [sensor, *controls], loop.data.plant.sensors[sensor]
         trial = StructureSearch(loop.matched_filter, both, both).first_order(model)
-        beside = Assessment(trial, []).responses(controls) if sensor in sources_of(trial) else {}
+        beside = ResponseAssessment(trial, []).responses(controls) if sensor in sources_of(trial) else {}
         for control in controls:
             direct = beside.get(control)
             differs = direct and direct.status == IDENTIFIED and not direct.overlaps(responses[control])

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from stgraph.arrays import Rows, Table
 from stgraph.linear.forgetting import FadingGram, FadingMean, ridge_from_gram
-from stgraph.online.series import Series
+from stgraph.online.series import SelectedSeries
 
 LAGS = np.eye(9)
 # The regressors are a level and its differences, which shrink towards "no change" and not towards zero.
@@ -36,7 +36,7 @@ class RecursiveARX:
     floor: Table  # (target, regressor)
 
     @classmethod
-    def fit(cls, series: Series, memory: int) -> Self:
+    def fit(cls, series: SelectedSeries, memory: int) -> Self:
         gram = FadingGram(memory, period=max(1, memory // SETTINGS.solves))
         return cls(gram, FadingMean(memory), SETTINGS.floor * _regressors(series).var(axis=0) + 1e-9)
 
@@ -44,7 +44,7 @@ class RecursiveARX:
         self.gram.forget(rows)
         self.size.forget(rows)
 
-    def learn(self, series: Series, ticks: Rows) -> None:
+    def learn(self, series: SelectedSeries, ticks: Rows) -> None:
         trusted = series.trusted[..., :2].all(axis=-1)
         change = series.target[..., 0] - series.target[..., 1]
         usual = self.size.mean(np.where(trusted, abs(change), np.nan))
@@ -58,7 +58,7 @@ class RecursiveARX:
         weights = ridge_from_gram(gram[:, 1:, 1:] - gram[:, 1:, :1] * means[:, None], SETTINGS.penalty, self.floor)
         return np.column_stack([means[:, -1] - (weights * means[:, :-1]).sum(axis=1), weights])
 
-    def forecast(self, series: Series) -> Table:
+    def forecast(self, series: SelectedSeries) -> Table:
         constant, own, inputs = np.split(self.gram.solutions, [1, 1 + OWN.shape[1]], axis=-1)
         order, steps = len(LAGS), series.horizon
         path = np.concatenate([series.future[..., ::-1], series.inputs[..., : order - 1]], axis=-1)
@@ -71,6 +71,6 @@ class RecursiveARX:
         return values[..., steps - 1 :: -1] - series.target[..., :1]
 
 
-def _regressors(series: Series) -> Table:
+def _regressors(series: SelectedSeries) -> Table:
     inputs = series.inputs[..., : len(LAGS)] @ INPUT
     return np.dstack([series.target[..., 1 : len(LAGS) + 1] @ OWN, inputs.reshape(*inputs.shape[:2], -1)])

@@ -14,7 +14,7 @@ from stgraph.online.blend import AdaptiveBlend
 from stgraph.online.levels import Ratio, recent_levels
 from stgraph.online.neighbours import Analogues, LikeSettings
 from stgraph.online.outages import Drivers, OutageBlend
-from stgraph.online.series import Selection, Series
+from stgraph.online.series import SelectedSeries, Selection
 
 SCORED = 2000  # rows whose errors set the weights: ten of the blend's long memories, so an older one counts e⁻¹⁰
 MEMORY = 3000  # and before those, rows that the members learn from
@@ -36,7 +36,7 @@ class Learner:
     held: OutageBlend  # and of those that hold them
 
     @classmethod
-    def fit(cls, selection: Selection, drivers: Drivers, series: Series, scale: Table) -> Self:
+    def fit(cls, selection: Selection, drivers: Drivers, series: SelectedSeries, scale: Table) -> Self:
         """The `series` of training rows give sizes and a library. It has yet to go through any row in order."""
         searched, has_inputs = len(selection.places) <= MOST_SEARCHED, bool(selection.inputs.size)
         return cls(
@@ -60,12 +60,12 @@ class Learner:
         for part in (*self._learning, self.recorded, self.held):
             part.forget(rows)
 
-    def learn(self, series: Series, ticks: Rows) -> None:
+    def learn(self, series: SelectedSeries, ticks: Rows) -> None:
         """From the next rows. `ticks` are their times in steps."""
         for member in self._learning:
             member.learn(series, ticks)
 
-    def forecasts(self, series: Series) -> Table:
+    def forecasts(self, series: SelectedSeries) -> Table:
         """Each member's change (member, row, step, target), from each of the rows that were last learned from."""
         changes = [*recent_levels(series), *(member.forecast(series) for member in (self.ratio, *self._learning))]
         return np.stack(np.broadcast_arrays(*changes)).clip(-FURTHEST, FURTHEST).mT

@@ -8,7 +8,7 @@ import numpy as np
 from stgraph.arrays import Flags, Rows, Table
 from stgraph.linear.forgetting import ridge_from_gram
 from stgraph.online.library import Library
-from stgraph.online.series import Series
+from stgraph.online.series import SelectedSeries
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Analogues:
     library: Library
 
     @classmethod
-    def fit(cls, series: Series) -> Self:
+    def fit(cls, series: SelectedSeries) -> Self:
         parts, outcomes, usable = _episodes(series)
         weights, latest = state_weights(parts), slice(-(SETTINGS.training_states // usable.shape[1]), None)
         keys = joined(parts) * weights
@@ -51,11 +51,11 @@ class Analogues:
     def forget(self, rows: float) -> None:
         self.library.forget(rows)
 
-    def learn(self, series: Series, ticks: Rows) -> None:
+    def learn(self, series: SelectedSeries, ticks: Rows) -> None:
         parts, outcomes, usable = _episodes(series)
         self.library.add(joined(parts) * self.weights, outcomes, usable)
 
-    def forecast(self, series: Series) -> Table:
+    def forecast(self, series: SelectedSeries) -> Table:
         state = joined(state_parts(series.target, series.inputs, series.future)) * self.weights
         distances, outcomes = self.library.nearest(state[:, :, None], SETTINGS.analogues, SETTINGS.tie_break)
         return np.median(np.where(np.isfinite(distances)[..., None], outcomes, 0), axis=-2)[:, :, 0]
@@ -91,7 +91,7 @@ def joined(parts: list[tuple[float, Table]]) -> Table:
     return np.dstack([values for _, values in parts])
 
 
-def _episodes(series: Series) -> tuple[list[tuple[float, Table]], Table, Flags]:
+def _episodes(series: SelectedSeries) -> tuple[list[tuple[float, Table]], Table, Flags]:
     """Those that end at these rows: the state a horizon ago, and the changes since."""
     target, inputs, future = series.earlier(series.horizon)
     outcomes = series.target[..., series.horizon - 1 :: -1] - target[..., :1]
@@ -109,7 +109,7 @@ class LikeSettings:
     library: Library
 
     @classmethod
-    def fit(cls, series: Series) -> Self:
+    def fit(cls, series: SelectedSeries) -> Self:
         both = np.concatenate([series.inputs, series.target[:, :, None]], axis=2)
         changes = (both[..., 0] - both[..., series.horizon]).swapaxes(0, 1)
         effects = abs(ridge_from_gram(changes.mT @ changes, 0.05, 1e-6))
@@ -120,11 +120,11 @@ class LikeSettings:
     def forget(self, rows: float) -> None:
         self.library.forget(rows)
 
-    def learn(self, series: Series, ticks: Rows) -> None:
+    def learn(self, series: SelectedSeries, ticks: Rows) -> None:
         keys = self._keys(series.inputs[..., :1], series.clock[:, :1])[:, :, 0]
         self.library.add(keys, series.target[..., :1], series.trusted[..., 0])
 
-    def forecast(self, series: Series) -> Table:
+    def forecast(self, series: SelectedSeries) -> Table:
         queries = self._keys(series.future, series.clock[:, 1:])
         distances, levels = self.library.nearest(queries, SETTINGS.like_rows, SETTINGS.age_cost)
         least = distances.min(axis=-1)

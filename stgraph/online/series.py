@@ -16,7 +16,7 @@ FROZEN = 3  # a reading that stays so many times longer than it ever did in trai
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class SelectedSeries:
     """Standard units. Lags count back from the row itself, which is lag 0."""
 
     target: Table  # (row, target, lag)
@@ -70,7 +70,7 @@ class Selection:
         future = torch.cat([batch.controls, batch.known], dim=-1).mT.cpu().double().numpy()
         return _encoded(future[:, self.inputs], self.codes)
 
-    def series(self, batch: GraphBatch, graph: PlantGraph) -> Series:
+    def series(self, batch: GraphBatch, graph: PlantGraph) -> SelectedSeries:
         own = np.array(graph.targets)[self.places]
         nodes = np.array(graph.controls + graph.known, np.int64)[self.inputs]
         recent, lags = batch.recent(lookback(graph)), graph.horizon + 1
@@ -86,7 +86,7 @@ class Selection:
         trusted = known[..., :lags] & ~returned & (moved | (ends >= changes.shape[-1]))
 
         zero = graph.scaler.standardise(np.zeros(graph.nodes)).astype(float)
-        return Series(
+        return SelectedSeries(
             target,
             _encoded(inputs, self.codes),
             self.future(batch),

@@ -23,7 +23,7 @@ class Rectangle:
 
 
 @dataclass(frozen=True)
-class Line:
+class Polyline:
     points: list[Point]
     colour: str
     width: float = 1.2
@@ -47,7 +47,7 @@ class Part:
     """Shapes that a page treats as one thing: `kind` gives its classes, `title` its tooltip and `data` its hooks."""
 
     kind: str
-    shapes: list[Rectangle | Line | Text]
+    shapes: list[Rectangle | Polyline | Text]
     title: str = ""
     data: dict[str, str] = field(default_factory=dict)
 
@@ -67,12 +67,12 @@ def width_of(text: str) -> float:
     return FONT * text_width(text)
 
 
-def arrowhead(x: float, y: float, direction: float, colour: str) -> Line:
+def arrowhead(x: float, y: float, direction: float, colour: str) -> Polyline:
     """With its tip at the point: to the right if `direction` is 1, and to the left if -1."""
-    return Line([(x, y), (x - 8 * direction, y - 4), (x - 8 * direction, y + 4)], colour, 0, filled=True)
+    return Polyline([(x, y), (x - 8 * direction, y - 4), (x - 8 * direction, y + 4)], colour, 0, filled=True)
 
 
-def backed(text: Text) -> list[Rectangle | Line | Text]:
+def backed(text: Text) -> list[Rectangle | Polyline | Text]:
     """Text on a blank patch, which hides the lines under it."""
     width = width_of(text.text) + 4
     left = text.x - (width / 2 if text.anchor == "middle" else 2)

@@ -8,7 +8,7 @@ import pandas as pd
 from stgraph.interpret.evidence import CONFIRMED, DIFFERENT_LAG, NEW
 from stgraph.plant.plant import Plant
 from stgraph.report.colours import BLUE, GREEN, ORANGE
-from stgraph.report.drawing import Drawing, Line, Part, Text, arrowhead, backed, width_of
+from stgraph.report.drawing import Drawing, Part, Polyline, Text, arrowhead, backed, width_of
 from stgraph.report.graph_text import lag_text
 from stgraph.report.labels import distinct_labels
 from stgraph.report.plant_drawing import CHIP, chip_part, chip_width
@@ -33,7 +33,7 @@ def draw_edges(plant: Plant, measured: pd.DataFrame) -> Drawing:
         bulge = 110 + (WIDTH / 2 - reach - 180) * (abs(end - start) / len(names)) ** 0.5 + 36 * (place % 3 - 1)
         arc = _arc(WIDTH / 2 + side * reach, side * bulge, TOP + ROW * start, TOP + ROW * end)
         shapes = [
-            Line(list(map(tuple, arc)), colour, 1 + 3 * edge.weight),
+            Polyline(list(map(tuple, arc)), colour, 1 + 3 * edge.weight),
             arrowhead(arc[-1, 0], arc[-1, 1], -side, colour),
         ]
         hooks = {"sensors": json.dumps([edge.source, edge.target])}
@@ -75,6 +75,6 @@ def _free_spot(arc: np.ndarray, taken: list[np.ndarray]) -> np.ndarray:
 def _key() -> Part:
     key, x = Part("key", []), 0.0
     for verdict, colour in COLOURS.items():
-        key.shapes.extend([Line([(x, 10), (x + 24, 10)], colour, 2), Text(x + 30, 10, verdict)])
+        key.shapes.extend([Polyline([(x, 10), (x + 24, 10)], colour, 2), Text(x + 30, 10, verdict)])
         x += 50 + width_of(verdict)
     return key

@@ -16,7 +16,7 @@ from matplotlib.patches import FancyBboxPatch, Polygon
 from stgraph.errors import StgraphError
 from stgraph.files.staging import atomic
 from stgraph.report.colours import FAINT, INK, MUTED, RULE, SERIES
-from stgraph.report.drawing import FONT, Drawing, Line, Rectangle, Text
+from stgraph.report.drawing import FONT, Drawing, Polyline, Rectangle, Text
 
 PAGE_WIDTH, HALF_WIDTH = 10.6, 5.2  # inches
 PIXEL = 0.75  # points
@@ -83,7 +83,7 @@ def to_figure(drawing: Drawing) -> Figure:
             case Rectangle(x, y, width, height, fill, line):
                 rounded = "round,pad=0,rounding_size=4"
                 axes.add_artist(FancyBboxPatch((x, y), width, height, rounded, fc=fill, ec=line, lw=PIXEL))
-            case Line(points, colour, width, dashed, filled):
+            case Polyline(points, colour, width, dashed, filled):
                 dashes = "--" if dashed else "-"
                 axes.add_artist(Polygon(points, closed=False, color=colour, fill=filled, lw=width * PIXEL, ls=dashes))
             case Text(x, y, text, colour, anchor, bold):

@@ -6,7 +6,7 @@ from typing import Any
 
 from stgraph.plant.plant import Link, Plant
 from stgraph.report.colours import BLUE, FAINT, GROUND, INK, MUTED, ORANGE, RED, RULE
-from stgraph.report.drawing import Drawing, Line, Part, Rectangle, Text, arrowhead, backed, width_of
+from stgraph.report.drawing import Drawing, Part, Polyline, Rectangle, Text, arrowhead, backed, width_of
 from stgraph.report.labels import shorten
 from stgraph.report.plant_outline import MOST_CHIPS, Arrow, Box, Chip, outline
 
@@ -128,7 +128,7 @@ def _notes(box: Box, top: float) -> list[Part]:
 
 def _arrow(arrow: Arrow, edge: float, lane: float, start: float, end: float) -> Part:
     colour = RED if arrow.upstream else MUTED
-    line = Line([(edge, start), (lane, start), (lane, end), (edge + 6, end)], colour, dashed=arrow.upstream)
+    line = Polyline([(edge, start), (lane, start), (lane, end), (edge + 6, end)], colour, dashed=arrow.upstream)
     label = backed(Text(edge + 20, end, arrow.label, RED if arrow.upstream else INK))
     hooks = {"sensors": json.dumps(arrow.sensors)}
     return Part("arrow", [line, arrowhead(edge, end, -1, colour), *label], arrow.title, hooks)

@@ -10,7 +10,7 @@ from stgraph.online.blend import AdaptiveBlend
 from stgraph.online.levels import Ratio
 from stgraph.online.library import Library
 from stgraph.online.neighbours import Analogues, LikeSettings
-from stgraph.online.series import HISTORY, Series
+from stgraph.online.series import HISTORY, SelectedSeries
 
 HORIZON = 4
 
@@ -21,7 +21,9 @@ def series_of(target, control, rows):
     future, actual = (each[rows[:, None] + np.arange(1, HORIZON + 1)] for each in (control, target))
     own, inputs, count = *lagged, len(rows)
     trusted, clock = np.ones((count, 1, HORIZON + 1), bool), np.zeros((count, HORIZON + 1))
-    series = Series(own[:, None], inputs[:, None, None], future[:, None, None], trusted, clock, np.zeros((1, 2)))
+    series = SelectedSeries(
+        own[:, None], inputs[:, None, None], future[:, None, None], trusted, clock, np.zeros((1, 2))
+    )
     return series, actual - target[rows, None]
 
 
