@@ -8,9 +8,8 @@ import numpy as np
 from stgraph.control.advice import Advice, Refusal
 from stgraph.control.adviser import Adviser
 from stgraph.control.goals import Goals, parse_goals
-from stgraph.control.input_checks import RecentCorrections, check_ages
+from stgraph.control.input_checks import RecentCorrections, check_ages, freshness_of
 from stgraph.control.replay import AdviceReplay, replay, replayed_rows
-from stgraph.data.freshness import Freshness
 from stgraph.data.plans import Plan, read_plan, with_known
 from stgraph.data.reading import read
 from stgraph.data.recording import Recording
@@ -37,7 +36,9 @@ def advise(adviser: Adviser, history: Recording, plan: Plan | None, method: str)
         adviser.learn_policy(validated)
     estimates = SoftEstimates(forecaster).at(validated, len(validated) - 1)
     advice = adviser.advise(validated[recent], given, estimates=estimates, correction=adviser.correction(validated))
-    check_ages(history.plant, Freshness.of(history[recent]).ages(), [*adviser.sensors, *adviser.controls])
+    freshness = freshness_of(forecaster)
+    freshness.take(history[recent], len(history[recent]))
+    check_ages(history.plant, freshness.ages(), [*adviser.sensors, *adviser.controls])
     corrections = RecentCorrections.of(forecaster, history[recent])
     corrections.check(forecaster, validated[recent], adviser.sensors, adviser.error[-1])
     return advice

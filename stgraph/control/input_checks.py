@@ -13,7 +13,7 @@ import torch
 
 from stgraph.arrays import Table
 from stgraph.control.advice import Refusal
-from stgraph.data.freshness import Ages
+from stgraph.data.freshness import Ages, Freshness
 from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.forecasting.forecaster import Forecaster
@@ -52,6 +52,11 @@ def check_inputs(forecaster: Forecaster, history: Validated, goals: list[str], m
             if since.faults[:, column].any():
                 raise Refusal(f"{since.account(sensor, ranges)}; the advice depends on it")
             raise Refusal(f"{sensor} has had no reading from {since.times[0]} on; the advice depends on it")
+
+
+def freshness_of(forecaster: Forecaster) -> Freshness:
+    """With no rows yet. It knows how often each sensor was read in training, unless the model is an older one."""
+    return Freshness(forecaster.plant, forecaster.summary.intervals if forecaster.summary else None)
 
 
 def check_ages(plant: Plant, ages: Ages, sensors: list[str]) -> None:

@@ -12,14 +12,13 @@ from stgraph.control.adviser import Adviser
 from stgraph.control.controller import Controller
 from stgraph.control.goals import Goal
 from stgraph.control.input_checks import SETTINGS as CHECKS
-from stgraph.control.input_checks import RecentCorrections, check_ages
-from stgraph.data.freshness import Freshness
+from stgraph.control.input_checks import RecentCorrections, check_ages, freshness_of
 from stgraph.data.known import known_after
 from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.errors import StgraphError
 from stgraph.forecasting.soft_estimates import SoftEstimates
-from stgraph.formatting import number
+from stgraph.formatting import number, quantity
 from stgraph.monitor.monitor import Monitor
 from stgraph.monitor.rows import blocks_of
 from stgraph.progress import progress
@@ -42,6 +41,7 @@ class AdviceReplay:
     table: pd.DataFrame
     goals: list[Goal]
     controls: list[str]
+    units: dict[str, str]  # by sensor
 
     def _repr_html_(self) -> str:
         return markup.card("Advice against history", markup.lines(str(self)), markup.frame(self.table))
@@ -57,8 +57,8 @@ class AdviceReplay:
         if len(given) < len(table):
             lines.append(f"The first refusal: {table['reason'][table['refused']].iloc[0]}")
         if len(given):
-            lines += [_of_control(given, name) for name in self.controls]
-            lines += [_of_goal(given, goal) for goal in self.goals]
+            lines += [_of_control(given, name, self.units[name]) for name in self.controls]
+            lines += [_of_goal(given, goal, self.units[goal.sensor]) for goal in self.goals]
         if learned := table["learned"].mean():
             lines.append(f"The model learned from {learned:.0%} of these rows, which flatters it.")
         return "\n".join([*lines, "Nobody followed this advice, so its effects are the model's word and not a trial."])
@@ -69,11 +69,11 @@ def replay(adviser: Adviser, recording: Recording, origins: Rows) -> AdviceRepla
     controller, validated = adviser.prepared(recording[: origins[0] + 1]), adviser.forecaster.validated(recording)
     forecaster, soft, rows = adviser.forecaster, SoftEstimates(adviser.forecaster), []
     corrections, monitor, done = RecentCorrections(recording.plant, forecaster.lookback), Monitor(forecaster), 0
-    freshness = Freshness(recording.plant)
+    freshness = freshness_of(forecaster)
     with progress("replay", len(origins)) as update:
         for end in origins + 1:
             if (first := end - forecaster.lookback - CHECKS.warm_up) > done:
-                monitor, freshness, done = Monitor(forecaster), Freshness(recording.plant), first
+                monitor, freshness, done = Monitor(forecaster), freshness_of(forecaster), first
             for block in blocks_of(recording[:end], done):
                 corrections.note(monitor.assess(block))
             freshness.take(recording[:end], end - done)
@@ -96,7 +96,8 @@ def replay(adviser: Adviser, recording: Recording, origins: Rows) -> AdviceRepla
     seen = forecaster.seen(recording)
     table.insert(0, "learned", (seen.start <= origins) & (origins < seen.stop))
     table.insert(0, "time", recording.times[origins])
-    return AdviceReplay(table, adviser.goals, adviser.controls)
+    units = {name: detail.unit for name, detail in recording.plant.details.items()}
+    return AdviceReplay(table, adviser.goals, adviser.controls, units)
 
 
 def replayed_rows(recording: Recording, start: int, stop: int, every: int | None) -> Rows:
@@ -134,9 +135,9 @@ def _outcome(controller: Controller, advice: Advice, recording: Validated, end: 
     return outcome
 
 
-def _of_control(table: pd.DataFrame, name: str) -> str:
+def _of_control(table: pd.DataFrame, name: str, unit: str) -> str:
     advised, actual = table[f"{name}_advised_net_move"], table[f"{name}_actual_net_move"]
-    sizes = f"advised {number(advised.abs().mean(), digits=3)}, actual {number(actual.abs().mean(), digits=3)}"
+    sizes = f"advised {quantity(advised.abs().mean(), unit, 3)}, actual {quantity(actual.abs().mean(), unit, 3)}"
     both = (advised * actual)[lambda product: product != 0]
     agree = f"; in {(both > 0).mean():.0%} of the {len(both):,} cases with both, they went the same way" * bool(
         len(both)
@@ -144,21 +145,21 @@ def _of_control(table: pd.DataFrame, name: str) -> str:
     return f"{name}: mean move over a horizon {sizes}{agree}."
 
 
-def _of_goal(table: pd.DataFrame, goal: Goal) -> str:
+def _of_goal(table: pd.DataFrame, goal: Goal, unit: str) -> str:
     known = table[[f"{goal.sensor}_{each}" for each in OF_GOALS]].dropna()
     held, advised, predicted, others, realised = known.to_numpy().T
     if not len(held):
         return f"{goal.sensor}: not measured after any advice."
     without, allowed = (np.sqrt(np.mean(np.square(each))) for each in (realised, realised - predicted))
     was, would_be = (
-        number(abs(each - each.clip(goal.low, goal.high)).mean(), digits=3)
+        quantity(abs(each - each.clip(goal.low, goal.high)).mean(), unit, 3)
         for each in (held + realised, held + realised - predicted + others + advised)
     )
     if not predicted.round(12).any():
-        check = "No control moved, so nothing tests the gains"
+        check = "No move had time to act, so nothing tests the gains"
     else:
         verdict = VERDICTS[np.searchsorted(CLEAR, allowed / without)]
-        errors = f"{number(allowed, digits=3)} with the actual moves' predicted effect and {number(without, digits=3)}"
+        errors = f"{quantity(allowed, unit, 3)} with the actual moves' predicted effect and {number(without, 3)}"
         check = f"The forecast's RMS error is {errors} without it, which {verdict}"
     return (
         f"{goal.sensor} (goal {goal}): a horizon later it was off goal by {was} on average; "

@@ -1,15 +1,16 @@
 """How old each sensor's newest reading is, and whether the next is overdue.
 
 A held or late value stands until the next one, so its presence says nothing of its age. It is old once the wait for
-the next has lasted a few of the sensor's usual intervals, which are learned from the rows as they come.
+the next has lasted a few of the sensor's usual intervals, which are those of the training rows or, if they are
+longer, those of the rows as they come.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from stgraph.arrays import Flags, Table
+from stgraph.arrays import Flags, Table, each_column
 from stgraph.data.recording import Recording
 from stgraph.io.times import SECOND, from_index
 from stgraph.plant.plant import Plant
@@ -20,7 +21,7 @@ class FreshnessSettings:
     patience: float = 3  # usual intervals, as for a polled tag's signs of life
     remembered: int = 16  # intervals
     quantile: float = 0.75  # of those, is the usual one: irregular sampling raises it, and a few outages do not
-    fewest: int = 3  # until so many are known, the plant file's word counts too
+    fewest: int = 3  # until so many are known, here or from training, the plant file's word counts too
 
 
 SETTINGS = FreshnessSettings()
@@ -35,22 +36,18 @@ class Ages(NamedTuple):
 
 
 class Freshness:
-    """Give it the rows of one machine in order."""
+    """Give it the rows of one machine in order. `trained` are the `usual_intervals` of the training rows."""
 
-    def __init__(self, plant: Plant) -> None:
+    def __init__(self, plant: Plant, trained: Table | None = None) -> None:
         self.step, sensors = plant.step.total_seconds(), len(plant.sensors)
+        self.trained = np.full(sensors, np.nan) if trained is None else trained
         self.expected = np.array([_expected_interval(plant, sensor) for sensor in plant.sensors])
+        self.delay = np.array([plant.details[sensor].delay.total_seconds() for sensor in plant.sensors])
         self.judged = np.array([_must_be_renewed(plant, sensor) for sensor in plant.sensors])
         self.intervals, self.count = np.full((SETTINGS.remembered, sensors), np.inf), np.zeros(sensors, int)
         self.last, self.sampled, self.arrived = np.full((3, sensors), np.nan)
         self.sampled_row, self.run = np.full((2, sensors), np.iinfo(int).min)
         self.row, self.began, self.now = 0, np.nan, np.nan
-
-    @classmethod
-    def of(cls, history: Recording) -> Self:
-        freshness = cls(history.plant)
-        freshness.take(history, len(history))
-        return freshness
 
     def take(self, recording: Recording, new: int) -> None:
         """The `new` last rows."""
@@ -65,14 +62,30 @@ class Freshness:
             self.last[fresh], self.arrived[fresh], self.run[fresh] = values[fresh], self.now, run
             self.sampled_row[fresh] = self.row - age[fresh]
             self.sampled[fresh] = times[taken.clip(0)] + self.step * taken.clip(max=0)
+            if self.row == 1:  # what stands already came earlier
+                self.arrived = np.minimum(self.arrived, self.sampled + self.delay)
 
     def ages(self) -> Ages:
         known = self.count.clip(max=SETTINGS.remembered)
         place = np.ceil(SETTINGS.quantile * (known - 1)).astype(int)
         usual = np.where(known, np.sort(self.intervals, axis=0)[place, np.arange(len(known))], 0)
-        usual = np.maximum(usual, np.where(known < SETTINGS.fewest, self.expected, self.step))
-        overdue = self.now - np.fmax(self.arrived, self.began) > SETTINGS.patience * usual
+        unknown = (known < SETTINGS.fewest) & np.isnan(self.trained)
+        usual = np.fmax.reduce([usual, self.trained, np.where(unknown, self.expected, self.step)])
+        overdue = self.now - np.where(np.isnan(self.arrived), self.began, self.arrived) > SETTINGS.patience * usual
         return Ages(self.last.copy(), self.now - self.sampled, overdue & self.judged)
+
+
+def usual_intervals(recording: Recording) -> Table:
+    """The seconds from one of each sensor's readings to the next, within a run; NaN where too few tell."""
+    times, usual = from_index(recording.times) / SECOND, np.full(len(recording.plant.sensors), np.nan)
+    for column, values in enumerate(each_column(recording.values)):
+        rows = np.flatnonzero(np.isfinite(values))
+        rows = rows[np.diff(rows - recording.age[rows, column], prepend=-np.inf) > 0]
+        if len(rows) > SETTINGS.quantile * len(recording):  # nearly every row, which saves sorting them
+            usual[column] = recording.plant.step.total_seconds()
+        elif len(intervals := np.diff(times[rows])[np.diff(recording.run[rows]) == 0]) >= SETTINGS.fewest:
+            usual[column] = np.quantile(intervals, SETTINGS.quantile, method="higher")
+    return usual
 
 
 def _expected_interval(plant: Plant, sensor: str) -> float:
@@ -87,4 +100,4 @@ def _expected_interval(plant: Plant, sensor: str) -> float:
 def _must_be_renewed(plant: Plant, sensor: str) -> bool:
     """A held setpoint, grade or idle tap hole is right for as long as it stands. A held target is a measurement."""
     held = any(plant.details[name].held for name in (sensor, *plant.tags_for([sensor])))
-    return sensor in plant.targets or not held
+    return not held or (sensor in plant.targets and sensor not in plant.categories)

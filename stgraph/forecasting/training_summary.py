@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from stgraph.arrays import Rows, Table, each_column
+from stgraph.data.freshness import usual_intervals
 from stgraph.data.levels import quantiles
 from stgraph.data.ranges import Ranges
 from stgraph.data.recording import Recording
@@ -80,6 +81,7 @@ class TrainingSummary:
     relation: SparseArx  # estimates each sensor from the others
     profile: Profile
     skill: Table  # (figure, target), as `validation_skill` gives them
+    intervals: Table | None = None  # the usual seconds between each sensor's readings
 
     @classmethod
     def fit(
@@ -88,18 +90,20 @@ class TrainingSummary:
         if len(rows := running_rows(recording, ranges)) < SUMMARY.shortest_block**2:
             return None
         length = max(SUMMARY.shortest_block, len(rows) // SUMMARY.blocks)
-        return cls(centre, spread, relation, Profile.of(recording, rows, length, centre, spread, relation), skill)
+        profile = Profile.of(recording, rows, length, centre, spread, relation)
+        return cls(centre, spread, relation, profile, skill, usual_intervals(recording))
 
     def arrays(self) -> dict[str, np.ndarray]:
         parts = asdict(self.relation) | asdict(self.profile)
-        return {"centre": self.centre, "spread": self.spread, "skill": self.skill} | parts
+        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)} | parts
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
         def part(kind: Any) -> Any:
             return kind(*(arrays[field.name] for field in fields(kind)))
 
-        return cls(arrays["centre"], arrays["spread"], part(SparseArx), part(Profile), arrays["skill"])
+        parts = part(SparseArx), part(Profile)
+        return cls(arrays["centre"], arrays["spread"], *parts, arrays["skill"], arrays.get("intervals"))
 
 
 def running_rows(recording: Recording, ranges: Ranges) -> Rows:

@@ -12,8 +12,8 @@ import torch
 from stgraph.arrays import Table
 from stgraph.control.advice import Advice, Refusal
 from stgraph.control.adviser import Adviser
-from stgraph.control.input_checks import RecentCorrections, check_ages
-from stgraph.data.freshness import Ages, Freshness
+from stgraph.control.input_checks import RecentCorrections, check_ages, freshness_of
+from stgraph.data.freshness import Ages
 from stgraph.data.recording import Recording
 from stgraph.data.validation import Validated
 from stgraph.errors import some
@@ -81,7 +81,7 @@ class Pipeline:
         self.history = History(self.plant, lookback, zone)
         self.corrections = RecentCorrections(self.plant, self.history.size)
         self.skill = SkillStream(forecaster, self.history.size)
-        self.freshness = Freshness(self.plant)
+        self.freshness = freshness_of(forecaster)
         self.validator, self.rejected = forecaster.validator(), list[str]()
         warn_if_no_better(forecaster)
         if self.plant.known:
