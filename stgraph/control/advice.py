@@ -1,6 +1,6 @@
 """What an adviser answers: a plan with its expected outcome, or the reason why there is none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -29,6 +29,7 @@ class Advice:
     caveats: list[str]
     reason: str  # one sentence
     saving: float | None = None  # by how much the last settings cost less than the present ones, if that is minimised
+    units: dict[str, str] = field(default_factory=dict)  # of the controls
 
     @property
     def setpoints(self) -> dict[str, float]:
@@ -40,7 +41,10 @@ class Advice:
 
     def __str__(self) -> str:
         units = self.effects["unit"]
-        lines = [f"{control}: {_summary(now, self.plan[control])}" for control, now in self.present.items()]
+        lines = [
+            f"{control}: {_summary(now, self.plan[control], self.units.get(control, ''))}"
+            for control, now in self.present.items()
+        ]
         lines += [
             f"{goal.sensor} (goal {goal}): {quantity(self.expected[goal.sensor].iloc[-1], units[goal.sensor])} at the "
             f"end of the plan ({number(self.held[goal.sensor].iloc[-1])} if nothing is moved), "
@@ -63,11 +67,11 @@ class Advice:
         return "\n".join(lines + self.caveats)
 
 
-def _summary(now: float, settings: pd.Series) -> str:
+def _summary(now: float, settings: pd.Series, unit: str) -> str:
     if (settings == now).all():
-        return f"hold at {number(now)}"
+        return f"hold at {quantity(now, unit)}"
     first, last = settings.iloc[[0, -1]]
     # A plan often overshoots, to bring the target in sooner.
     beyond = abs(settings - settings.clip(min(now, first, last), max(now, first, last)))
     turn = f"by way of {number(settings[beyond.idxmax()])} " if beyond.any() else ""
-    return f"from {number(now)} to {number(first)} now, and {turn}to {number(last)} by the end of the plan"
+    return f"from {number(now)} to {quantity(first, unit)} now, and {turn}to {number(last)} by the end of the plan"

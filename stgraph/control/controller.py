@@ -24,7 +24,7 @@ from stgraph.data.recording import Recording
 from stgraph.errors import some
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.intervals import within_valid
-from stgraph.formatting import number
+from stgraph.formatting import quantity
 from stgraph.identification.response import NOT_IDENTIFIED
 
 SHARES = (1, 0.5, 0.25, 0)  # of a saving that are tried, until the way to it takes no goal out of its band
@@ -109,8 +109,9 @@ class Controller:
         reached = bool(settles.all() and not self.gains.unknown[moved].any())
         saving = float(np.nansum((present - settings[-1]) * costs.cost)) if costs else None
         biased = [
-            f"{sensor} has kept {number(abs(by), digits=2)} {'above' if by > 0 else 'below'} its forecasts, and the "
-            "advice allows for that; check the gauge, or train again."
+            f"{sensor} has kept {quantity(abs(by), self.plant.details[sensor].unit, 2)} "
+            f"{'above' if by > 0 else 'below'} its forecasts, and the advice allows for that; "
+            "check the gauge, or train again."
             for sensor, by in zip(self.sensors, bias, strict=True)
             if by
         ]
@@ -127,6 +128,7 @@ class Controller:
             self._caveats(planner, settings, settles, upset) + biased + (costs.caveats if costs else []),
             reason(self.plant, self.goals, planner, settings, saving, reached, bool(share)),
             saving,
+            {name: self.plant.details[name].unit for name in self.controls},
         )
 
     def _stepping(self, prediction: Prediction, met: NDArray[np.bool_]) -> list[ManipulatedVariable]:

@@ -41,7 +41,8 @@ def reason(
 def _for_holding(goals: list[Goal], planner: Planner, saving: float | None, reached: bool) -> str:
     unmet = [goal.sensor for goal, met in zip(goals, planner.met, strict=True) if not met]
     if not unmet:
-        stay = f"{_listed([goal.sensor for goal in goals])} should stay on goal"
+        off = any(_side(goal, planner.readings[goal.sensor]) for goal in goals)
+        stay = f"{_listed([goal.sensor for goal in goals])} should {'soon be back' if off else 'stay'} on goal"
         return stay + ", and no cheaper setting leaves enough margin" * (saving is not None)
     if reached:
         return f"{_listed(unmet)} should settle on goal without a move"
@@ -65,11 +66,10 @@ def _for_moving(
     response, local = planner.gains.responses[mv][place], gain[mv, place]
     ahead = planner.held[int(np.nan_to_num(response.dead_time)) :, place]
     unit, per = (plant.details[name].unit for name in (goal.sensor, response.source))
-    # Where it settles, unless the move is for what happens before that.
-    way = np.sign(moves[mv] * local)
-    lasting = violation[-1, place] * way < 0
-    otherwise = quantity(float(ahead[-1 if lasting else (way * ahead).argmin()]), unit)
-    cause = f"{goal.sensor} would otherwise be at {otherwise}, against a goal of {goal}"
+    way = np.sign(moves[mv] * local) or -np.sign(violation[abs(violation[:, place]).argmax(), place])
+    cause = without_a_move(goal, ahead, way, planner.error[place], unit)
+    if way * _side(goal, reading := planner.readings[goal.sensor]) > 0:
+        cause += f" (though it reads {number(reading)} now)"
     rest = "; the rest of the plan is for the cost" * thrifty
     if not local:
         return cause + rest
@@ -78,6 +78,27 @@ def _for_moving(
         f"{cause}, and each {per or 'unit'} more of {response.source} {'raises' if local > 0 else 'lowers'} it by "
         f"{number(abs(local), digits=3)} ± {quantity(radius, unit, 2)}{' a step' * response.integrating}{rest}"
     )
+
+
+def without_a_move(goal: Goal, held: Table, way: float, error: float, unit: str) -> str:
+    """What calls for a move that takes the sensor up (`way` is 1) or down (-1), given its forecast with none.
+
+    That is where it settles; or else where it passes before that; or else that it comes too near to a limit.
+    """
+    settled, worst = (float(number(each)) for each in (held[-1], held[(way * held).argmin()]))
+    start, against = f"{goal.sensor} would otherwise be at", f"against a goal of {goal}"
+    if way * _side(goal, settled) < 0:
+        return f"{start} {quantity(settled, unit)}, {against}"
+    if _side(goal, worst):
+        later = f" on its way to {number(settled)}" * (settled != worst)
+        return f"{start} {quantity(worst, unit)}{later}, {against}"
+    margin = f"too little margin in its goal of {goal} for a forecast error of ±{quantity(error, unit, 2)}"
+    return f"{start} {quantity(worst, unit)}, which leaves {margin}"
+
+
+def _side(goal: Goal, value: float) -> int:
+    """1 over the goal, -1 under it, and 0 inside it or for no value."""
+    return int(value > goal.high) - int(value < goal.low)
 
 
 def _listed(names: list[str]) -> str:

@@ -9,6 +9,8 @@ import pytest
 
 import stgraph
 from stgraph import Adviser, Refusal, StgraphError
+from stgraph.control.explanation import without_a_move
+from stgraph.control.goals import Goal
 from stgraph.control.policy import PolicySettings
 from tests.advised import (
     HISTORY,
@@ -44,6 +46,19 @@ def test_a_plan_agrees_with_its_forecast_and_gives_its_reason():
     )
     assert list(map(float, said.groups())) == pytest.approx([100, 2], abs=0.3)
     assert plain().advise(STEADY, "level=95..105").reason == "Hold, because level should stay on goal."
+
+
+@pytest.mark.parametrize(
+    ("held", "way", "said"),
+    [
+        ([1510, 1520], 1, "1520 °C, against a goal of 1525 to 1535"),
+        ([1510, 1529.6], 1, "1510 °C on its way to 1529.6, against a goal of 1525 to 1535"),
+        ([1540, 1520], -1, "1540 °C on its way to 1520, against a goal of 1525 to 1535"),
+        ([1524.999, 1529.6], 1, "1525 °C, which leaves too little margin in its goal of 1525 to 1535 for a forecast"),
+    ],
+)
+def test_a_reason_never_sets_a_value_inside_the_goal_against_it(held, way, said):
+    assert f"t would otherwise be at {said}" in without_a_move(Goal("t", 1525, 1535), np.array(held), way, 8.0, "°C")
 
 
 def test_a_load_that_training_never_saw_leaves_no_offset():
