@@ -45,8 +45,11 @@ def identify_by_state(recording: Recording, identify: Identify) -> ProcessModel:
         gains = [Indicator(by, code, name, centres[name]) for name, by in split.items() for code in codes[by]]
         model = _where_gains_differ(model, _identified(recording, switches + gains, states | codes, identify))
     graded = [name for name in plant.targets if len(codes.get(name, ())) > 2]
+    others = [*model.responses, *(each.response for each in model.by_state)]
+    unknown = {each.source for each in others if each.status == NOT_IDENTIFIED and each.target not in graded}
     return replace(
         model,
+        step_tests={name: test for name, test in model.step_tests.items() if name in unknown or not graded},
         responses=[
             Response(r.source, r.target, NOT_IDENTIFIED, reason=NO_NUMBER) if r.target in graded else r
             for r in model.responses
