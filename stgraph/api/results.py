@@ -20,6 +20,7 @@ from stgraph.files.paths import check_output_file, check_output_folder, protect_
 from stgraph.files.staging import atomic
 from stgraph.formatting import number
 from stgraph.isolation import isolated
+from stgraph.plant.names import printable
 from stgraph.progress import log
 from stgraph.trained import storage
 
@@ -45,7 +46,11 @@ class BenchmarkResult(Results):
         return {name: TrainedModel(self.cards[name][0].forecasters[-1]) for name in self.ranking()}
 
     def __repr__(self) -> str:
-        text = f"{self._brief().to_string(index=False)}\n\n{self.verdict}"
+        from stgraph.report.benchmark_answers import error_sizes
+
+        best = self.ranking()[0]
+        sizes = [f"The error of {best}:", *(f"  {printable(each)}" for each in error_sizes(self, best).values())]
+        text = "\n\n".join([self._brief().to_string(index=False), "\n".join(sizes), str(self.verdict)])
         return f"{text}\n\n{self.graph_verdict}" if self.graph_verdict else text
 
     def _repr_html_(self) -> str:

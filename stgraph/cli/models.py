@@ -64,7 +64,7 @@ def backtest(
     asked = ",".join(quantiles or ())
     pieces = trained.backtest_in_pieces(data, since, controls, level, until, score, quantiles=asked, machine=machine)
     write_table(pieces, out)
-    print(score_summary(score.to_frame(), level), f"Wrote {out}", sep="\n")
+    print(score_summary(trained.plant, score.to_frame(), level), f"Wrote {out}", sep="\n")
 
 
 def forecast(
@@ -99,7 +99,7 @@ def forecast(
             trained.plot(history, plans, level, out=plot, overwrite=overwrite)
     from stgraph.report.forecast_text import summary
 
-    print(summary(tables[0], level), *[made] * explain, sep="\n\n")
+    print(summary(trained.plant, tables[0], level), *[made] * explain, sep="\n\n")
     for table, path in zip(tables, [out, *beside], strict=True) if out else ():
         write_table(table, path)
         print(f"Wrote {path}")

@@ -27,11 +27,12 @@ class Comparison:
     table: pd.DataFrame  # sensor, old_mae, new_mae, last_mae, new_over_old
     difference: Difference  # as a share of the old model's error
     origins: pd.DatetimeIndex
+    units: list[str]  # of the table's sensors
 
     def __str__(self) -> str:
-        gap = self.difference
+        gap, table = self.difference, self.table.assign(unit=self.units) if any(self.units) else self.table
         return (
-            f"{self.table.to_string(index=False, float_format=partial(number, digits=4), na_rep='-')}\n"
+            f"{table.to_string(index=False, float_format=partial(number, digits=4), na_rep='-')}\n"
             f"On {len(self.origins):,} origins from {self.origins[0]}, which neither had seen, the new model errs "
             f"{abs(gap.mean):.1%} {'less' if gap.mean <= 0 else 'more'} than the old. That is "
             f"{'more than' if gap.significant else 'within'} chance ({format_p(gap.p)})."
@@ -100,6 +101,5 @@ def _compare(old: Forecasts, new: Forecasts) -> Comparison:
     table = pd.DataFrame({"sensor": list(sums), "old_mae": old_mae, "new_mae": new_mae, "last_mae": last_mae})
     gaps = origin_losses(new_error, old_error) - origin_losses(old_error, old_error)
     difference = diebold_mariano(by_time(gaps, new.recording, new.origins[new_rows[scored]]), plant.horizon)
-    return Comparison(
-        table.assign(new_over_old=ratio(new_mae, old_mae)), difference, times[1][new_rows[scored]].sort_values()
-    )
+    origins, units = times[1][new_rows[scored]].sort_values(), [plant.details[sensor].unit for sensor in sums]
+    return Comparison(table.assign(new_over_old=ratio(new_mae, old_mae)), difference, origins, units)

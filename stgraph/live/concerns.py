@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from stgraph.data.windows import steps_ahead
 from stgraph.errors import some
 from stgraph.forecasting.distribution import specified
-from stgraph.formatting import duration, quantity
+from stgraph.formatting import duration, number, quantity
 from stgraph.live.approval import Approvals
 from stgraph.live.pipeline import Pipeline, RowResult
 from stgraph.monitor.events import Priority
@@ -27,6 +28,23 @@ class ConcernSettings:
 
 
 SETTINGS = ConcernSettings()
+
+
+class TargetValue(NamedTuple):
+    """A target's value, with what an operator must know before believing it."""
+
+    value: float
+    estimated: bool = False
+    remark: str = ""
+
+    def beyond(self, target: str, excess: float, unit: str) -> str:
+        return f"{target} {'seems to be' if self.estimated else 'is'} {_beyond(excess, unit)}"
+
+    def text(self, unit: str) -> str:
+        return quantity(self.value, unit) + f" ({self.remark})" * bool(self.remark)
+
+
+UNKNOWN = TargetValue(np.nan)
 
 
 @dataclass(frozen=True)
@@ -50,6 +68,7 @@ def concerns(pipeline: Pipeline, result: RowResult, approvals: Approvals) -> lis
         *_off_goal(pipeline, values),
         *_off_spec(plant, values),
         *_unanswered(approvals),
+        *_doubted_excursions(pipeline, result, values),
         *_overdue(pipeline, result),
         *_events(result),
         *_going_off_spec(plant, result, values),
@@ -59,14 +78,20 @@ def concerns(pipeline: Pipeline, result: RowResult, approvals: Approvals) -> lis
     return sorted(found, key=lambda each: list(Priority).index(each.priority))
 
 
-def _current_values(plant: Plant, result: RowResult) -> dict[str, float]:
+def _current_values(plant: Plant, result: RowResult) -> dict[str, TargetValue]:
     """Of the targets. Between two assays the last one counts, until it is old."""
-    statuses, ages = result.statuses, result.ages
-    return {
-        target: ages.last[column] if statuses[column] == "missing" else result.assessment.value[column]
-        for target, column in zip(plant.targets, plant.indices(plant.targets), strict=True)
-        if not ages.old[column] and statuses[column] not in ("bad", "stale")
-    }
+    statuses, ages, values = result.statuses, result.ages, {}
+    for target, column in zip(plant.targets, plant.indices(plant.targets), strict=True):
+        if ages.old[column] or statuses[column] in ("bad", "stale"):
+            continue
+        value = ages.last[column] if statuses[column] == "missing" else result.assessment.value[column]
+        if statuses[column] == "corrected":
+            values[target] = TargetValue(value, True, f"an estimate; it reads {number(ages.last[column])}")
+        else:
+            values[target] = TargetValue(
+                value, False, f"{duration(age, 2)} old" if (age := ages.seconds[column]) else ""
+            )
+    return values
 
 
 def _excess(value: float, low: float, high: float) -> float:
@@ -78,36 +103,50 @@ def _beyond(excess: float, unit: str) -> str:
     return f"{quantity(abs(excess), unit, 3)} {'over' if excess > 0 else 'under'}"
 
 
-def _off_goal(pipeline: Pipeline, values: dict[str, float]) -> list[Concern]:
+def _off_goal(pipeline: Pipeline, values: dict[str, TargetValue]) -> list[Concern]:
     """Within the error of a one-step forecast a miss may be noise, and a band narrower than that cannot be held."""
     if not pipeline.adviser:
         return []
     found = []
     for goal, noise in zip(pipeline.adviser.goals, pipeline.adviser.error[0], strict=True):
-        value, unit = values.get(goal.sensor, np.nan), pipeline.plant.details[goal.sensor].unit
-        if abs(excess := _excess(value, goal.low, goal.high)) > max(0, noise - (goal.high - goal.low)):
-            text = f"{goal.sensor} is {_beyond(excess, unit)} its goal"
-            detail = f"{quantity(value, unit)}, against {goal} {unit}".rstrip()
+        now, unit = values.get(goal.sensor, UNKNOWN), pipeline.plant.details[goal.sensor].unit
+        if abs(excess := _excess(now.value, goal.low, goal.high)) > max(0, noise - (goal.high - goal.low)):
+            text = f"{now.beyond(goal.sensor, excess, unit)} its goal"
+            detail = f"{now.text(unit)}, against {goal} {unit}".rstrip()
             priority = Priority.HIGH if abs(excess) > noise else Priority.LOW
             found.append((abs(excess) / noise, Concern("goal", priority, text, detail, [goal.sensor])))
     return [concern for _, concern in sorted(found, key=lambda each: -each[0])]
 
 
-def _off_spec(plant: Plant, values: dict[str, float]) -> Iterator[Concern]:
-    for target, value in values.items():
+def _off_spec(plant: Plant, values: dict[str, TargetValue]) -> Iterator[Concern]:
+    for target, now in values.items():
         spec, unit = plant.details[target].spec, plant.details[target].unit
-        if spec and (excess := _excess(value, *spec)):
-            detail = f"{quantity(value, unit)}, against a limit of {quantity(spec[excess > 0], unit)}"
-            yield Concern("spec", Priority.HIGH, f"{target} is {_beyond(excess, unit)} its spec", detail, [target])
+        if spec and (excess := _excess(now.value, *spec)):
+            detail = f"{now.text(unit)}, against a limit of {quantity(spec[excess > 0], unit)}"
+            yield Concern("spec", Priority.HIGH, f"{now.beyond(target, excess, unit)} its spec", detail, [target])
 
 
-def _going_off_spec(plant: Plant, result: RowResult, values: dict[str, float]) -> Iterator[Concern]:
+def _doubted_excursions(pipeline: Pipeline, result: RowResult, values: dict[str, TargetValue]) -> Iterator[Concern]:
+    """The monitor may be wrong to correct a reading, so its estimate must not hide one beyond a goal or a spec."""
+    plant, goals = pipeline.plant, pipeline.adviser.goals if pipeline.adviser else []
+    bands = [(goal.sensor, "goal", (goal.low, goal.high)) for goal in goals]
+    bands += [(target, "spec", spec) for target in plant.targets if (spec := plant.details[target].spec)]
+    for target, name, band in bands:
+        now, unit = values.get(target, UNKNOWN), plant.details[target].unit
+        excess = _excess(result.ages.last[plant.position[target]], *band)
+        if now.estimated and excess and excess * _excess(now.value, *band) <= 0:
+            text = f"{target} reads {_beyond(excess, unit)} its {name}"
+            detail = f"The monitor does not believe it, and estimates {quantity(now.value, unit)}"
+            yield Concern(f"doubted {name}", Priority.MEDIUM, text, detail, [target])
+
+
+def _going_off_spec(plant: Plant, result: RowResult, values: dict[str, TargetValue]) -> Iterator[Concern]:
     if result.answers is None:
         return
     for chances, place in zip(result.answers.p_off_spec.T, specified(plant), strict=True):
         target, steps = plant.targets[place], steps_ahead(plant)[:, place]
         worst, spec = np.where(steps >= 0, chances, 0).argmax(), plant.details[target].spec
-        if spec and chances[worst] >= SETTINGS.possible and not _excess(values.get(target, np.nan), *spec):
+        if spec and chances[worst] >= SETTINGS.possible and not _excess(values.get(target, UNKNOWN).value, *spec):
             priority = Priority.MEDIUM if chances[worst] >= SETTINGS.likely else Priority.LOW
             when = f"in {duration(steps[worst] * plant.step.total_seconds())}" if steps[worst] else "now"
             detail = f"{min(chances[worst], 0.99):.0%} chance {when}, with the controls held"
@@ -170,10 +209,5 @@ def _about_the_model(pipeline: Pipeline, result: RowResult) -> Iterator[Concern]
         detail = f"The forecast's error, over that of repeating the last value, has grown: {figures}"
         yield Concern("model", Priority.LOW, "Retraining is likely to pay", detail, targets)
     if result.assessment.drifted:
-        yield Concern(
-            "model",
-            Priority.LOW,
-            "The plant has long been unlike the training rows",
-            "Accept it as normal, or train again",
-            [],
-        )
+        text = "The plant has long been unlike the training rows"
+        yield Concern("model", Priority.LOW, text, "Accept it as normal, or train again", [])

@@ -20,7 +20,7 @@ from stgraph.live.collector import Collector
 from stgraph.live.connection import PASSWORD, Connection, run_tag
 from stgraph.live.namespaces import Namespaces
 from stgraph.live.opcua_session import LINK_ERRORS, Session, is_good, value_of
-from stgraph.live.polling import POLLING, Change, Poll, PolledTag
+from stgraph.live.polling import POLLING, Poll, PolledTag, TagChange
 from stgraph.live.reading import Reading, instant
 from stgraph.live.sources import Source, WriteUnknown
 from stgraph.plant.plant import Plant
@@ -189,7 +189,7 @@ class OpcUaSource(Source):
             for tag, data in values.items()
         }
 
-    def _add(self, tag: str, poll: Poll, change: Change) -> None:
+    def _add(self, tag: str, poll: Poll, change: TagChange) -> None:
         sampled = self.tags[tag].sampled = self._sampled(tag, poll, change.stamp)
         if buffer := self.collector.buffers.get(tag):
             buffer.restamped = self.tags[tag].restamped

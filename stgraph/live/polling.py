@@ -31,7 +31,7 @@ class Poll(NamedTuple):
     server_time: datetime | None
 
 
-class Change(NamedTuple):
+class TagChange(NamedTuple):
     stamp: datetime | None  # None where the source timestamp does not say when the value was sampled
     repeat: bool  # the last good value again, with nothing to show that it was measured anew
 
@@ -55,7 +55,7 @@ class PolledTag:
         scanned = len(renewals) == POLLING.equal_assays and renewals[-1] - renewals[0] < self.spacing
         return scanned or (bool(self.restamps) and sum(self.restamps) >= POLLING.restamped * len(self.restamps))
 
-    def take(self, poll: Poll, resumed: bool) -> Change | None:
+    def take(self, poll: Poll, resumed: bool) -> TagChange | None:
         """`resumed` says that the session is new. A server that restarts stamps all its values anew."""
         before, self.last = self.last, poll
         earlier, self.content = self.content, _content(poll)
@@ -75,7 +75,7 @@ class PolledTag:
             self.changed, self.changes = poll.time, self.changes + 1
         repeat = self.content == self.last_good and (restamped or resumed or changed)
         self.last_good = self.content if poll.good else self.last_good
-        return Change(poll.source_time if (moved or first) and not restamped else None, repeat)
+        return TagChange(poll.source_time if (moved or first) and not restamped else None, repeat)
 
 
 def _content(poll: Poll) -> tuple[bool, str]:

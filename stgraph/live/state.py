@@ -107,6 +107,8 @@ def forecasts(plant: Plant, result: RowResult) -> dict[str, dict[str, list]]:
     tables = {"step": steps, "forecast": result.forecast, "lower": answers.lower, "upper": answers.upper}
     chances, found = {"p_off_spec": of_all_targets(answers.p_off_spec, plant)}, {}
     for place, target in enumerate(plant.targets):
+        if not plant.is_amount(target):  # its last state is repeated, and an interval of codes means nothing
+            continue
         own = tables | chances if plant.details[target].spec else tables
         found[target] = {name: table[steps[:, place] >= 0, place].tolist() for name, table in own.items()}
         found[target]["times"] = [times[step] for step in found[target]["step"]]

@@ -111,6 +111,10 @@ class Plant:
             if (detail.states or detail.category) and detail.aggregate not in ("mean", "sum")
         }
 
+    def is_amount(self, sensor: str) -> bool:
+        """Whether a difference of its values means anything. That of a switch's does, and that of two grades' not."""
+        return len(self.categories.get(sensor, ())) <= 2
+
     def word(self, category: str, code: float) -> str:
         return self.categories[category].get(code, f"{code:.15g}")
 

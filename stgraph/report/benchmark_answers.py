@@ -32,13 +32,12 @@ def benchmark_answers(results: Results, verdict: Summary, model: str, tested: Ho
 
 def error_sizes(results: Results, model: str) -> dict[str, str]:
     """In plant units, for the plant file's first targets."""
-    details, sentences = results.recording.plant.details, {}
-    for row in _scores(results, model).dropna(subset="mae")[:MOST_TARGETS].itertuples():
-        own, last = (quantity(error, details[row.sensor].unit, 3) for error in (row.mae, row.last_mae))
-        sentences[row.sensor] = f"{row.sensor}: {own} on average" + f", against {last} for the last value" * (
-            model != LAST
-        )
-    return {target: f"{text}." for target, text in sentences.items()}
+    plant, scores, sentences = results.recording.plant, _scores(results, model).dropna(subset="mae"), {}
+    for row in [row for row in scores.itertuples() if plant.is_amount(row.sensor)][:MOST_TARGETS]:
+        own, last = (quantity(error, plant.details[row.sensor].unit, 3) for error in (row.mae, row.last_mae))
+        against = "" if model == LAST else f", against {last} for the last value"
+        sentences[row.sensor] = f"{row.sensor}: {own} on average{against}."
+    return sentences
 
 
 def _scores(results: Results, model: str) -> pd.DataFrame:
@@ -66,7 +65,7 @@ def _causes(results: Results, model: str, tested: HorizonForecasts) -> Iterator[
 def _advice(results: Results, verdict: Summary, model: str, tested: HorizonForecasts) -> Iterator[str | Linked]:
     winner, scores = verdict.winners[0], _scores(results, model)
     if not winner.significant:
-        yield "Do not act on these forecasts yet: no model is sure to beat the last value."
+        yield f"Do not act on these forecasts yet: {model} is not sure to beat the last value."
         yield "Look at the data with `stgraph check`, then try more history or another horizon."
         return
     if winner.tied:

@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import dendrogram
 from stgraph.arrays import Rows, Table
 from stgraph.report.charts import Chart, bars, curve, curves, heatmap, heatmaps
 from stgraph.report.colours import SERIES
-from stgraph.report.explorer import Line, Series
+from stgraph.report.explorer import Line, Trend
 
 RANKED = 24
 DECIMALS = 3  # of a probability
@@ -41,7 +41,7 @@ def dendrogram_chart(tree: Table, classes: Rows, names: list[str]) -> Chart:
     return curves(lines, "average distance between cluster centres", "", [names[kind] for kind in leaves], unnamed=True)
 
 
-def probabilities(table: pd.DataFrame, names: list[str]) -> Series:
+def probabilities(table: pd.DataFrame, names: list[str]) -> Trend:
     """From a table of `Classifier.over_time`. A class that is never likely is left out."""
     columns = {kind: table[f"p_{name}"].to_numpy().round(DECIMALS) for kind, name in enumerate(names)}
     lines = [
@@ -49,4 +49,4 @@ def probabilities(table: pd.DataFrame, names: list[str]) -> Series:
         for kind, each in columns.items()
         if not kind or (each > 0.1).any()
     ]
-    return Series("Class probabilities", "", lines)
+    return Trend("Class probabilities", "", lines)

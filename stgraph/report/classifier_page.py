@@ -13,7 +13,7 @@ from stgraph.monitor.classifier.evaluation import MEAN, ClassifierEvaluation
 from stgraph.monitor.classifier.runs import TEST
 from stgraph.plant.names import printable
 from stgraph.report.class_charts import class_tone, confusion_chart, dendrogram_chart, probabilities, ranking_chart
-from stgraph.report.explorer import Explorer, Line, Series, Spans, parts_of, periods_of, view
+from stgraph.report.explorer import Explorer, Line, Spans, Trend, parts_of, periods_of, states_of, view
 from stgraph.report.page import Answers, Linked, write_page
 from stgraph.report.tables import Table, titled
 
@@ -124,8 +124,11 @@ def _explorer(evaluation: ClassifierEvaluation) -> Explorer | None:
         for kind in np.unique(given[given > 0])
     ]
     readings = (
-        Series(
-            name, plant.details[name].unit, [Line("reading", "measured", recording.values[ends, plant.position[name]])]
+        Trend(
+            name,
+            plant.details[name].unit,
+            [Line("reading", "measured", recording.values[ends, plant.position[name]])],
+            options=states_of(plant, name),
         )
         for name in names
     )

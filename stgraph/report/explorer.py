@@ -36,7 +36,7 @@ class Line:
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class Trend:
     """One chart. Where rows must be left out, those around the `close_ups` stay, the first above all."""
 
     title: str
@@ -44,7 +44,7 @@ class Series:
     lines: list[Line]
     band: tuple[str, Table, Table] | None = None
     close_ups: Sequence[Period] = ()
-    overview: "Series | None" = None  # in place of the explorer's
+    overview: "Trend | None" = None  # in place of the explorer's
     options: Json = field(default_factory=dict)  # for `Trend.draw`
 
     def packed(self, most: int) -> Json:
@@ -95,10 +95,10 @@ class Explorer:
     plant: Plant
     times: pd.DatetimeIndex
     names: list[str]  # of the series that the reader chooses from
-    series: Iterable[Series]  # which are made one at a time, as the page is written
+    series: Iterable[Trend]  # which are made one at a time, as the page is written
     columns: float = 1  # that one has on average, with a value in most rows
-    pinned: Sequence[Series] = ()  # shown whatever is chosen
-    overview: Series | None = None  # always shown whole
+    pinned: Sequence[Trend] = ()  # shown whatever is chosen
+    overview: Trend | None = None  # always shown whole
     spans: Sequence[Spans] = ()
     parts: Mapping[str, slice] = field(default_factory=dict)  # rows with a clock of their own, such as a machine's
     part_name: str = "Machine"
@@ -132,6 +132,11 @@ def view(explorer: str, series: Iterable[int], period: Sequence[int] | None = No
     rows = {"first": int(period[0]), "last": int(period[1])} if period else {}
     rows |= {} if part is None else {"part": part}
     return link(explorer, series=list(series), **rows)
+
+
+def states_of(plant: Plant, sensor: str) -> Json:
+    """The `options` by which a mode or a grade is shown by its name."""
+    return {"states": list(plant.categories[sensor].items())} if sensor in plant.categories else {}
 
 
 def periods_of(flags: np.ndarray, parts: Iterable[slice]) -> list[Period]:

@@ -8,7 +8,7 @@ from stgraph.forecasting.forecaster import Forecaster
 from stgraph.formatting import count, quantity
 from stgraph.identification.response import IDENTIFIED, NOT_IDENTIFIED
 from stgraph.interpret.evidence import BACKWARDS, DIFFERENT_LAG, MEASURED, NEW
-from stgraph.report.graph_text import Findings
+from stgraph.report.graph_text import OTHER_SIGN, Findings
 from stgraph.report.horizon_forecasts import lead
 from stgraph.report.page import Answers, Linked
 from stgraph.report.tables import rows_with
@@ -38,7 +38,7 @@ def _sizes(forecaster: Forecaster) -> Iterator[str]:
     plant, widths = forecaster.plant, forecaster.quantiles["held"].half_width
     furthest = steps_ahead(plant).argmax(axis=0)
     yield "On its validation rows, 9 forecasts in 10 were within:"
-    for place, target in enumerate(plant.targets[:MOST_TARGETS]):
+    for place, target in [each for each in enumerate(plant.targets) if plant.is_amount(each[1])][:MOST_TARGETS]:
         width = quantity(widths[furthest[place], place], plant.details[target].unit, 3)
         yield f"{target}: ±{width}, {lead(plant, target)}."
     if (score := forecaster.relative_mae) is not None:
@@ -75,6 +75,11 @@ def _advice(findings: Findings) -> Iterator[str | Linked]:
     for verdict in found:
         table, text = changes[verdict]
         yield Linked(text.format(count(verdicts[verdict], "edge")), rows_with(table, verdict))
-    yield "If you agree, train with `plant.revised.yaml`." if found else "The plant file needs no change."
+    if found:
+        yield "If you agree, train with `plant.revised.yaml`."
+    if opposed := findings.remarks.get(OTHER_SIGN):
+        yield Linked(f"Check the sign of {count(len(opposed), 'edge')}: the data shows the other one.", "#findings")
+    if not found and not opposed:
+        yield "The data speaks against nothing in the plant file."
     if any(each.status == IDENTIFIED for each in process.responses):
         yield "Ask for setpoints with `stgraph advise`."

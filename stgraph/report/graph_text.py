@@ -19,6 +19,7 @@ from stgraph.plant.names import printable
 from stgraph.plant.plant import Plant
 
 MOST_TARGETS, MOST_LINES, LEAST_WEIGHT = 20, 6, 0.01
+OTHER_SIGN = "Declared with the other sign"
 SIGNS = {"positive": "rises with", "negative": "moves against", "mixed": "varies with"}
 
 
@@ -86,7 +87,7 @@ class Findings:
             "Feedback": list(self._feedback()),
             "Step tests that would identify the missing gains": list(map(str, self.process.step_tests.values())),
             "Declared backwards": [f"{edge.source} → {edge.target}: {edge.reason}" for edge in backwards.itertuples()],
-            "Declared with the other sign": [
+            OTHER_SIGN: [
                 f"{edge.source} → {edge.target} is declared {edge.declared_sign} but looks {edge.sign}"
                 for edge in self.edges[self.edges.verdict.isin([*MEASURED, SUPPORTED])].itertuples()
                 if {edge.sign, edge.declared_sign} == {"positive", "negative"}

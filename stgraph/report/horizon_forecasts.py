@@ -15,7 +15,7 @@ from stgraph.evaluation.results import Results
 from stgraph.forecasting.forecasts import LEVEL, backtest_pieces
 from stgraph.formatting import duration
 from stgraph.plant.plant import Plant
-from stgraph.report.explorer import Explorer, Line, Series, parts_of, view
+from stgraph.report.explorer import Explorer, Line, Trend, parts_of, states_of, view
 
 MISSES = 5  # of each target
 WORST_SHARE = 0.05
@@ -74,7 +74,7 @@ class HorizonForecasts:
         plant, found = self.recording.plant, []
         for place, target in enumerate(plant.targets):
             sizes, apart = np.nan_to_num(abs(self.errors(place))), plant.window + plant.horizon
-            for _ in range(MISSES):
+            for _ in range(MISSES if plant.is_amount(target) else 0):
                 if sizes[row := int(sizes.argmax())]:
                     values = self.tables[[MEASURED, FORECAST], place, row]
                     link = view("forecasts", [place], (row, row))
@@ -94,7 +94,7 @@ class HorizonForecasts:
         columns = 1 + LAST * len(plant.targets) / len(plant.sensors)
         return Explorer("forecasts", plant, times, self.sensors, self._series(), columns, parts=parts, start=start)
 
-    def _series(self) -> Iterator[Series]:
+    def _series(self) -> Iterator[Trend]:
         plant = self.recording.plant
         for place, target in enumerate(plant.targets):
             own, unit = self.tables[:, place], plant.details[target].unit
@@ -103,13 +103,16 @@ class HorizonForecasts:
                 Line("forecast", "forecast", own[FORECAST]),
                 Line("last value", "reference", own[LAST]),
             ]
-            errors = Series(
-                f"Error of {target}", unit, [Line("forecast less measured", "forecast", self.errors(place))]
-            )
+            errors = Trend(f"Error of {target}", unit, [Line("forecast less measured", "forecast", self.errors(place))])
             misses = [(row, row) for row in self.misses["row"][self.misses["target"] == target]]
             band = f"{LEVEL:.0%} interval", own[LOWER], own[UPPER]
-            yield Series(f"{target}, {lead(plant, target)}", unit, lines, band, misses, errors)
+            if plant.is_amount(target):
+                yield Trend(f"{target}, {lead(plant, target)}", unit, lines, band, misses, errors)
+            else:
+                yield Trend(target, unit, lines[:1], options=states_of(plant, target))
         worst = [(row, row) for row in self.misses["row"][: 4 * MISSES]]
         for sensor in self.sensors[len(plant.targets) :]:
             reading = Line("measured", "measured", self.recording.measured[self.rows, plant.position[sensor]])
-            yield Series(sensor, plant.details[sensor].unit, [reading], close_ups=worst)
+            yield Trend(
+                sensor, plant.details[sensor].unit, [reading], close_ups=worst, options=states_of(plant, sensor)
+            )

@@ -13,7 +13,7 @@ from stgraph.monitor.reasons import REASON_TEXTS
 from stgraph.monitor.result import MonitoringResult
 from stgraph.monitor.rows import Status
 from stgraph.report.class_charts import probabilities
-from stgraph.report.explorer import Explorer, Line, Period, Series, Spans, periods_of, view
+from stgraph.report.explorer import Explorer, Line, Period, Spans, Trend, periods_of, states_of, view
 
 TONES = {Priority.HIGH: "red", Priority.MEDIUM: "orange", Priority.LOW: "series-6"}
 CHARTED_SUSPECTS = 3
@@ -50,7 +50,7 @@ def monitored_explorer(result: MonitoringResult, events: pd.DataFrame, start: st
     if recording.stopped.any():
         spans.append(Spans("stopped", "faint", periods_of(recording.stopped, recording.machines.values())))
     scale = {"log": True, "floor": limit / 10, "limits": [{"name": "limit", "value": limit, "tone": "red"}]}
-    score = Series("Score", "", [Line("score", "measured", result.per_row["score"].to_numpy())], options=scale)
+    score = Trend("Score", "", [Line("score", "measured", result.per_row["score"].to_numpy())], options=scale)
     classes = (
         [probabilities(result.classes, result.classifier.classes)]
         if result.classifier and result.classes is not None
@@ -67,14 +67,14 @@ def monitored_explorer(result: MonitoringResult, events: pd.DataFrame, start: st
         recording.plant.sensors,
         _readings(result, close_ups),
         pinned=[*classes, replace(score, close_ups=periods)],
-        overview=score,
+        overview=replace(score, title="Score, over the whole period"),
         spans=spans,
         parts=recording.machines,
         start=start,
     )
 
 
-def _readings(result: MonitoringResult, close_ups: dict[str, list[Period]]) -> Iterator[Series]:
+def _readings(result: MonitoringResult, close_ups: dict[str, list[Period]]) -> Iterator[Trend]:
     """Neighbouring sensors are fetched together, since they share cache lines."""
     plant = result.recording.plant
     for first in range(0, len(plant.sensors), NEIGHBOURS):
@@ -90,4 +90,6 @@ def _readings(result: MonitoringResult, close_ups: dict[str, list[Period]]) -> I
                 lines.append(Line("raw reading, corrected", "rejected", rejected, notes=(reason, REASON_TEXTS)))
             if missing.any():
                 lines.append(Line("estimate for a missing reading", "forecast", np.where(missing, value, np.nan)))
-            yield Series(sensor, plant.details[sensor].unit, lines, close_ups=close_ups[sensor])
+            yield Trend(
+                sensor, plant.details[sensor].unit, lines, close_ups=close_ups[sensor], options=states_of(plant, sensor)
+            )

@@ -40,6 +40,8 @@ def write_report(
     """`machines` are a fleet's own results."""
     events, sensors, classifier = ranked_events(result), _sensors(result), result.classifier
     plant = result.recording.plant
+    if skill is not None:
+        skill = skill[skill["sensor"].isin(list(filter(plant.is_amount, plant.targets)))]
     latest = None if skill is None or skill.empty else latest_skill(skill, plant)
     answers: Answers = {
         "How large are the faults?": list(_sizes(result, events)),

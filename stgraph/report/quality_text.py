@@ -65,12 +65,15 @@ def _sensors(quality: DataQuality) -> Iterator[str]:
     # Only a stretch with every reading is full, and only one with none is empty.
     levels = np.where(shares == 1, len(BAR) - 1, np.ceil(shares * (len(BAR) - 2))).astype(int)
     marks = BAR if "utf" in (getattr(sys.stdout, "encoding", None) or "utf").lower() else PLAIN_BAR
-    rows = [["sensor", "role", "read", "measured", "low", "mean", "high", "first to last", "masked"]]
+    rows = [["sensor", "role", "read", "measured", "low", "mean", "high", "unit", "first to last", "masked"]]
+    plant = quality.recording.plant
     for (sensor, row), bar in zip(quality.sensors.iterrows(), levels.T, strict=True):
         numbers = ["" if np.isnan(row[key]) else number(row[key], 6) for key in ("low", "mean", "high")]
+        numbers = numbers if plant.is_amount(name := str(sensor)) else [""] * 3
+        unit = plant.details[name].unit if plant.is_amount(name) else f"{len(plant.categories[name])} states"
         counts = [f"{row[key]:,}" for key in ("read", "measured")]
         sparkline = "".join(marks[n] for n in bar)
-        rows.append([str(sensor), row["role"], *counts, *numbers, sparkline, _reasons(row.iloc[6:])])
+        rows.append([name, row["role"], *counts, *numbers, unit, sparkline, _reasons(row.iloc[6:])])
     return _aligned(rows, numeric=range(2, 7))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stgraph.plant.plant import MACHINE, Plant
-from stgraph.report.explorer import Explorer, Line, Series, parts_of, view
+from stgraph.report.explorer import Explorer, Line, Trend, parts_of, view
 from stgraph.report.tables import Table, Tagged, titled
 
 SKILL = "skill-chart"
@@ -37,7 +37,7 @@ def skill_explorer(skill: pd.DataFrame, plant: Plant, start: str) -> Explorer:
     keys = list(skill.columns.intersection([MACHINE, "end"]))
     periods, row = skill[keys].drop_duplicates(), skill.groupby(keys, sort=False, observed=True).ngroup().to_numpy()
 
-    def series() -> Iterator[Series]:
+    def series() -> Iterator[Trend]:
         places, scores = skill.groupby("sensor").indices, skill[["relative_mae", *SCORES, "retrain"]].to_numpy(float)
         for target in plant.targets:
             table, own = np.full((len(periods), scores.shape[1]), np.nan), places.get(target, [])
@@ -49,7 +49,7 @@ def skill_explorer(skill: pd.DataFrame, plant: Plant, start: str) -> Explorer:
                 Line("in validation", "reference", validation, "ink"),
                 Line("retraining would pay", "rejected", np.where(retrain == 1, recent, np.nan)),
             ]
-            yield Series(target, "", lines, options={"limits": [{"name": "the last value", "value": 1}]})
+            yield Trend(target, "", lines, options={"limits": [{"name": "the last value", "value": 1}]})
 
     longest = (skill["end"] - skill["start"]).max() // plant.step
     parts, times = parts_of(periods[MACHINE]) if MACHINE in periods else {}, pd.DatetimeIndex(periods["end"])

@@ -7,6 +7,7 @@ import pandas as pd
 from stgraph.formatting import count, duration, number, quantity
 from stgraph.plant.names import printable
 from stgraph.plant.plant import MACHINE, Plant
+from stgraph.report.text_tables import table_lines
 
 MOST_INPUTS, MOST_ASSAYS, MOST_SENSORS = 12, 8, 10
 CAUTION = (
@@ -28,7 +29,7 @@ def soft_sensor_summary(plant: Plant, coefficients: pd.DataFrame, assays: pd.Dat
         lines += _inputs(coefficients[(coefficients[keys] == list(names)).all(axis=1)])
         if len(odd := own[own.verdict != "accepted"]):
             lines += ["", "The latest that were far from their estimates:"]
-            lines += _lines(odd[-MOST_ASSAYS:][["sampled", "value", "estimate", "verdict"]])
+            lines += table_lines(odd[-MOST_ASSAYS:][["sampled", "value", "estimate", "verdict"]])
         parts.append("\n".join(map(printable, lines)))
     more = len(groups) - MOST_SENSORS
     return "\n\n".join([*parts, *[f"and {more:,} more"] * (more > 0), CAUTION])
@@ -46,8 +47,4 @@ def _inputs(coefficients: pd.DataFrame) -> list[str]:
     }
     table = shown[["input"]].assign(coefficient=shown.coefficient.map(short), **columns)
     more = len(coefficients) - MOST_INPUTS
-    return ["", *_lines(table), *[f"and {count(more, 'input')} with less effect"] * (more > 0)]
-
-
-def _lines(table: pd.DataFrame) -> list[str]:
-    return table.to_string(index=False, float_format=number).split("\n")
+    return ["", *table_lines(table), *[f"and {count(more, 'input')} with less effect"] * (more > 0)]

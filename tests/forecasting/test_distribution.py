@@ -83,7 +83,7 @@ def test_a_plan_that_leaves_the_spec_is_said_to():
     chances = table.query("sensor == 'level' and step == 6").set_index("plan").p_off_spec
     assert 0 < chances["down"] < 0.01
     assert 0.95 < chances["up"] < 1
-    assert "The chance that level under up is off spec peaks" in summary(table, 0.9)
+    assert "The chance that level under up is off spec peaks" in summary(model.plant, table, 0.9)
 
 
 def test_sparse_late_assays_that_err_more_than_in_validation_are_covered():

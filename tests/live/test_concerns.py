@@ -16,11 +16,12 @@ from tests.services import steady_rows, tank_model
 ANSWERED = SimpleNamespace(unknown=[])
 
 
-def last_row(goal):
-    """The level reads 99.8."""
+def last_row(goal, jump=0):
+    """The level reads 99.8, but for a `jump` in this row."""
     forecaster = tank_model().forecaster
     pipeline = Pipeline(forecaster, 0.9, Monitor(forecaster), Adviser(forecaster, goal), None, None)
     *earlier, last = readings_of(align(forecaster.plant, steady_rows(20)))
+    last.raw[forecaster.plant.position["level"]] += jump
     pipeline.recall([(reading, None) for reading in earlier])
     return pipeline, pipeline.step(last)
 
@@ -36,6 +37,15 @@ def last_row(goal):
 )
 def test_a_goal_is_a_concern_by_how_far_it_is_missed(goal, expected):
     assert [(each.priority, each.text) for each in concerns(*last_row(goal), ANSWERED)] == expected
+
+
+def test_an_estimate_is_called_one_and_hides_no_reading_beyond_the_goal():
+    hidden, _ = concerns(*last_row("level=95..105", jump=-25), ANSWERED)
+    assert (hidden.priority, hidden.text) == ("medium", "level reads 20.2 under its goal")
+    estimated, doubted, _ = concerns(*last_row("level=80..90", jump=-25), ANSWERED)
+    assert estimated.text.startswith("level seems to be")
+    assert "(an estimate; it reads 74.802)" in estimated.detail
+    assert doubted.text == "level reads 5.2 under its goal"
 
 
 def test_the_plant_comes_before_the_model():

@@ -133,7 +133,15 @@ def test_every_answer_has_an_outcome_whatever_is_lost(page, tmp_path, monkeypatc
         expect(answer).to_contain_text("read back as sent: valve = 52")
         live.source.standing["valve"] = 50.0
 
-        for _ in range(6):
+        # Another operator confirms while this one's Cancel is on its way.
+        del live.source.write
+        page.route("**/cancel?*", lambda route: held.append(route), times=1)
+        new_advice(page, live)
+        page.click("#cancel")
+        live.api.answer(live.api.state()["advice"], "confirm")
+        expect(answer).to_contain_text("Not cancelledit had been confirmed already. Written: valve = 52")
+
+        for _ in range(5):
             live.clock += 61
             live.advance()
             live.api.answer(live.api.state()["advice"], "cancel")

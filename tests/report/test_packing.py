@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stgraph.formatting import number
-from stgraph.report.explorer import EXPLORER, Line, Series
+from stgraph.report.explorer import EXPLORER, Line, Trend
 from stgraph.report.labels import distinct_labels
 
 
@@ -22,7 +22,7 @@ def test_a_thinned_series_keeps_every_spike_gap_and_close_up(level, wobble):
     values, spikes = level + wobble * np.random.default_rng(0).normal(size=100_003), np.arange(7, 100_000, 997)
     values[spikes] += 50 * wobble * (-1) ** spikes
     values[40_000:40_500], values[-1] = np.nan, 2.4e30
-    packed = Series("", "", [Line("", "measured", values)], close_ups=[(70_000, 70_010)]).packed(4000)
+    packed = Trend("", "", [Line("", "measured", values)], close_ups=[(70_000, 70_010)]).packed(4000)
     rows, shown = unpacked(packed["rows"]), unpacked(packed["lines"][0]["values"])
     assert len(rows) < 4500
     assert {*spikes[np.isfinite(values[spikes])], 100_002, *range(70_000 - EXPLORER.margin, 70_010)} <= set(rows)

@@ -267,3 +267,24 @@ def test_the_browser_writes_numbers_as_python_does(pages):
     }"""
     shown = pages["graph"].evaluate(script, [values, spans])
     assert shown == [list(map(number, values)), list(map(duration, spans))]
+
+
+def test_a_forecast_stays_ahead_when_the_clocks_go_back(pages):
+    script = """async (now) => {
+        const { timesAhead, moment } = await import("stgraph/format.js");
+        return timesAhead(["2024-10-27T02:55:00+02:00", "2024-10-27T02:05:00+01:00"], now).map(moment);
+    }"""
+    assert pages["graph"].evaluate(script, "2024-10-27T02:50:00+02:00") == [
+        "2024-10-27 02:55:00",
+        "2024-10-27 03:05:00",
+    ]
+
+
+def test_a_grade_is_charted_by_its_name(pages):
+    script = """async () => {
+        const { Trend } = await import("stgraph/trend.js"), element = document.createElement("div");
+        const lines = [{ name: "value", kind: "measured", values: [0, 1] }];
+        new Trend(element).draw({ states: [[0, "red"], [1, "blue"]], series: [{ time: [0, 60e3], lines }] });
+        return [element.data[0].text, element.layout.yaxis.ticktext];
+    }"""
+    assert pages["graph"].evaluate(script) == [["red", "blue"]] * 2

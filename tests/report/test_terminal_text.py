@@ -6,17 +6,25 @@ from stgraph.plant.description import PlantFile
 from stgraph.report import forecast_text, graph_text
 
 NAME = "level\x1b[2J"
+CONTENT = {"name": "odd", "step": "1min", "window": 2, "horizon": 1, "stages": {"all": ["*"]}, "targets": ["l*"]}
 
 
-def test_a_forecast_shows_both_ends_and_no_name_steers_the_terminal():
+def test_a_forecast_shows_both_ends_with_their_unit_and_no_name_steers_the_terminal():
     columns = {"origin": "noon", "time": "later", "step": [1, 2, 3], "sensor": NAME, "forecast": [11.0, 22.0, 33.0]}
-    _, _, first, last = forecast_text.summary(pd.DataFrame(columns), 0.9).splitlines()
-    assert (first.split(), last.split()) == (["level", "[2J", "later", "11"], ["level", "[2J", "later", "33"])
+    plant = bind(PlantFile.parse(CONTENT | {"sensors": {"l*": {"unit": "cm"}}}), [NAME])
+    _, _, *ends = forecast_text.summary(plant, pd.DataFrame(columns), 0.9).splitlines()
+    assert [line.split() for line in ends] == [["level", "[2J", "cm", "later", value] for value in ("11", "33")]
+
+
+def test_a_grade_is_told_by_its_name_and_with_no_interval():
+    plant = bind(PlantFile.parse(CONTENT | {"sensors": {"lot": {"states": {"a": 0, "b": 1, "c": 2}}}}), ["lot"])
+    row = {"origin": "noon", "time": "later", "step": 1, "sensor": "lot", "forecast": 2.0, "lower": -1.5}
+    _, said = forecast_text.summary(plant, pd.DataFrame([row]), 0.9).splitlines()
+    assert said == "lot has more than two states, so its last is repeated: c."
 
 
 def test_drivers_take_a_line_each_whatever_their_names():
-    content = {"name": "odd", "step": "1min", "window": 2, "horizon": 1, "stages": {"all": ["*"]}, "targets": ["l*"]}
-    process = ProcessModel(bind(PlantFile.parse(content), ["feed\nvalve", NAME]), [], [], [], {})
+    process = ProcessModel(bind(PlantFile.parse(CONTENT), ["feed\nvalve", NAME]), [], [], [], {})
     edge = {"source": "feed\nvalve", "target": NAME, "weight": 0.5, "sign": "negative", "lag_seconds": 0}
     edges = pd.DataFrame([edge | {"verdict": "new", "declared_sign": None}])
     lines = graph_text.Findings(process, None, edges).summary().splitlines()

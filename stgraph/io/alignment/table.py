@@ -147,7 +147,10 @@ class _Filler:
             if reason == "too many states":
                 raise StgraphError(f"{name!r} has over {MAX_CODES:,} different values, so it is no `category`")
             if reason in ("text", "unknown state") and not read and name in self.plant.roles:
-                raise StgraphError(f"{name!r} holds no numbers, only text such as {example!r}")
+                raise StgraphError(
+                    f"{name!r} holds no numbers, only text such as {example!r}; "
+                    "if those are its modes or grades, give it `category: true`"
+                )
             read_log.masked.append(Masked(name, reason, to_index(steps, self.store.zone), counts.tolist(), example))
 
 

@@ -81,5 +81,6 @@ export class AdvicePanel {
 }
 
 function remarks({ reason, reached, caveats }) {
-  return [reason, !reached && "The plan may not meet every goal.", ...caveats].filter(Boolean).join(" ");
+  const sentences = [reason, !reached && "The plan may not meet every goal.", ...caveats].filter(Boolean);
+  return html("span", {}, ...sentences.map((text) => html("span", { class: "remark" }, text)));
 }

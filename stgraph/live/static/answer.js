@@ -9,6 +9,7 @@ import { ask, pause } from "./service.js";
 
 const KEPT = "answer"; // in sessionStorage, so that it is followed through a reload
 const POLL = 500, PROMPT = 2000, PATIENCE = 4000; // milliseconds
+const CONFIRMED = ["confirmed", "writing", "written", "failed", "unknown"];
 const READING = 15_000; // after which new advice may take a good outcome's place; a bad one stays until it is dismissed
 
 export class Answer {
@@ -53,7 +54,7 @@ export class Answer {
   /** The outcome, and whether it may still change. */
   judge(advice, refusal) {
     const { state, read_back, clock } = advice;
-    if (state !== "pending") return [outcomeOf(advice), state === "writing" || (state === "unknown" && !read_back)];
+    if (state !== "pending") return [this.outcomeOf(advice), state === "writing" || (state === "unknown" && !read_back)];
     const title = this.verb === "confirm" ? "Not written" : "Not cancelled";
     if (refusal) return [{ title, text: refusal, priority: "medium" }, false];
     const left = this.seen + this.within - clock;
@@ -61,6 +62,18 @@ export class Answer {
     if (!this.overdue) return [this.outcome, true];
     const text = `your answer has not reached the service${this.verb === "confirm" ? `. If it does within ${Math.ceil(left)} s, it is still written` : ""}`;
     return [{ title: "No reply yet", text, priority: "medium" }, true];
+  }
+
+  /** Another page may have answered first, and the other way. */
+  outcomeOf(advice) {
+    const { title, text, priority } = outcomeOf(advice);
+    if (this.verb === "cancel" && CONFIRMED.includes(advice.state)) {
+      return { title: "Not cancelled", text: `it had been confirmed already. ${title}: ${text}`, priority: "high" };
+    }
+    if (this.verb === "confirm" && advice.state === "cancelled") {
+      return { title: "Not written", text: "it had been cancelled already", priority: "medium" };
+    }
+    return { title, text, priority };
   }
 
   unknown({ message }) {

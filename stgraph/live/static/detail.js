@@ -8,7 +8,7 @@ import { outlook, readout, skill } from "./readout.js";
 import { trendOf } from "./series.js";
 import { Feed } from "./service.js";
 import { byId, html } from "./shared/dom.js";
-import { clockTime, isoText, moment } from "./shared/format.js";
+import { clockTime, isoText, moment, timesAhead } from "./shared/format.js";
 import { Trend } from "./shared/trend.js";
 
 const CONTEXT_ROWS = 20; // at least so many are shown on either side of an event
@@ -82,7 +82,7 @@ export class Detail {
 
   range() {
     const { time, forecasts } = this.state;
-    return this.period.range(clockTime(time), clockTime(forecasts[this.name]?.times.at(-1) ?? time));
+    return this.period.range(clockTime(time), timesAhead(forecasts[this.name]?.times ?? [time], time).at(-1));
   }
 
   /** The event as the service now has it, since it may have cleared. */

@@ -35,7 +35,7 @@ export function showEach(parent, items, keyOf, create, update, remove = () => {}
     if (parent.children[place] !== child) parent.insertBefore(child, parent.children[place] ?? null);
     update(child, item);
   });
-  for (const child of before.values()) {
+  for (const child of [...parent.children].slice(items.length)) {
     remove(child);
     child.remove();
   }

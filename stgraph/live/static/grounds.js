@@ -3,7 +3,7 @@
 import { fill, note, say, showEach } from "./elements.js";
 import { limitsOf } from "./series.js";
 import { byId, html } from "./shared/dom.js";
-import { clockTime, number, quantity } from "./shared/format.js";
+import { clockTime, number, quantity, timesAhead } from "./shared/format.js";
 import { discard } from "./shared/plot.js";
 import { Trend } from "./shared/trend.js";
 
@@ -40,7 +40,7 @@ export class Grounds {
     this.trends.get(sensor).draw({
       unit: this.sensors.unit(sensor),
       limits: limitsOf(this.sensors, sensor),
-      series: [{ time: [now], lines: [present] }, { time: times.map(clockTime), lines: differs ? [plan, hold] : [hold] }],
+      series: [{ time: [now], lines: [present] }, { time: timesAhead(times, state.time), lines: differs ? [plan, hold] : [hold] }],
     });
   }
 }

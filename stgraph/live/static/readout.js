@@ -15,7 +15,7 @@ export function readout(sensors, name, state) {
 export function outlook(sensors, name, state) {
   const bands = sensors.bands(name).map(({ name, ends }) => `${name} ${between(...ends)}`);
   const found = state.forecasts[name];
-  if (!found) return bands;
+  if (!found) return [...bands, sensors.byName.get(name).role === "target" && !state.stale && "no forecast"];
   const [step, forecast, lower, upper] = ["step", "forecast", "lower", "upper"].map((key) => found[key].at(-1));
   const when = (steps) => (steps ? `in ${duration(steps * sensors.plant.step_seconds)}` : "now");
   const chance = found.p_off_spec && Math.max(...found.p_off_spec);

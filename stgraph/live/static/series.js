@@ -2,14 +2,14 @@
 
 import { percent } from "./elements.js";
 import { STATUSES } from "./sensors.js";
-import { clockTime } from "./shared/format.js";
+import { clockTime, timesAhead } from "./shared/format.js";
 import { runsOf } from "./shared/thinning.js";
 
 const MEASURED = ["ok", "process", "corrected", "stopped"];
 
-/** Only a band's lower line is named: the name then stands inside it. */
+/** Only a band's lower line is named: the name then stands inside it, at its own side of the chart. */
 export function limitsOf(sensors, name) {
-  const lines = ({ name, ends }) => ends.filter(Number.isFinite).map((value, place) => ({ name: place ? "" : name, value }));
+  const lines = ({ name, ends }) => ends.filter(Number.isFinite).map((value, place) => ({ name: place ? "" : name, value, left: name === "spec" }));
   return sensors.bands(name).flatMap(lines);
 }
 
@@ -22,10 +22,11 @@ export function trendOf(sensors, name, record, state) {
   ];
   return {
     unit: sensors.unit(name),
+    states: sensors.byName.get(name).states,
     now: forecast && clockTime(state.time),
     limits: limitsOf(sensors, name),
     spans: spans.filter(({ periods }) => periods.length),
-    series: [past, ...(forecast ? [ahead(forecast, sensors.plant.level)] : [])],
+    series: [past, ...(forecast ? [ahead(forecast, sensors.plant.level, state.time)] : [])],
   };
 }
 
@@ -45,10 +46,10 @@ function recorded({ times, run, raw, value, status, reason }) {
   };
 }
 
-function ahead({ times, forecast, lower, upper, p_off_spec }, level) {
+function ahead({ times, forecast, lower, upper, p_off_spec }, level, now) {
   const notes = p_off_spec?.map((chance) => `${percent(chance)} chance off spec`);
   return {
-    time: times.map(clockTime),
+    time: timesAhead(times, now),
     lines: [{ name: "forecast", kind: "forecast", values: forecast, notes }],
     band: { name: `${percent(level)} interval`, lower, upper },
   };

@@ -39,5 +39,12 @@ export function clockTime(iso) {
   return Date.parse(`${date}T${hours}:${minutes}:${seconds}Z`);
 }
 
+/** The clock times of what lies ahead of `now`. They keep to its clock if that is about to go back, and so stay ahead. */
+export const timesAhead = (times, now) => times.map((iso) => clockTime(iso) + Math.max(0, offsetOf(now) - offsetOf(iso)));
+
+function offsetOf(iso) {
+  return /[+-]\d\d:\d\d$/.test(iso) ? clockTime(iso) - Date.parse(iso) : 0;
+}
+
 export const isoText = (time) => new Date(time).toISOString().slice(0, -1);
 export const moment = (time) => isoText(time).slice(0, 19).replace("T", " ");

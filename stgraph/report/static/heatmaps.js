@@ -7,20 +7,22 @@ import { axis, colour, literal, plot } from "./plot.js";
 
 const RISING = [[0, "#f7fbff"], [0.5, "#6baed6"], [1, "#08306b"]];
 const DIVERGING = [[0, "#2166ac"], [0.5, "#f7f7f7"], [1, "#b2182b"]];
-const MOST_NAMED = 90, MOST_NUMBERED = [40, 16], CROWDED = 200, MARKED = 300; // rows, columns and cells
+const MOST_NAMED = 90, MOST_NUMBERED = 40, CROWDED = 200, MARKED = 300; // rows, and the last in cells
 const LETTER = 6.5, TOP = 66, BETWEEN = 0.03;
+const PAPER = 680, NUMBER = 38; // pixels: the width of a printed chart, and of a cell that can hold its number
 const longestOf = ({ labels }) => Math.max(...labels.map((label) => label.length));
 
 export function drawHeatmaps(element, { rows, columns, panels, links }) {
   const [y, x] = [rows, columns].map(({ names }) => names.map(literal));
-  const numbered = y.length <= MOST_NUMBERED[0] && x.length * panels.length <= MOST_NUMBERED[1];
+  const left = 40 + LETTER * longestOf(rows);
+  const numbered = y.length <= MOST_NUMBERED && left + NUMBER * x.length * panels.length <= PAPER;
   const longest = longestOf(columns);
   const upright = longest * x.length * panels.length > 60; // too wide to lie flat, even on paper
   const depth = Math.max(120, y.length <= MOST_NAMED ? y.length * (numbered ? 22 : y.length > 45 ? 12.5 : 16) : 600);
   const foot = 46 + (upright ? LETTER * longest : 0);
   const layout = {
     height: TOP + depth + foot,
-    margin: { l: 40 + LETTER * longestOf(rows), r: 12, t: TOP, b: foot },
+    margin: { l: left, r: 12, t: TOP, b: foot },
     yaxis: namesAxis(rows, y, { autorange: "reversed" }),
   };
   const traces = panels.flatMap((panel, place) => {

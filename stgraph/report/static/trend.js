@@ -33,13 +33,14 @@ export class Trend {
   /**
    * content.series: [{ time, run?, lines: [{ name, kind, values, notes?, tone? }], band?: { name, lower, upper } }].
    * Times are clock times (format.js). Lines break at a missing value, and where `run` changes (thinning.js).
-   * Optional: unit; log; floor, under which a log scale does not go; now; limits: [{ name, value, tone? }]; spans: [{ name, tone, periods: [[from, to]], lane? }].
+   * Optional: unit; states: [[code, word]] of a mode or grade; log; floor, under which a log scale does not go; now;
+   * limits: [{ name, value, tone?, left? }]; spans: [{ name, tone, periods: [[from, to]], lane? }].
    * A span shades the whole height or, where several would overlap, only its lane, counted from the top.
    */
   draw(content, range = this.range) {
     const first = !this.content;
     Object.assign(this, { content, range });
-    const { series, unit = "", limits = [], spans = [], now, log, floor } = content;
+    const { series, unit = "", limits = [], spans = [], now, log, floor } = content, states = new Map(content.states);
     const shown = range ?? extent(series);
     const views = series.map((each) => view(each, shown));
     const scale = scaleOf(views, limits, log, floor);
@@ -47,7 +48,7 @@ export class Trend {
       ...spans.map((each) => spanTrace(each, shown)),
       ...views.flatMap(({ x, band, lines }) => [
         ...(band ? bandTraces(x, band, unit) : []),
-        ...lines.map((line) => lineTrace(x, line, unit, scale)),
+        ...lines.map((line) => lineTrace(x, line, unit, states, scale)),
       ]),
     ];
     const scaled = limits.length > 0 || views.some(({ lines }) => lines.some(({ values }) => values.some((value) => value !== null)));
@@ -59,11 +60,19 @@ export class Trend {
       dragmode: this.element.layout?.dragmode,
       ...(this.compact && { showlegend: false, dragmode: false, margin: { l: 44, r: 8, t: 6, b: 36 } }),
       xaxis: axis("", { type: "date", range: shown.map(isoText), nticks: this.compact ? 4 : 0, tickformatstops: TICKS, hoverformat: "%Y-%m-%d %H:%M:%S" }),
-      yaxis: axis(this.compact ? "" : unit, { type: log ? "log" : "linear", range: scale.map(height), fixedrange: true, showticklabels: scaled, overlaying: "y2", ...(log && scale[1] < 300 * scale[0] ? { tickmode: "linear", dtick: "D2" } : { tickmode: "auto" }), minorloglabels: "complete" }),
+      yaxis: axis(this.compact ? "" : unit, {
+        type: log ? "log" : "linear",
+        range: scale.map(height),
+        fixedrange: true,
+        showticklabels: scaled,
+        overlaying: "y2",
+        minorloglabels: "complete",
+        ...ticksOf(states, log, scale),
+      }),
       yaxis2: { range: [0, 1], visible: false, fixedrange: true },
       shapes: [...limits.map(({ value, tone }) => rule("y", value, tone)), ...(now ? [rule("x", isoText(now), "faint")] : [])],
-      annotations: limits.map(({ name, value }) => (
-        { text: literal(name), x: 1, xref: "paper", xanchor: "right", y: height(value), yanchor: "bottom", showarrow: false }
+      annotations: limits.map(({ name, value, left }) => (
+        { text: literal(name), x: left ? 0 : 1, xref: "paper", xanchor: left ? "left" : "right", y: height(value), yanchor: "bottom", showarrow: false }
       )),
     });
     if (first) this.listen();
@@ -115,7 +124,12 @@ function scaleOf(views, limits, log, floor = 0) {
   return log ? [Math.max(low / 1.2, floor), high * 1.4] : [low - margin, high + margin];
 }
 
-function lineTrace(x, { name, kind, values, notes, tone }, unit, [low, high]) {
+function ticksOf(states, log, [low, high]) {
+  if (states.size) return { tickmode: "array", tickvals: [...states.keys()], ticktext: [...states.values()].map(literal) };
+  return log && high < 300 * low ? { tickmode: "linear", dtick: "D2" } : { tickmode: "auto" };
+}
+
+function lineTrace(x, { name, kind, values, notes, tone }, unit, states, [low, high]) {
   const { symbol, tone: usual, ...line } = KINDS[kind], color = colour(tone ?? usual);
   const alone = (n) => values[n] !== null && (values[n - 1] ?? null) === null && (values[n + 1] ?? null) === null;
   const symbolOf = (value) => (value === null ? symbol : value > high ? "triangle-up" : value < low ? "triangle-down" : symbol);
@@ -123,12 +137,12 @@ function lineTrace(x, { name, kind, values, notes, tone }, unit, [low, high]) {
     x,
     y: values.map((value) => (value === null ? null : Math.min(Math.max(value, low), high))),
     name: literal(name),
-    text: values.map((value, n) => literal([quantity(value, unit), notes[n]].filter(Boolean).join(", "))),
+    text: values.map((value, n) => literal([states.get(value) ?? quantity(value, unit), notes[n]].filter(Boolean).join(", "))),
     hovertemplate: "%{text}",
     showlegend: values.some((value) => value !== null),
     cliponaxis: !symbol,
     mode: symbol ? "markers" : values.some((_, n) => alone(n)) ? "lines+markers" : "lines",
-    line: { color, ...line },
+    line: { color, ...line, ...(states.size && { shape: "hv" }) },
     marker: symbol ? { color, symbol: values.map(symbolOf), size: 6 } : { color, size: values.map((_, n) => (alone(n) ? 5 : 0)), opacity: 1, line: { width: 0 } },
   };
 }
