@@ -70,4 +70,4 @@ def ridge_from_gram(gram: Table, share: float, floor: Table | float) -> Table:
     """The last column regressed on the others, each penalised by `floor` and a `share` of its own sum of squares."""
     squares, columns = gram[:, :-1, :-1].copy(), np.arange(gram.shape[1] - 1)
     squares[:, columns, columns] += share * squares[:, columns, columns] + floor
-    return np.linalg.solve(squares, gram[:, :-1, -1:])[..., 0]
+    return np.linalg.solve(squares, gram[:, :-1, -1:])[..., 0].astype(np.float64, copy=False)
