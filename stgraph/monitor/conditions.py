@@ -29,6 +29,9 @@ class ConditionSettings:
     doubted: int = 10  # the on-delay of a corrected reading
     new: int = 3  # the on-delay of an input outside its range, or of a new grade
     beyond: float = 0.5  # in standard units: how far outside
+    jump: float = 3  # in standard units: a move that is no wander,
+    jump_rows: int = 10  # within so many rows
+    latched: float = 1.1  # in limits: the least score of a sensor that has so left its range
     constant: float = 0.005  # the share by which a tag must move that never did
     # An input can also be new by staying, for `stay` rows, where training never stayed for half as long.
     stay: int = 1000
@@ -151,6 +154,33 @@ class StuckSignals:
         self.last, stuck = rows[-1:], self.streaks(rows[1:] == rows[:-1]) >= self.after
         stuck[stuck] = ~is_multiple(values[stuck], self.digit[stuck.nonzero()[1]])
         return stuck & np.isfinite(values)
+
+
+class Excursions:
+    """Latches the alarm of a sensor that has jumped out of its range in training, until it is back.
+
+    A slow sensor's level has wide limits and its prediction follows it, so its charts soon forget a step.
+    """
+
+    def __init__(self, extremes: Table) -> None:
+        self.low, self.high = extremes.astype(np.float32)
+        self.latched = np.zeros(len(self.low), bool)
+        self.start_run()
+
+    def start_run(self) -> None:
+        self.past = np.full((SETTINGS.jump_rows, len(self.low)), np.nan, np.float32)
+
+    def __call__(self, levels: np.ndarray, alarmed: Flags) -> Flags:
+        rows = np.vstack([self.past, levels])
+        self.past, before = rows[len(levels) :], rows[: len(levels)]
+        if not (alarmed.any() or self.latched.any()):
+            return alarmed
+        outside = np.maximum(self.low - levels, levels - self.high)
+        sudden = (self.low <= before) & (before <= self.high) & (abs(levels - before) > SETTINGS.jump)
+        jumped, back = last_known_rows(alarmed & sudden & (outside > SETTINGS.beyond)), last_known_rows(outside <= 0)
+        latched = np.where(np.maximum(jumped, back) < 0, self.latched, jumped > back)
+        self.latched = latched[-1]
+        return latched
 
 
 class NewInputs(NamedTuple):

@@ -14,6 +14,7 @@ from stgraph.identification.process_model import ProcessModel
 from stgraph.monitor import conditions
 from stgraph.monitor.conditions import (
     UNKNOWN,
+    Excursions,
     LostSignals,
     NewInputs,
     NewOperation,
@@ -70,6 +71,7 @@ class Detector:
         self.modes = ModeTracker(normal.modes, normal.noise)
         self.novelty = NewOperation(plant, normal.usual, normal.ranges, normal.centre, normal.spread)
         self.run_down = RunDown(plant, normal.ranges.stopped, normal.centre, normal.spread)
+        self.excursions = Excursions(np.sort(np.vstack([normal.extremes, *normal.modes.extremes]), axis=0)[[0, -1]])
         self.controls = np.isin(plant.sensors, plant.controls)
         self.rounded = ~np.isin(plant.sensors, list(plant.categories))
         numeric = ~np.isin(np.arange(count), self.novelty.categories)
@@ -89,6 +91,7 @@ class Detector:
     def start_run(self) -> None:
         self.residuals.start_run()
         self.run_down.start_run()
+        self.excursions.start_run()
         self.chart, self.deadband = EwmaChart(self.normal.scales), Deadband(len(self.rounded))
         self.age = self.age + np.inf
 
@@ -120,6 +123,8 @@ class Detector:
 
         charts = deviations_of(self.chart.smooth(signals), normal.scales)
         deviations = self.deadband(abs(charts).max(axis=1))
+        latched = self.excursions(levels, deviations > self.limit) & kept & ~planned[:, None]
+        np.maximum(deviations, self.limit * conditions.SETTINGS.latched, out=deviations, where=latched)
         fighting = (novelty.reported & self.reacting & ~planned[:, None]) * novelty.beyond.clip(max=2)
         np.maximum(deviations, self.limit * (1 + fighting), out=deviations, where=fighting > 0)
         read = np.where(tested[:, None], least, np.float32(np.nan))

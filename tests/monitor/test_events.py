@@ -269,3 +269,14 @@ def test_what_is_accepted_for_one_machine_is_still_a_fault_of_another(tmp_path):
     alarms = stgraph.load(tmp_path / "m").monitor(fleet(4, 0.8)).alarms.groupby("machine")["alarm"].mean()
     assert alarms["A"] < 0.03
     assert alarms["B"] > 0.9
+
+
+def test_a_jump_of_a_wandering_sensor_out_of_its_range_stands_until_it_is_back():
+    data = pipe_history(1000).assign(
+        ambient=np.sin(np.arange(1000) / 80) + np.random.default_rng(0).normal(0, 0.02, 1000)
+    )
+    model = stgraph.train(plant_from(PIPE), data[:500], "last")
+    data["ambient"] += from_row(600, 4, 1000) - from_row(900, 4, 1000)
+    alarms = model.monitor(data[500:]).alarms["alarm"]
+    assert alarms[110:400].all()
+    assert alarms[450:].mean() < 0.2
