@@ -100,10 +100,14 @@ def _headline(events: pd.DataFrame, sensors: pd.DataFrame) -> str:
     return f"{found if len(events) else 'No alarm was raised.'} {replaced:.2%} of the readings were replaced."
 
 
+def _told(event: dict) -> str:
+    machine = f", machine {event[MACHINE]}" if MACHINE in event else ""
+    return f"{event['start']:%Y-%m-%d %H:%M}{machine}: {event['description']}"
+
+
 def _sizes(result: MonitoringResult, events: pd.DataFrame) -> Iterator[str | Linked]:
     for event in events[:MOST_NAMED].to_dict("records"):
-        machine = f", machine {event[MACHINE]}" if MACHINE in event else ""
-        yield Linked(f"{event['start']:%Y-%m-%d %H:%M}{machine}: {event['description']}.", event["link"])
+        yield Linked(f"{_told(event)}.", event["link"])
     share, usual = result.per_row["alarm"].mean(), number(100 * result.monitor.settings.false_alarms, 3)
     yield f"{share:.1%} of the rows are in alarm. The limit is set so that {usual}% of normal rows are."
 
@@ -122,8 +126,8 @@ def _causes(events: pd.DataFrame, sensors: pd.DataFrame) -> Iterator[str | Linke
 def _advice(result: MonitoringResult, events: pd.DataFrame, skill: pd.DataFrame | None) -> Iterator[str | Linked]:
     if result.drifted:
         yield "The plant has drifted from the training rows. If this is the new normal, monitor with `--adapt`."
-    for event in events[events["standing"] == 1][:1].itertuples():
-        yield Linked(f"Start with what still stands: {event.description}.", event.link)
+    for event in events[events["standing"] == 1][:1].to_dict("records"):
+        yield Linked(f"Start with what still stands, since {_told(event)}.", event["link"])
     for kind, alike in events.groupby("kind", sort=False):
         names = some(dict.fromkeys(_first_suspects(alike)), MOST_NAMED)
         yield Linked(REMEDIES[EventKind(str(kind))].format(names), rows_with("event-list", kind))
