@@ -130,7 +130,7 @@ class ModeTracker:
         """
         modes, now, trained = self.modes, np.zeros(len(errors), np.int64), not self.modes.accepted[1:].all()
         mean, noise, seen = (each.reshape(len(each), -1) for each in (self.mean, self.noise, errors))
-        matches = ~(abs(readings[:, None, modes.keyed] - modes.keys[:, modes.keyed]) > 0).any(axis=2)
+        matches = (abs(readings[:, None, modes.keyed] - modes.keys[:, modes.keyed]) > 0).sum(axis=2) == 0
         for rival in (1 + np.flatnonzero(matches[:, 1:].any(axis=0))).tolist():
             signals = self.separating[now, rival]
             cells = np.stack([now, np.full_like(now, rival)])[..., None], signals

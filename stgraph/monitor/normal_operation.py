@@ -189,8 +189,9 @@ class NormalOperation:
             fresh = np.where(np.isnan(readings.T), np.nan, recording.values[fitted])
             resolution = Resolution.fit(fresh, graph.scaler.spread)
         moving = (sample.steps != 0).sum(axis=1) / sample.fresh.sum(axis=1).clip(1)
+        charts |= regressions
         return cls(
-            **charts | regressions,
+            **charts,
             ranges=Ranges.fit(recording),
             centre=graph.scaler.centre,
             spread=graph.scaler.spread,

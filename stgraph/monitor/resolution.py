@@ -56,9 +56,9 @@ class ResolutionTracker:
     def __init__(self, trained: Resolution, spread: Table) -> None:
         self.trained, self.unit = trained, np.where(spread > 0, spread, np.inf)
         coarsest = np.floor(np.log10(SETTINGS.coarsest * np.where(spread > 0, spread, 1)))
-        self.powers: Table = 10.0 ** (coarsest + np.arange(1 - SETTINGS.digits, 1)[:, None])
+        powers = 10.0 ** (coarsest + np.arange(1 - SETTINGS.digits, 1)[:, None])
         # Only those above the digit of the training export are tried.
-        self.powers = np.maximum(self.powers, 10 * trained.digit * 10.0 ** np.arange(SETTINGS.digits)[:, None])
+        self.powers: np.ndarray = np.maximum(powers, 10 * trained.digit * 10.0 ** np.arange(SETTINGS.digits)[:, None])
         self.powers[self.powers > 2 * 10.0**coarsest] = np.nan
         self.digits = np.fmax.accumulate(np.vstack([np.zeros(len(spread)), self.powers]))
         self.last = np.full((2, len(spread)), np.nan)
