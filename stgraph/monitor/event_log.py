@@ -107,7 +107,7 @@ class EventLog:
             for event in list(self.standing):
                 if self._follow(event, holds[row], found, row):
                     changed[row] |= event.kind in (EventKind.NEW, EventKind.PROCESS)
-                elif self.row - max(event.last, self.warm_at) >= self._off_delay(event):
+                elif not event.sensors or self.row - max(event.last, self.warm_at) >= self._off_delay(event):
                     quiet.append(event)
             scores[row], behind[row] = self._score(found.deviations[row], scores[row])
             cleared += map(self._clear, quiet)

@@ -280,3 +280,10 @@ def test_a_jump_of_a_wandering_sensor_out_of_its_range_stands_until_it_is_back()
     alarms = model.monitor(data[500:]).alarms["alarm"]
     assert alarms[110:400].all()
     assert alarms[450:].mean() < 0.2
+
+
+def test_of_a_recurring_fault_only_the_latest_event_stands():
+    data = pipe_history(800)
+    data["outlet"] += 15 * (np.arange(800) % 90 >= 82)
+    events = pipe_model().monitor(data).events
+    assert events["standing"].sum() == 1
