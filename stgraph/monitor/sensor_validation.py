@@ -72,7 +72,7 @@ class SensorValidator:
         self.rows, self.span = 0, 1  # in this run, and in the next screening
         self.age, self.out_for = np.full(count, np.inf), np.zeros(count, int)
         self.spiking_for = np.zeros(count, int)
-        for part in (self.rules, self.balances, self.biases, self.past, self.corrections):
+        for part in (self.rules, self.balances, self.spikes.history, self.biases, self.past, self.corrections):
             part.start_run()
 
     def validate(self, raw: Table, values: Table, age: NDArray[np.int32]) -> ValidatedRows:
@@ -104,7 +104,8 @@ class SensorValidator:
         past, depth, row = self.past, self.depth, 0
         first_readings, gaps = (np.ravel(each.any(axis=1)).tolist() for each in (block.first, past.estimated[depth:]))
         while row < len(gaps):
-            careful = bool(first_readings[row] or self.biases.removed or self.plant.balances or self.spiking_for.any())
+            unsettled = self.biases.removed or self.spikes.history.open or self.spiking_for.any()
+            careful = bool(first_readings[row] or unsettled or self.plant.balances)
             stop = row + 1 if careful else min(row + self.span, row + PERIOD - self.rows % PERIOD, len(gaps))
             stop = next((each for each in range(row + 1, stop) if first_readings[each]), stop)
             if first_readings[row]:  # a sensor's first reading stands for its past too
@@ -119,11 +120,12 @@ class SensorValidator:
                 careful, stop = bool(rows), min(rows, default=depth + stop - 1) - depth + 1
                 self.span = min(2 * (stop - row), PERIOD)
             block.estimates[row:stop] = past.values[depth + row : depth + stop]
-            if careful:
-                self._judge(block, stop - 1)
             self.rows, row = self.rows + stop - row, stop
+            if careful:
+                self._judge(block, row - 1)
             if self.rows % PERIOD == 0 and self.rows > PERIOD:
                 self.biases.adapt(past, slice(depth + row - 2 * PERIOD, depth + row - PERIOD))
+                self.spikes.history.forget(PERIOD)
 
     def _judge(self, block: _Block, place: int) -> None:
         """One row. A fault spoils the estimates of other sensors too, so they are made again after each finding."""
@@ -141,6 +143,7 @@ class SensorValidator:
         isolated = biases.isolated.copy()
         if biases.removed and biases.release(past, row, readings, tested):
             estimate()
+        self.spikes.history.settle(self.rows, readings, tested)
         undecided = tested & ~isolated
         while len(jumps := self.spikes.jumps(past, row, row + 1, undecided)[1]):
             sizes = abs(past.errors[ONE_STEP, row, jumps]) / self.normal.robust_noise[ONE_STEP, jumps]

@@ -8,6 +8,7 @@ from stgraph.arrays import Flags, Rows, Table
 from stgraph.data.batch import PlantGraph
 from stgraph.data.ranges import Signature
 from stgraph.identification.links import near_links
+from stgraph.monitor.jump_history import JumpHistory
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.reconstruction import CROSS_SENSOR, ONE_STEP, Reconstruction
 
@@ -20,6 +21,12 @@ class SpikeSettings:
     left_out: int = 2  # but for so many of the largest, which an earlier spike would make
     moving: float = 0.25  # a tag that changed in a smaller share of the recent rows is coarse or compressed
     longest: int = 2  # rows; a jump that lasts longer is a step
+    pulsing: float = 1  # in standard units: a tag that seldom moves has a larger usual step if it moves in pulses
+
+    # The sensor's history: its recent jumps that came back, less those that stayed.
+    stepping: float = -0.5  # at this or less, its jumps are believed
+    spiked: float = 0.25  # what a tag that seldom moves must exceed, since it may be a setpoint
+    spiking: float = 1.5  # above this, a jump out of its range is not put down to an input's
 
     # Whether other sensors share it.
     min_steps: float = 3.0  # in its usual steps: a smaller move of another sensor is noise
@@ -37,15 +44,18 @@ class SpikeTest:
     """A limit on the innovation, and on the rate of change, with a check against other sensors.
 
     It assumes that instruments fail independently. So a jump is real if many sensors jump with it, if those correlated
-    with it do, or if an input did one lag earlier. A `tolerance` in the plant file is taken as it is.
+    with it do, or if an input did one lag earlier. Otherwise the outcome of earlier jumps says whether it is a spike or
+    the first row of a step. A `tolerance` in the plant file is taken as it is.
     """
 
     def __init__(self, graph: PlantGraph, normal: NormalOperation, gauges: Flags) -> None:
-        plant, self.normal = graph.plant, normal
+        plant, self.normal, self.history = graph.plant, normal, JumpHistory(graph.plant)
         stated = np.array([plant.details[sensor].tolerance or np.nan for sensor in plant.sensors], float)
         stated /= np.where(normal.spread, normal.spread, np.nan)
         self.stated = np.isfinite(stated) & ~np.isin(plant.sensors, plant.controls)
         learned = np.maximum(normal.tolerance, np.minimum(SETTINGS.clear * normal.tolerance, SETTINGS.large))
+        self.resting = np.isinf(learned) & (normal.usual_step < SETTINGS.pulsing) & ~self.stated
+        learned[self.resting] = SETTINGS.large
         self.tolerance = np.where(self.stated, stated, np.where(gauges, learned, np.inf))
         self.far = (np.array(normal.ranges.bounds[Signature.FAR]) - normal.centre) / normal.spread.clip(1e-300)
         self.inputs: list[list[tuple[int, int]]] = [[] for _ in range(graph.nodes)]  # (source, lag) for each sensor
@@ -66,7 +76,7 @@ class SpikeTest:
         size = np.minimum(abs(innovation), abs(innovation - past.errors[ONE_STEP, rows - 1, sensors]))
         # While a sensor is out, its estimate strays as a random walk does.
         out_for = past.estimated[rows[:, None] - np.arange(1, past.depth), sensors[:, None]].cumprod(axis=1).sum(axis=1)
-        found = np.minimum(size, 2 * jump) > self.tolerance[sensors] * np.sqrt(out_for.clip(1))
+        found = np.minimum(size, 2 * jump) > self.tolerance[sensors] * np.sqrt(out_for + 1)
         sudden = jump > SETTINGS.recent_ratio * np.sort(earlier)[:, -1 - SETTINGS.left_out]
         sudden &= steps[:, -2] * np.sign(steps[:, -1]) < jump / SETTINGS.recent_ratio  # or it is a runaway
         # The tolerance allows for the steps of a tag that rested in training, but not of one that has begun to.
@@ -78,16 +88,24 @@ class SpikeTest:
         usual = past.usual_errors(rows, sensors)[CROSS_SENSOR]
         before, now = abs(past.errors[CROSS_SENSOR, [rows - 1, rows], sensors] - usual)
         sudden &= now > before
+        # Or back into the training range. A tag that seldom moves may step anywhere, except further out of that range.
+        levels = past.values[[rows - 1, rows], sensors]
+        was_out, out = abs(levels - levels.clip(*self.normal.extremes[:, sensors]))
+        sudden &= np.where(self.resting[sensors], out > was_out, (out > 0) | (was_out == 0))
         found &= sudden | self.stated[sensors]
         return rows[found], sensors[found]
 
     def is_spike(self, past: Reconstruction, row: int, sensor: int, spiking_for: int) -> bool:
         """A jump that stays is believed at its second row, unless it is to a reading that the tag has never neared."""
         reading, (low, high) = past.values[row, sensor], self.far[:, sensor]
-        longest = SETTINGS.longest if self.stated[sensor] or reading < low or reading > high else 1
-        return spiking_for < longest and not self._shared(
-            sensor, past.values[row::-1], ~(past.estimated[row - 1] | past.estimated[row])
-        )
+        wild = self.stated[sensor] or not (self.resting[sensor] or low <= reading <= high)
+        measured = ~(past.estimated[row - 1] | past.estimated[row])
+        if spiking_for >= (SETTINGS.longest if wild else 1) or self._shared(sensor, past.values[row::-1], measured):
+            return False
+        if not spiking_for:
+            self.history.open[sensor] = past.values[row - 1, sensor], reading
+        least = SETTINGS.spiked if self.resting[sensor] else SETTINGS.stepping
+        return bool(wild or (self.history.returns[sensor] > least and not self.history.upset(sensor)))
 
     def _shared(self, sensor: int, past: Table, measured: Flags) -> bool:
         """`past` is (lag, sensor), this row first."""
@@ -102,4 +120,7 @@ class SpikeTest:
         along = steps[others] * np.sign(correlations * steps[sensor]) > least
         if weights @ along > SETTINGS.support * weights.sum():
             return True
+        lowest, highest = normal.extremes[:, sensor]
+        if self.history.returns[sensor] > SETTINGS.spiking and not lowest <= past[0, sensor] <= highest:
+            return False
         return any(abs(past[lag, each] - past[lag + 1, each]) > size * usual[each] for each, lag in self.inputs[sensor])

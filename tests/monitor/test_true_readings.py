@@ -92,6 +92,22 @@ def test_switches_modes_and_setpoints_may_jump_and_rest():
     assert corrected(data, model_with_switches()) == {}
 
 
+def test_a_tag_that_seldom_moves_is_despiked_once_it_has_spiked():
+    truth, spikes = with_switches(500, 1), [100, 200, 300]
+    data = truth.copy()
+    data.loc[spikes, "target"] += [6, -5, 7]
+    target = of(model_with_switches().monitor(data), "target")
+    assert np.flatnonzero(target["status"] == "corrected").tolist() == spikes[1:]
+    np.testing.assert_allclose(target["value"][spikes[1:]], truth["target"].shift()[spikes[1:]], atol=1e-9)
+
+
+@pytest.mark.parametrize(("sensor", "most"), [("target", 0), ("ambient", 1)])
+def test_steps_are_believed_at_once_after_one_has_stayed(sensor, most):
+    data = with_switches(500, 1)
+    data[sensor] += sum(from_row(start, 4.5) - from_row(start + 40, 4.5) for start in (100, 200, 300))
+    assert sum(corrected(data, model_with_switches()).values()) <= most
+
+
 def test_a_gap_in_a_mode_is_filled_with_the_last_mode():
     data = with_switches(200, 1)
     data.loc[100:110, "grade"] = np.nan
