@@ -1,6 +1,6 @@
 """The size of a page for a year of 580 sensors, and the time to write it and to open it in Chromium.
 
-    python benchmarks/pages.py [monitoring|benchmark] [STEP] [FOLDER]
+    python -m benchmarks.pages [monitoring|benchmark] [STEP] [FOLDER]
 
 The readings are random walks with noise, which pack worse than real ones. The monitor's result is made up, with 2,000
 events and 2% of the readings replaced; the benchmark is a real one, of the last value with every sensor a target.

@@ -154,6 +154,8 @@ def test_every_answer_has_an_outcome_whatever_is_lost(page, tmp_path, monkeypatc
     expect(answer).to_contain_text("Check the setpoint in the control system")
     with scripted(tmp_path, first=30 + live.source.allowed, port=int(live.api.url.rpartition(":")[2])) as again:
         expect(answer).to_contain_text("Not writtenthe advice was expired: the service stopped")
+        page.reload()
+        expect(answer).to_contain_text("Not writtenthe advice was expired: the service stopped")
         assert again.source.written == []
 
         # A tab that was frozen, or a machine that slept, wakes before the service has answered.

@@ -17,7 +17,7 @@ export class AdvicePanel {
     Object.assign(this, { sensors, grounds: new Grounds(sensors), answer: Answer.resume(() => this.showAnswer()) });
     for (const verb of ["confirm", "cancel"]) byId(verb).onclick = ({ target }) => target.ariaDisabled === "false" && this.give(verb);
     byId("dismiss").onclick = () => {
-      this.answer = null;
+      this.dropAnswer();
       this.showAnswer();
     };
     addEventListener("focus", () => this.disarm());
@@ -27,7 +27,7 @@ export class AdvicePanel {
     const advice = this.onShow(state), { id, moves } = advice, pending = advice.state === "pending";
     if (pending && id !== this.offer?.id) this.disarm();
     this.offer = pending ? { id, seen: state.clock, within: this.sensors.plant.write_within } : null;
-    if (id && id !== this.answer?.id && this.answer?.mayGo) this.answer = null;
+    if (id && id !== this.answer?.id && this.answer?.mayGo) this.dropAnswer();
 
     byId("advice").dataset.state = advice.state;
     say("advice-state", TITLES[advice.state] ?? outcomeOf(advice).title);
@@ -59,6 +59,11 @@ export class AdvicePanel {
     this.answer = new Answer({ ...this.offer, verb }, () => this.showAnswer()).send();
     this.showAnswer();
     byId("answer").focus();
+  }
+
+  dropAnswer() {
+    this.answer = null;
+    Answer.forget();
   }
 
   disarm() {

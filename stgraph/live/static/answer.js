@@ -7,7 +7,7 @@
 import { outcomeOf } from "./outcomes.js";
 import { ask, pause } from "./service.js";
 
-const KEPT = "answer"; // in sessionStorage, so that it is followed through a reload
+const KEPT = "answer"; // in sessionStorage, until it leaves the screen, since a restart of the service reloads the page
 const POLL = 500, PROMPT = 2000, PATIENCE = 4000; // milliseconds
 const CONFIRMED = ["confirmed", "writing", "written", "failed", "unknown"];
 const READING = 15_000; // after which new advice may take a good outcome's place; a bad one stays until it is dismissed
@@ -23,6 +23,10 @@ export class Answer {
   static resume(onChange) {
     const given = JSON.parse(sessionStorage.getItem(KEPT));
     return given && new Answer(given, onChange);
+  }
+
+  static forget() {
+    sessionStorage.removeItem(KEPT);
   }
 
   send() {
@@ -46,7 +50,6 @@ export class Answer {
       Object.assign(this, { outcome, open });
       this.onChange();
     }
-    sessionStorage.removeItem(KEPT);
     await pause(READING);
     this.mayGo = !this.outcome.priority;
   }
