@@ -1,8 +1,8 @@
 """Forecasts from the last row, of a plant or of each machine of a fleet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from stgraph.plant.plant import MACHINE, Plant
 from stgraph.progress import about, log
 from stgraph.report.explanation_text import explanation_text
 
+Named = TypeVar("Named", bound=Plan | None)
+Plans = Plan | Mapping[str, Plan | None] | None
+
 
 class Made(NamedTuple):
     """One forecast, with all that it was made from."""
@@ -30,6 +33,9 @@ class Made(NamedTuple):
     history: Recording
     plan: Table | None
     forecasts: Forecasts
+
+    def table(self) -> pd.DataFrame:
+        return self.forecasts.to_frame().drop(columns="learned")
 
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         """With the column `plan`, after a fleet's `machine`."""
@@ -55,46 +61,38 @@ class Explanation:
         return markup.card(f"The forecast of {self.plant.name}", markup.lines(repr(self)))
 
 
+def named_plans(plan: Plan | Mapping[str, Named] | None) -> Mapping[str, Plan | Named]:
+    return plan if isinstance(plan, Mapping) else {} if plan is None else {"plan": plan}
+
+
 def forecast_table(
-    forecaster: Forecaster,
-    recording: Recording,
-    plans: Mapping[str, Plan | None],
-    level: float,
-    quantiles: Levels | None = None,
+    forecaster: Forecaster, recording: Recording, plan: Plans, level: float, quantiles: Levels | None = None
 ) -> pd.DataFrame:
     """A plan that is None holds the controls."""
-    return _table(_each_forecast(forecaster, recording, plans, level, quantiles))
+    made = _each_forecast(forecaster, recording, plan, level, quantiles)
+    return _joined(made, [each.table() for each in made], plan)
 
 
-def explained_tables(
-    forecaster: Forecaster,
-    recording: Recording,
-    plans: Mapping[str, Plan | None],
-    level: float,
-    quantiles: Levels | None,
-) -> list[pd.DataFrame]:
-    """Those of an `Explanation`."""
-    made = _each_forecast(forecaster, recording, plans, level, quantiles)
+def explained(
+    forecaster: Forecaster, recording: Recording, plan: Plans, level: float, quantiles: Levels | None
+) -> Explanation:
+    made = _each_forecast(forecaster, recording, plan, level, quantiles)
     parts = [
-        map(each.labelled, explain(each.forecaster, each.history, each.forecasts.forecast[0], each.plan))
-        for each in made
+        (each.table(), *explain(each.forecaster, each.history, each.forecasts.forecast[0], each.plan)) for each in made
     ]
-    return [_table(made), *(pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True))]
+    return Explanation(forecaster.plant, *(_joined(made, tables, plan) for tables in zip(*parts, strict=True)))
 
 
-def _table(made: list[Made]) -> pd.DataFrame:
-    tables = [each.labelled(each.forecasts.to_frame().drop(columns="learned")) for each in made]
-    return pd.concat(tables, ignore_index=True)
+def _joined(made: list[Made], tables: Iterable[pd.DataFrame], plan: Plans) -> pd.DataFrame:
+    """Only plans that were given by name get the column `plan`."""
+    table = pd.concat(map(Made.labelled, made, tables), ignore_index=True)
+    return table if isinstance(plan, Mapping) and plan else table.drop(columns="plan")
 
 
 def _each_forecast(
-    forecaster: Forecaster,
-    recording: Recording,
-    plans: Mapping[str, Plan | None],
-    level: float,
-    quantiles: Levels | None,
+    forecaster: Forecaster, recording: Recording, plan: Plans, level: float, quantiles: Levels | None
 ) -> list[Made]:
-    made, newest = [], recording.times.max()
+    made, newest, plans = [], recording.times.max(), named_plans(plan) or {"": None}
     for machine, own, history, *_ in latest(forecaster, recording):
         with about(machine):
             try:

@@ -1,6 +1,6 @@
 """A trained model as users hold it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,8 +11,9 @@ import pandas as pd
 from stgraph import markup
 from stgraph.api import monitoring, planning
 from stgraph.api.classifier import TrainedClassifier, load_classifier
-from stgraph.api.forecasting import Explanation, explained_tables, forecast_table
+from stgraph.api.forecasting import Explanation, explained, forecast_table, named_plans
 from stgraph.api.graphing import learned_graph
+from stgraph.api.model_data import ranks, read_for
 from stgraph.api.soft_sensors import SoftSensors, soft_sensors
 from stgraph.control import CAUTION
 from stgraph.control.advice import Advice
@@ -21,7 +22,6 @@ from stgraph.control.costs import Prices
 from stgraph.control.goals import Goals
 from stgraph.control.replay import AdviceReplay
 from stgraph.data.plans import Plan
-from stgraph.data.reading import read
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, some
 from stgraph.files.layouts import GRAPH
@@ -31,9 +31,7 @@ from stgraph.forecasting.distribution import Levels
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.scores import BacktestScore
 from stgraph.identification.process_model import COLUMNS, ProcessModel
-from stgraph.io.alignment.conflicts import SeveralMachines
 from stgraph.io.sources.discovery import Data
-from stgraph.io.sources.machines import MachineNames
 from stgraph.isolation import isolated, own_generators
 from stgraph.monitor.normal_operation import NormalOperation
 from stgraph.monitor.settings import MonitorSettings
@@ -49,8 +47,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from stgraph.evaluation.champion_challenger import Comparison
-
-Reader = Callable[[Plant, Data, str | None], Recording]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,22 +106,7 @@ class TrainedModel:
 
     def read(self, data: Data | Recording, machine: str | None = None) -> Recording:
         """Data with the sensors that the model was trained on, whatever else its patterns would match today."""
-        return self._read(data, machine, read)
-
-    def _read(self, data: Data | Recording, machine: str | None, reader: Reader) -> Recording:
-        machine, plant = fleet.asked_for(self.forecaster, machine), self.plant
-        if isinstance(data, Recording):
-            data = data.under(plant)
-            if machine and data.machines:
-                return data[data.machines[MachineNames(self.machines).among(list(data.machines), machine)]]
-            return replace(data, machine=pd.Categorical([machine]).repeat(len(data))) if machine else data
-        try:
-            return reader(plant, data, machine)
-        except SeveralMachines as found:  # one table, for a fleet that came as files or under another heading
-            if not self.machines:
-                raise
-            file = plant.file.changed({"data": {"fleet": found.heading}})
-            return replace(reader(replace(plant, file=file), data, machine), plant=plant)
+        return read_for(self.forecaster, data, machine)
 
     def backtest(
         self,
@@ -142,7 +123,7 @@ class TrainedModel:
 
         `planned` replays `forecast`, with the recorded controls as its plan.
         """
-        start, stop = _ranks(recording := self.read(data, machine), since, until)
+        start, stop = ranks(recording := self.read(data, machine), since, until)
         made = forecasts.backtest(
             self.forecaster, recording, start, controls, level, stop, warn=True, quantiles=quantiles
         )
@@ -161,7 +142,7 @@ class TrainedModel:
         machine: str | None = None,
     ) -> Iterator[pd.DataFrame]:
         """`backtest`, about a million rows at a time, for a table too large to hold. Each is added to `score`."""
-        (start, stop), done = _ranks(recording := self.read(data, machine), since, until), 0
+        (start, stop), done = ranks(recording := self.read(data, machine), since, until), 0
         with progress("backtest", stop - start) as update:
             for piece in forecasts.backtest_pieces(
                 self.forecaster, recording, start, controls, level, stop, warn=True, quantiles=quantiles
@@ -184,8 +165,7 @@ class TrainedModel:
 
         Several plans, by name, give one table with the column `plan`. `quantiles=[0.1, 0.9]` adds `q0.1` and `q0.9`.
         """
-        table = forecast_table(self.forecaster, self.read(data, machine), _named(plan) or {"": None}, level, quantiles)
-        return table if isinstance(plan, Mapping) and plan else table.drop(columns="plan")
+        return forecast_table(self.forecaster, self.read(data, machine), plan, level, quantiles)
 
     def explain(
         self,
@@ -197,11 +177,7 @@ class TrainedModel:
         machine: str | None = None,
     ) -> Explanation:
         """`forecast`, with what each sensor and planned move adds to it, and the most alike episodes in `data`."""
-        tables = explained_tables(
-            self.forecaster, self.read(data, machine), _named(plan) or {"": None}, level, quantiles
-        )
-        unnamed = [] if isinstance(plan, Mapping) and plan else ["plan"]
-        return Explanation(self.plant, *(table.drop(columns=unnamed) for table in tables))
+        return explained(self.forecaster, self.read(data, machine), plan, level, quantiles)
 
     def gains(self, data: Data | Recording | None = None) -> pd.DataFrame:
         """The table `gains.csv`. Only a model that was saved without gains needs `data`, to identify them from."""
@@ -263,15 +239,15 @@ class TrainedModel:
         from stgraph.report.labels import shorten
 
         if out is not None:
-            protect_inputs([Path(out)], [data, *_named(plan).values()])
+            protect_inputs([Path(out)], [data, *named_plans(plan).values()])
             check_output_file(Path(out), overwrite, "a picture")
         if len((history := self.read(data, machine)).machines) > 1:
-            table = forecast_table(self.forecaster, history, {planning.HELD: None, **_named(plan)}, level)
+            table = forecast_table(self.forecaster, history, {planning.HELD: None, **named_plans(plan)}, level)
             figure = fleet_plot(history, table, level)
         else:
             name, own, *_ = fleet.only(self.forecaster, history, "a plot")
             with about(name):
-                figure = planning.plot(own, history, _named(plan), level, goals)
+                figure = planning.plot(own, history, named_plans(plan), level, goals)
             if name:
                 figure.suptitle(f"Machine {shorten(name)}", x=0.01, ha="left", parse_math=False)
         if out is not None:
@@ -327,7 +303,7 @@ class TrainedModel:
         name, _, recording, *_ = fleet.only(self.forecaster, self.read(data, machine), "a replay")
         # A new machine's level would come from rows that the replay has not reached.
         adviser = Adviser(fleet.by_name(self.forecaster, name), goals, move, caution, minimise=minimise, prices=prices)
-        start, stop = _ranks(recording, since, until)
+        start, stop = ranks(recording, since, until)
         replay = planning.replay_advice(adviser, recording, (None if since is None else start, stop), every, method)
         recording.named(replay.table, slice(1), len(replay.table))
         return replay
@@ -345,7 +321,7 @@ class TrainedModel:
         """Check and repair every reading, raise alarms and name their suspects, each row from the rows up to it."""
         settings = build(MonitorSettings, {"false_alarms": false_alarms, "correction": correction}, "monitor")
         naming = load_classifier(classifier) if isinstance(classifier, str | Path) else classifier
-        recording = self._read(data, machine, monitoring.read_with_raw)
+        recording = read_for(self.forecaster, data, machine, monitoring.read_with_raw)
         return monitoring.monitor(self.forecaster, recording, settings, since, naming.classifier if naming else None)
 
     def accept(
@@ -358,7 +334,7 @@ class TrainedModel:
     ) -> "TrainedModel":
         """A model for which these rows are normal operation too. Nothing is retrained, and this one stays as it is."""
         recording = self.read(data, machine)
-        start, stop = _ranks(recording, since, until)
+        start, stop = ranks(recording, since, until)
         rows = recording[((recording.rank >= start) & (recording.rank < stop)).nonzero()[0]]
         return TrainedModel(monitoring.accept(self.forecaster, rows))
 
@@ -398,19 +374,6 @@ class TrainedModel:
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         storage.save(self.forecaster, Path(folder), overwrite)
-
-
-def _ranks(recording: Recording, since: str | pd.Timestamp | None, until: str | pd.Timestamp | None) -> tuple[int, int]:
-    """Of the first row at or after `since`, and of the first after `until`."""
-    start = 0 if since is None else recording.row_at(since)
-    if until is None:
-        return start, len(recording)
-    recording.row_at(until)  # refuses what is not a time
-    return start, recording.row_at(pd.Timestamp(until) + pd.Timedelta(1, recording.times.unit))
-
-
-def _named(plan: Plan | Mapping[str, Plan] | None) -> Mapping[str, Plan]:
-    return plan if isinstance(plan, Mapping) else {} if plan is None else {"plan": plan}
 
 
 @isolated

@@ -38,7 +38,7 @@ def advise(adviser: Adviser, history: Recording, plan: Plan | None, method: str)
     advice = adviser.advise(validated[recent], given, estimates=estimates, correction=adviser.correction(validated))
     freshness = freshness_of(forecaster)
     freshness.take(history[recent], len(history[recent]))
-    check_ages(history.plant, freshness.ages(), [*adviser.sensors, *adviser.controls])
+    check_ages(history.plant, freshness.ages(), adviser.needed)
     corrections = RecentCorrections.of(forecaster, history[recent])
     corrections.check(forecaster, validated[recent], adviser.sensors, adviser.error[-1])
     return advice

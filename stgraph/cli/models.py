@@ -90,16 +90,21 @@ def forecast(
     plans = None if not plan else plan[0] if len(plan) == 1 else {str(path): path for path in plan}
     trained = stgraph.load(model, online=online)
     history = trained.read(data, machine)
-    made = (trained.explain if explain else trained.forecast)(
-        history, plans, level, quantiles=",".join(quantiles or ())
+    asked = ",".join(quantiles or ())
+    why = trained.explain(history, plans, level, quantiles=asked) if explain else None
+    tables = (
+        [why.forecast, why.contributions, why.episodes]
+        if why
+        else [trained.forecast(history, plans, level, quantiles=asked)]
     )
-    tables = [made.forecast, made.contributions, made.episodes] if explain else [made]
     if plot:
         with quiet():  # the forecast has given its warnings
             trained.plot(history, plans, level, out=plot, overwrite=overwrite)
     from stgraph.report.forecast_text import summary
 
-    print(summary(trained.plant, tables[0], level), *[made] * explain, sep="\n\n")
+    print(summary(trained.plant, tables[0], level))
+    if why:
+        print(f"\n{why}")
     for table, path in zip(tables, [out, *beside], strict=True) if out else ():
         write_table(table, path)
         print(f"Wrote {path}")

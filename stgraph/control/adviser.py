@@ -60,6 +60,11 @@ class Adviser:
         return self.controller.controls if self.controller else self.move
 
     @property
+    def needed(self) -> list[str]:
+        """The sensors whose readings advice cannot do without."""
+        return [*self.sensors, *self.controls]
+
+    @property
     def error(self) -> Table:
         """The likely error (horizon, goal) of the goals' forecasts."""
         places = [self.forecaster.plant.targets.index(sensor) for sensor in self.sensors]

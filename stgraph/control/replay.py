@@ -84,7 +84,7 @@ def replay(adviser: Adviser, recording: Recording, origins: Rows) -> AdviceRepla
                 advice = adviser.advise(
                     history, estimates=soft.at(validated, end - 1), correction=adviser.correction(validated[:end])
                 )
-                check_ages(recording.plant, freshness.ages(), [*adviser.sensors, *adviser.controls])
+                check_ages(recording.plant, freshness.ages(), adviser.needed)
                 corrections.check(forecaster, history, adviser.sensors, controller.error[-1])
                 rows.append({"refused": False, "reason": advice.reason} | _outcome(controller, advice, validated, end))
             except Refusal as refusal:

@@ -99,5 +99,4 @@ def _expected_interval(plant: Plant, sensor: str) -> float:
 
 def _must_be_renewed(plant: Plant, sensor: str) -> bool:
     """A held setpoint, grade or idle tap hole is right for as long as it stands. A held target is a measurement."""
-    held = any(plant.details[name].held for name in (sensor, *plant.tags_for([sensor])))
-    return not held or (sensor in plant.targets and sensor not in plant.categories)
+    return not plant.is_held(sensor) or (sensor in plant.targets and sensor not in plant.categories)

@@ -152,6 +152,10 @@ class Recording(Sourced):
     def calendar(self) -> Calendar:
         return calendar_of(self.plant, self.times)
 
+    def ticks(self, rows: slice | Rows) -> Rows:
+        """The rows' times in steps, which do not depend on where a file or a stream starts."""
+        return from_index(self.times[rows]) // microseconds(self.plant.step)
+
     def after(self, rows: Rows | int, steps: Rows | int) -> pd.DatetimeIndex:
         """The time so many steps after each row: `after(-1, np.arange(1, 4))` gives those of the next three rows."""
         times, ahead = np.broadcast_arrays(from_index(self.times)[np.atleast_1d(rows)], steps)

@@ -11,7 +11,6 @@ from stgraph.arrays import Rows, Table
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError
 from stgraph.io.parts import default_parts
-from stgraph.io.times import from_index, microseconds
 
 Time: TypeAlias = str | pd.Timestamp | None
 
@@ -62,9 +61,7 @@ def by_time(losses: Table, recording: Recording, origins: Rows) -> Table:
     """A fleet's losses with one for each step, in time order, and the same mean. Machines may well err together."""
     if len(recording.machines) <= 1:
         return losses
-    steps, place = np.unique(
-        from_index(recording.times)[origins] // microseconds(recording.plant.step), return_inverse=True
-    )
+    steps, place = np.unique(recording.ticks(origins), return_inverse=True)
     return np.bincount(place, losses) * len(steps) / len(losses)
 
 

@@ -61,7 +61,7 @@ def blend(name: str, results: list[MemberResult], split: Split) -> Blend:
         helped = sharing.helped.cpu().numpy() if sharing else None
         trust = catalog.entry("baselines/suites", catalog.AUTO)["trust"]
         weights = blend_weights(forecasts["recorded"], actual, last, trust, helped)
-    changes = {mode: np.vstack([_mixed(weights, each - last)[None], each - last]) for mode, each in forecasts.items()}
+    changes = {mode: with_blend_first(weights, each - last) for mode, each in forecasts.items()}
     errors = {mode: last + change[0] - actual for mode, change in changes.items()}
     score = relative_mae(last + changes["recorded"][0], actual, last)
     return Blend(weights, changes, errors, score if np.isfinite(score) else None)
@@ -146,6 +146,10 @@ def _sharing(members: list[Member]) -> GNAR | None:
     """The last member of a blend, if that is `gnar`. Regime heads wrap a model in another."""
     parts = members[-1].model.modules() if members[1:] else []
     return next((part for part in parts if isinstance(part, GNAR)), None)
+
+
+def with_blend_first(weights: Table, by_member: Table) -> Table:
+    return np.vstack([_mixed(weights, by_member)[None], by_member])
 
 
 def _mixed(weights: Table, by_member: Table) -> Table:

@@ -11,6 +11,7 @@ from stgraph.data.recording import Recording
 from stgraph.data.split import MIN_TRAINING_WINDOWS, Split
 from stgraph.data.windows import Windows
 from stgraph.errors import StgraphError
+from stgraph.forecasting.blending import with_blend_first
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.online import OnlineForecaster
 from stgraph.forecasting.online_fit import fit_learner
@@ -60,9 +61,7 @@ def fit_learner_beside(forecaster: Forecaster, split: Split, changes: dict[str, 
     """`fit_learner`, for the members that are not costly."""
     others, kept = without_costly(forecaster)
     if not kept.all():
-        own = {mode: each[1:][kept] for mode, each in changes.items()}
-        shares = others.weights[:, None, None]
-        changes = {mode: np.vstack([(shares * each).sum(axis=0, keepdims=True), each]) for mode, each in own.items()}
+        changes = {mode: with_blend_first(others.weights, each[1:][kept]) for mode, each in changes.items()}
     return fit_learner(others, split, changes)
 
 

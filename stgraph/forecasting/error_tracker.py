@@ -12,7 +12,6 @@ from stgraph.data.windows import steps_ahead
 from stgraph.forecasting.distribution import KNOTS, Distribution
 from stgraph.forecasting.error_shape import BINS, histogram, shape_of
 from stgraph.forecasting.intervals import Calibration, growth
-from stgraph.io.times import from_index, microseconds
 from stgraph.plant.plant import Plant
 
 
@@ -69,7 +68,7 @@ class ErrorTracker:
 
     def __init__(self, plant: Plant, calibration: Calibration, stride: int = 1) -> None:
         """It learns from the forecast of every `stride`th row by the clock."""
-        self.stride, self.step = stride, microseconds(plant.step)
+        self.stride = stride
         self.calibration, self.targets, self.steps = calibration, plant.indices(plant.targets), steps_ahead(plant)
         asked = self.steps >= 0
         self.weight, self.unasked = asked / asked.sum(axis=0), np.where(asked, 0, np.nan)
@@ -93,17 +92,13 @@ class ErrorTracker:
         lags, kept = np.arange(1, SETTINGS.block + 1), 0.5 ** (1 / np.array(SETTINGS.half_lives)[:, None, None])
         self.kept, self.smoother = kept ** lags[:, None], np.tril((1 - kept) * kept ** abs(lags[:, None] - lags))
 
-    def ticks(self, recording: Recording, rows: slice | Rows) -> Rows:
-        """The rows' times in steps, which do not depend on where a file or a stream starts."""
-        return from_index(recording.times[rows]) // self.step
-
     def track(self, recording: Recording, rows: slice, origins: Rows, forecasts: Table, counted: Flags) -> Distribution:
         """Take the next `rows`, and give the distributions of the forecasts (origin, horizon, target) made in them.
 
         Only the `counted` origins' errors are learned from.
         """
         values, run = recording.values[rows, self.targets], recording.run[rows]
-        age, ticks = recording.age[rows, self.targets], self.ticks(recording, rows)
+        age, ticks = recording.age[rows, self.targets], recording.ticks(rows)
         places, blocks, self.last = origins - rows.start, ticks // SETTINGS.block, values[-1:]
         counted = counted & (ticks[places] % self.stride == 0)
         scale, shape = np.empty_like(forecasts), np.empty((len(KNOTS), len(origins), 1, len(self.targets)))

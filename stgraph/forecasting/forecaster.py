@@ -98,6 +98,12 @@ class Forecaster:
             return slice(0, 0)
         return slice(recording.row_at(first), recording.row_at(last))
 
+    def unseen(self, recording: Recording) -> NDArray[np.bool_]:
+        """For each row, whether it lies outside those that are `seen`."""
+        unseen = np.ones(len(recording), bool)
+        unseen[self.seen(recording)] = False
+        return unseen
+
     def validator(self) -> Validator:
         return self.normal_operation.validator(self.graph)
 

@@ -198,14 +198,13 @@ class _Replay:
         self.tracker = ErrorTracker(recording.plant, forecaster.quantiles[controls], stride(forecaster))
         self.soft = SoftEstimates(forecaster)
         # Errors on rows that the model learned from are too small to say how wide an interval should be.
-        self.unseen = np.ones(len(recording), bool)
-        self.unseen[forecaster.seen(recording)] = False
+        self.unseen = forecaster.unseen(recording)
         # The last training row was learned from, though all that is forecast from it is unseen.
         self.learned = ~self.unseen | (np.roll(~self.unseen, 1) & (recording.times == forecaster.trained_on[1]))
         # The rows whose forecasts the intervals follow, asked for or not. A stream cannot tell that a run will end.
         self.counted = self.unseen & any_reading(recording.values, forecaster.graph.targets)
         earlier = np.flatnonzero(self.counted[:first])[-WARM_UP:]
-        self.counted &= self.tracker.ticks(recording, slice(None)) % self.tracker.stride == 0
+        self.counted &= recording.ticks(slice(None)) % self.tracker.stride == 0
         earlier = earlier[self.counted[earlier]]
         self.row = earlier[0] if len(earlier) else first
         self.online = online_forecaster(forecaster, controls)

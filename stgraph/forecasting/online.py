@@ -13,7 +13,7 @@ from stgraph.data.batch import GraphBatch
 from stgraph.data.windows import Windows, batch_size
 from stgraph.forecasting.blending import every_change
 from stgraph.forecasting.forecaster import Forecaster
-from stgraph.io.times import from_index, microseconds
+from stgraph.io.times import microseconds
 from stgraph.online.learner import Learner
 from stgraph.online.series import SelectedSeries, lookback
 
@@ -83,7 +83,7 @@ class OnlineForecaster:
         series = learner.selection.series(batch, self.graph)
         running = ~self.forecaster.in_unknown_stop(windows.recording, rows)
         series = replace(series, trusted=series.trusted & running[:, None, None])
-        learner.learn(series, _ticks(windows, rows))
+        learner.learn(series, windows.recording.ticks(rows))
         return series
 
     def _forecast(self, windows: Windows, rows: Rows) -> Table:
@@ -119,7 +119,9 @@ class OnlineForecaster:
         effects = self._effects(windows, np.arange(rows[0] - horizon, rows[-1] + 1).clip(0))
         outcomes = outcomes - effects[np.arange(len(rows))[:, None] + horizon - 1 - steps, steps][..., places]
         blend = learner.recorded if self.controls == "recorded" else learner.held
-        blended = blend(np.moveaxis(changes, 0, -1), outcomes, _ticks(windows, rows), learner.drivers.out(batch))
+        blended = blend(
+            np.moveaxis(changes, 0, -1), outcomes, windows.recording.ticks(rows), learner.drivers.out(batch)
+        )
         return blended - changes[0], effects[horizon:]
 
     def _effects(self, windows: Windows, origins: Rows) -> Table:
@@ -130,7 +132,3 @@ class OnlineForecaster:
         moves = batch.controls - batch.past[..., self.graph.controls]
         moved, held = (self.what_if.forced_response(each, batch.past, known=batch.known) for each in (moves, 0 * moves))
         return (moved - held)[:, : self.graph.horizon].cpu().numpy()
-
-
-def _ticks(windows: Windows, rows: Rows) -> Rows:
-    return from_index(windows.recording.times[rows]) // microseconds(windows.recording.plant.step)

@@ -22,9 +22,8 @@ class OnlineCorrection:
             return self.online.correction
         if (first := self._first_new_row(history)) is None:
             self.online, first = online_forecaster(self.forecaster, "planned"), max(0, len(history) - 1 - MEMORY)
-        unseen, skipped = np.ones(len(history), bool), max(0, first - self.online.lookback - SCORED)
-        unseen[self.forecaster.seen(history)] = False
-        windows, unseen = self.forecaster.windows(history[skipped:]), unseen[skipped:]
+        skipped = max(0, first - self.online.lookback - SCORED)
+        windows, unseen = self.forecaster.windows(history[skipped:]), self.forecaster.unseen(history)[skipped:]
         observed, scored = np.split(
             np.arange(first, len(history)) - skipped, [max(0, len(history) - first - 1 - SCORED)]
         )

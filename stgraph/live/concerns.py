@@ -160,7 +160,7 @@ def _unanswered(approvals: Approvals) -> Iterator[Concern]:
 
 def _needed(pipeline: Pipeline) -> list[str]:
     """By the advice."""
-    return [*pipeline.adviser.sensors, *pipeline.adviser.controls] if pipeline.adviser else []
+    return pipeline.adviser.needed if pipeline.adviser else []
 
 
 def _overdue(pipeline: Pipeline, result: RowResult) -> Iterator[Concern]:

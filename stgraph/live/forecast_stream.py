@@ -80,8 +80,7 @@ class ForecastStream:
         return bool(self._unseen(recent)[-1] and np.isfinite(recent.values[-1, self.graph.targets]).any())
 
     def _unseen(self, recent: Recording) -> Flags:
-        unseen = np.ones(len(recent), bool)
-        unseen[self.forecaster.seen(recent)] = False
+        unseen = self.forecaster.unseen(recent)
         if recent.times[0] == self.forecaster.trained_on[0]:
             self.other_rows = bool(unseen.all())
         return unseen | self.other_rows

@@ -168,7 +168,7 @@ class Pipeline:
     def _advice(self, recent: Validated, result: RowResult) -> Advice | None:
         if not self.adviser:
             return None
-        needed, quality = [*self.adviser.sensors, *self.adviser.controls], result.reading.quality
+        needed, quality = self.adviser.needed, result.reading.quality
         doubted = [] if recent.faults[-1].any() else self.corrections.doubted(1)
         for sensor in needed:
             if sensor in doubted:

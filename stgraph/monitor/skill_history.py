@@ -45,8 +45,7 @@ def _periods(parts: Sequence[Stretch], learning_from: int) -> list[Skill]:
 def _forecasts(part: Stretch, rows: Rows, learning_from: int, tracker: SkillTracker) -> Iterator[tuple[Rows, Table]]:
     """With the controls held, from the scored origins among those `rows` that the model has not learned from."""
     forecaster, recording = part.forecaster, part.recording
-    unseen = np.ones(len(recording), bool)
-    unseen[forecaster.seen(recording)] = False
+    unseen = forecaster.unseen(recording)
     if not unseen[rows].any():
         return
     online, rows = OnlineForecaster(forecaster, "held"), rows[unseen[rows].argmax() :]

@@ -90,6 +90,10 @@ class Plant:
         needs = (self.tags_for(self.derived[name].inputs) if name in self.derived else [name] for name in sensors)
         return list(dict.fromkeys(name for names in needs for name in names))
 
+    def is_held(self, sensor: str) -> bool:
+        """Whether it stands between samples, or is computed from a tag that does."""
+        return any(self.details[name].held for name in (sensor, *self.tags_for([sensor])))
+
     @cached_property
     def late(self) -> set[str]:
         """The sensors that are known only some time after they were sampled."""

@@ -96,10 +96,6 @@ def steps_since(epoch: int, recording: Recording) -> Table:
 def sampled_rows(recording: Recording, column: int) -> Rows:
     """Those with an assay. A held value that stands in the first row was sampled at some unknown time before."""
     rows = np.flatnonzero(np.isfinite(recording.measured[:, column]))
-    return rows[rows > recording.machine_start[rows]] if _is_held(recording, column) else rows
-
-
-def _is_held(recording: Recording, column: int) -> bool:
-    plant = recording.plant
-    sensor = plant.sensors[column]
-    return any(plant.details[name].held for name in (sensor, *plant.tags_for([sensor])))
+    return (
+        rows[rows > recording.machine_start[rows]] if recording.plant.is_held(recording.plant.sensors[column]) else rows
+    )

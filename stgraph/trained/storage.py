@@ -51,22 +51,22 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
     arrays = {"weights": forecaster.weights, "centre": scaler.centre, "spread": scaler.spread, "limits": scaler.limits}
     arrays["opening"] = forecaster.opening
     groups = {
-        "forecaster": {name: torch.tensor(array) for name, array in arrays.items()},
-        "norms": {name: torch.tensor(array) for name, array in NormalOperation.of(forecaster).arrays().items()},
+        "forecaster": _tensors(arrays),
+        "norms": _tensors(NormalOperation.of(forecaster).arrays()),
         "regimes": forecaster.regimes.state_dict(),
     } | {f"member{n}": member.model.state_dict() for n, member in enumerate(forecaster.members)}
     groups |= _calibration_groups(forecaster.quantiles)
     if forecaster.online:
-        groups["online"] = {name: torch.tensor(array) for name, array in forecaster.online.arrays().items()}
+        groups["online"] = _tensors(forecaster.online.arrays())
     if forecaster.what_if:
         groups["response"] = forecaster.what_if.state_dict()
     for n, machine in enumerate(forecaster.machines.values()):
-        groups[f"machine{n}"] = {name: torch.tensor(array) for name, array in machine.arrays().items()}
+        groups[f"machine{n}"] = _tensors(machine.arrays())
     for n, summary in enumerate([forecaster.summary, *(each.summary for each in forecaster.machines.values())]):
         if summary:
-            groups[f"summary{n}"] = {name: torch.tensor(array) for name, array in summary.arrays().items()}
+            groups[f"summary{n}"] = _tensors(summary.arrays())
     for n, sensor in enumerate(forecaster.soft_sensors):
-        groups[f"soft{n}"] = {name: torch.tensor(array) for name, array in sensor.arrays().items()}
+        groups[f"soft{n}"] = _tensors(sensor.arrays())
     description = {
         "name": forecaster.name,
         "daily": bool(scaler.daily),
@@ -85,10 +85,7 @@ def save(forecaster: Forecaster, folder: Path, overwrite: bool = False) -> None:
 
 
 def _calibration_groups(calibrations: dict[str, Calibration]) -> dict[str, dict]:
-    return {
-        f"errors_{mode}": {name: torch.tensor(array) for name, array in vars(each).items()}
-        for mode, each in calibrations.items()
-    }
+    return {f"errors_{mode}": _tensors(vars(each)) for mode, each in calibrations.items()}
 
 
 def load(folder: Path, device: str = "auto") -> Forecaster:
@@ -108,11 +105,8 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         _upgrade_3(plant, description, groups)
     if description["format"] <= 4:
         _upgrade_4(plant, description, groups)
-    arrays = {name: each.numpy() for name, each in groups["forecaster"].items()}
-    quantiles = {
-        mode: Calibration(**{name: each.numpy() for name, each in groups[f"errors_{mode}"].items()})
-        for mode in ("recorded", "held", "planned")
-    }
+    arrays = _arrays(groups["forecaster"])
+    quantiles = {mode: Calibration(**_arrays(groups[f"errors_{mode}"])) for mode in ("recorded", "held", "planned")}
     # Before format 5, members read a category's numbers as they were.
     encoding = Encoding.parse(description["encoding"]) if "encoding" in description else Encoding()
     scaler = Scaler(arrays["centre"], arrays["spread"], description["daily"], arrays["limits"], encoding)
@@ -141,11 +135,11 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
         quantiles=quantiles,
         process_model=process_model,
         what_if=what_if and what_if.take_states(process_model).to(device),
-        normal_operation=NormalOperation.from_arrays({name: each.numpy() for name, each in groups["norms"].items()}),
+        normal_operation=NormalOperation.from_arrays(_arrays(groups["norms"])),
         trained_on=(first, last),
         opening=arrays["opening"],
         relative_mae=description["relative_mae"],
-        online=Learner.from_arrays({name: each.numpy() for name, each in groups.get("online", {}).items()}),
+        online=Learner.from_arrays(_arrays(groups.get("online", {}))),
         machines={
             name: replace(Machine.from_arrays(_arrays(groups[f"machine{n}"]), last.tz), summary=_summary(groups, n + 1))
             for n, name in enumerate(description.get("machines", ()))
@@ -155,6 +149,10 @@ def _rebuild(plant: Plant, description: dict, groups: dict, device: torch.device
             SoftSensor.from_arrays(_arrays(groups[f"soft{n}"])) for n in range(len(description.get("soft_sensors", ())))
         ),
     )
+
+
+def _tensors(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
 def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
@@ -181,7 +179,7 @@ def _upgrade_1(plant: Plant, description: dict, groups: dict) -> None:
 def _upgrade_2(plant: Plant, description: dict, groups: dict) -> None:
     """Format 2 had no validation score, and no ranges but the monitor's extremes."""
     description["relative_mae"] = None
-    norms = {name: tensor.numpy() for name, tensor in groups["norms"].items()}
+    norms = _arrays(groups["norms"])
     judged = np.isin(plant.sensors, [tag for tag in plant.tags if not plant.details[tag].states])
     ends = norms["centre"] + norms["spread"] * norms["extremes"].clip(-USUAL_REACH, USUAL_REACH)
     lowest = norms["centre"] + norms["spread"] * norms["extremes"][0]
@@ -209,7 +207,6 @@ def _upgrade_3(plant: Plant, description: dict, groups: dict) -> None:
 
 
 def _upgrade_4(plant: Plant, description: dict, groups: dict) -> None:
-    """Format 4 did not learn online, and kept only the percentiles of the absolute errors."""
+    """Format 4 kept only the percentiles of the absolute errors."""
     absolute = groups["quantiles"]
     groups |= _calibration_groups({mode: Calibration.of_absolute(each.numpy()) for mode, each in absolute.items()})
-    groups["online"] = {}
