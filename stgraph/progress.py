@@ -3,9 +3,11 @@
 import logging
 import random
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from threading import Event
 from typing import TYPE_CHECKING
 
 from stgraph.errors import StgraphError, WriteError
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("stgraph")
 _machine: ContextVar[str | None] = ContextVar("machine", default=None)
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
 @contextmanager
@@ -41,6 +44,16 @@ def quiet() -> Iterator[None]:
         log.disabled = False
 
 
+@contextmanager
+def unseen(abandoned: Event) -> Iterator[None]:
+    """For work in the background: it shows no bar, and ends at its next step once it is `abandoned`."""
+    token = _abandoned.set(abandoned)
+    try:
+        yield
+    finally:
+        _abandoned.reset(token)
+
+
 def _name_machine(record: logging.LogRecord) -> bool:
     if machine := _machine.get():
         record.msg, record.args = "machine %s: %s", (machine, record.getMessage())
@@ -63,6 +76,9 @@ def console() -> "Console":
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     """Show a bar while the block runs. Yields `update(completed, note="")`."""
+    if abandoned := _abandoned.get():
+        yield lambda *_: _end_if(abandoned)
+        return
     shown = console().is_terminal or console().is_jupyter
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -76,6 +92,11 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[..., Non
     with Progress(*columns, console=console(), transient=True, disable=not shown, refresh_per_second=4) as bar:
         task = bar.add_task(label, total=total, note="")
         yield lambda completed, note="": bar.update(task, completed=completed, note=note)
+
+
+def _end_if(abandoned: Event) -> None:
+    if abandoned.is_set():
+        raise CancelledError
 
 
 class _Notes(logging.Handler):

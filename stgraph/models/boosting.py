@@ -1,6 +1,5 @@
 """Gradient-boosted trees: one LightGBM model for each target, with the step as a feature."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from types import ModuleType
@@ -22,7 +21,8 @@ from stgraph.models.upstream import Upstream
 from stgraph.nn.kernels import eager
 from stgraph.nn.kernels.forest import MOST_LEAVES, Forest
 from stgraph.nn.medians import MEDIAN_SPANS, median_offsets
-from stgraph.threads import limit_lightgbm
+from stgraph.progress import progress
+from stgraph.threads import limit_lightgbm, shared_pool
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -191,8 +191,12 @@ class LightGBM(Model):
         ]
         self._choose_sensors(*labelled[0])
         # One thread a target is faster than several on each, and the trees do not depend on the number of cores.
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            self.keep(list(pool.map(partial(self._boost, labelled), range(len(self.trees)))))
+        boosters = []
+        with shared_pool(torch.get_num_threads()) as pool, progress("lightgbm", len(self.trees)) as update:
+            for booster in pool.map(partial(self._boost, labelled), range(len(self.trees))):
+                boosters.append(booster)
+                update(len(boosters))
+        self.keep(boosters)
 
     def _choose_sensors(self, features: Features, changes: Float[Tensor, "origin horizon target"]) -> None:
         history, wanted = standardised(features.history[..., 1:]), self.control_nodes.cpu()[self.near]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,16 +26,17 @@ from stgraph.forecasting.machines import learn_machines, opening_of
 from stgraph.identification.free_response import fit_what_if
 from stgraph.identification.identify import identify
 from stgraph.identification.links import estimate_links
+from stgraph.identification.process_model import ProcessModel
 from stgraph.identification.regimes import Regimes
 from stgraph.monitor.normal_operation import NormalOperation
-from stgraph.plant.plant import Link
 from stgraph.progress import log
 from stgraph.trained.calibration import calibrated
+from stgraph.trained.overlap import fit_at_once
 from stgraph.trained.soft_sensors import with_soft_sensors
 from stgraph.trained.summaries import summarised
 from stgraph.training.curves import Callback
 from stgraph.training.devices import pick_device
-from stgraph.training.member import MemberFit
+from stgraph.training.member import Member, MemberFit
 from stgraph.training.metrics import relative_mae
 from stgraph.training.recipe import Recipe, Recipes, recipes
 
@@ -77,13 +79,15 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     # 3. Fit the forecaster: train each member, and weigh them by their errors on the validation rows.
     blended_as = _blended_as(name, graph)
     fits = _member_fits(work, blended_as, recipes, split, seed)
+    identification = partial(_identify, work, rows, split)
+    fit_at_once(fits, identification)
     blended = blend(blended_as, [each.result() for each in fits], split)
     members = [each.result().member for each in fits[: len(blended.weights)]]
     for place in in_use(members, blended.weights):
         members[place] = fits[place].finished
 
     # 4. Identify the process model: how the targets answer the controls. A plan's forecast adds that to the members'.
-    process_model = work.once(identify, work.once(levelled, rows, split.boundary)) if graph.controls else None
+    process_model = identification()
     linear, errors = None, blended.errors
     if process_model and any(member.model.uses_controls for member in members):
         linear = work.once(fit_what_if, graph, process_model, split.windows, split.training)
@@ -130,6 +134,10 @@ def find_links(split: Split) -> PlantGraph:
 
 def find_regimes(split: Split, graph: PlantGraph) -> Regimes:
     return Regimes(graph).fit(split.training)
+
+
+def _identify(work: Workspace, rows: Recording, split: Split) -> ProcessModel | None:
+    return work.once(identify, work.once(levelled, rows, split.boundary)) if rows.plant.controls else None
 
 
 def _blended_as(name: str, graph: PlantGraph) -> str:
@@ -195,8 +203,13 @@ def _better_while_running(work: Workspace, with_stops: Split, without: Split) ->
     origins = origins[origins - without.windows.run_start[origins] >= without.recording.plant.window]
     if not len(origins):
         return with_stops
-    links = work.once(find_links, with_stops).links
-    errors = {split: _ridge_error(split, links, origins) for split in (with_stops, without)}
+    [ridge] = _member_fits(work, "ridge", recipes(["ridge"], {}), with_stops, seed=0)  # `auto` will want it too
+    graph = PlantGraph(without.recording.plant, ridge.graph.links, without.scaler)
+    other = MemberFit(ridge.recipe, without, graph, find_regimes(without, graph), seed=0)
+    errors = {
+        split: _error(member, Examples(split.windows, origins))
+        for split, member in ((with_stops, ridge.finished), (without, other.run().member))
+    }
     log.info("ridge while the plant runs: %.3f if it learns from the stops, %.3f if not", *errors.values())
     better = without if errors[with_stops] > HARM * errors[without] else with_stops
     if better is without:
@@ -204,11 +217,8 @@ def _better_while_running(work: Workspace, with_stops: Split, without: Split) ->
     return better
 
 
-def _ridge_error(split: Split, links: list[Link], origins: torch.Tensor) -> float:
-    graph = PlantGraph(split.recording.plant, links, split.scaler)
-    ridge = MemberFit(recipes(["ridge"], {})["ridge"], split, graph, find_regimes(split, graph), seed=0)
-    examples = Examples(split.windows, origins)
-    forecast = ridge.run().member.model.predict(examples)
+def _error(member: Member, examples: Examples) -> float:
+    forecast = member.model.predict(examples)
     return relative_mae(forecast.cpu().numpy(), examples.labels.cpu().numpy(), examples.last.cpu().numpy())
 
 

@@ -112,9 +112,12 @@ class MemberFit:
         """The relative MAE on the validation rows."""
         return relative_mae(self.result().forecasts["recorded"].numpy(), *self.split.truth())
 
-    def run(self) -> MemberResult:
+    def build(self) -> Model:
+        return self.recipe.build(self.graph, self.seed).to(self.split.windows.device)
+
+    def run(self, built: Model | None = None) -> MemberResult:
         recipe, settings, split, checkpoint = self.recipe, self.recipe.trainer, self.split, self.checkpoint
-        model = recipe.build(self.graph, self.seed).to(split.windows.device)
+        model = self.build() if built is None else built
         if done := checkpoint.load():
             groups, notes = done
             return MemberResult(Member(recipe, restore(model, groups["model"]), **notes), groups["validation"])
