@@ -4,8 +4,6 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import TypeVar
 
 import pyarrow as pa
@@ -13,22 +11,6 @@ import pyarrow as pa
 THREADS = min(pa.cpu_count(), 4)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
-
-
-@contextmanager
-def shared_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    """A pool of so many threads, or that of an enclosing block, so that together they do not outnumber the cores."""
-    if enclosing := _pool.get():
-        yield enclosing
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        token = _pool.set(pool)
-        try:
-            yield pool
-        finally:
-            _pool.reset(token)
 
 
 def map_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -8,13 +8,15 @@ times passes for a link between them.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stgraph.arrays import Table
+from stgraph.cores import map_on_cores
 from stgraph.identification.arx import ArxRegression, ArxSettings, Term
-from stgraph.identification.prewhitening import INNOVATION, LEVEL, Prewhitened
+from stgraph.identification.prewhitening import INNOVATION, LEVEL, Prewhitened, Screened
 from stgraph.linear.gram import held_out_error
 from stgraph.linear.stepwise import Stepwise
 from stgraph.progress import progress
@@ -60,13 +62,19 @@ class DriverSearch:
             return []
         drivers: list[Driver] = []
         with progress("links and lags", len(targets)) as update:
-            for done, (target, scores, lags) in enumerate(signals.screen(targets, self.earliest, self.max_lag), 1):
-                sensor = target.sensor
-                if terms := _candidates(scores, lags, self.expected[:, sensor], self.earliest[:, sensor], self.max_lag):
-                    columns = signals.regressors(sensor, target.rows, *signals.basis(target.rows, terms))
-                    drivers += _drivers_of(sensor, ArxRegression.of(SETTINGS, columns, target.scale), terms, seeds)
+            screened = signals.screen(targets, self.earliest, self.max_lag)
+            for done, found in enumerate(map_on_cores(partial(self._drivers, seeds), screened), 1):
+                drivers += found
                 update(done)
         return sorted(drivers, key=lambda driver: (-driver.strength, driver.target))
+
+    def _drivers(self, seeds: int, screened: Screened) -> list[Driver]:
+        (target, scores, lags), signals = screened, self.signals
+        sensor = target.sensor
+        if not (terms := _candidates(scores, lags, self.expected[:, sensor], self.earliest[:, sensor], self.max_lag)):
+            return []
+        columns = signals.regressors(sensor, target.rows, *signals.basis(target.rows, terms))
+        return list(_drivers_of(sensor, ArxRegression.of(SETTINGS, columns, target.scale), terms, seeds))
 
 
 def _candidates(

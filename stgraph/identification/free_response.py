@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from stgraph.arrays import Table
+from stgraph.cores import run_on_cores
 from stgraph.data.batch import PlantGraph
 from stgraph.data.windows import Examples, Windows
 from stgraph.identification.operating_range import operating_range
@@ -64,9 +65,13 @@ def fit_what_if(graph: PlantGraph, process_model: ProcessModel, windows: Windows
     model.take_states(process_model).to(windows.device)
     model.seen[:], model.normal[:] = operating_range(running)
     training_weights = torch.zeros_like(model.drift_weights)
-    for number, section in enumerate(parts):
+
+    def fit(number: int) -> None:
+        section = parts[number]
         model.shown[number] = torch.tensor(sensors_to_read(graph, process_model, section)[: model.shown.shape[1]])
         training_weights[section.targets] = _fit_section(model, section, number, clean, training)
+
+    run_on_cores(fit, range(len(parts)))
     return WhatIfFit(model, training_weights)
 
 

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from stgraph.arrays import Rows, Table, last_known_rows, stretches
+from stgraph.cores import map_on_cores, run_on_cores
 from stgraph.data.recording import Recording
 from stgraph.data.scaler import Scaler
 from stgraph.identification.arx import ArxSettings, Signals, Term, lagged, regressors
 from stgraph.identification.cross_correlation import LaggedProducts
-from stgraph.linear.gram import least_squares
+from stgraph.linear.gram import block_slices, least_squares
 from stgraph.linear.robust import huber_weights
 
 
@@ -29,7 +30,8 @@ class PrewhiteningSettings:
     knots: tuple[float, ...] = (0.5, 0.25, 0.75, 0.07, 0.93)  # quantiles where a link may bend; the screen uses three
     spline_limit: float = 5  # in deviations; beyond it a bend would be fitted to a few spikes
     lags_kept: int = 6  # of each source
-    sensors_at_once: int = 128  # bounds the memory
+    sensors_at_once: int = 128  # these two bound the memory
+    filled_at_once: int = 32
 
 
 SETTINGS = PrewhiteningSettings()
@@ -55,22 +57,28 @@ class Prewhitened:
     def __init__(self, recording: Recording, scaler: Scaler, arx: ArxSettings) -> None:
         self.arx, self.run_start, (length, count) = arx, recording.run_start, recording.measured.shape
         self.levels, usable = np.empty((count, length), np.float32), np.empty((count, length), bool)
-        for first in range(0, count, SETTINGS.sensors_at_once):
+
+        def fill(some: slice) -> None:
             # Physical lags lie between sampling times, whenever the values were reported.
-            some = slice(first, first + SETTINGS.sensors_at_once)
             torch.from_numpy(self.levels[some]).copy_(torch.from_numpy(scaler.measurements(recording, some)).T)
-        for values, fresh in zip(self.levels, usable, strict=True):
-            fresh[:] = ~np.isnan(values)
-            values[:] = np.nan_to_num(values[last_known_rows(fresh).clip(0)], copy=False)
+            for values, fresh in zip(self.levels[some], usable[some], strict=True):
+                fresh[:] = ~np.isnan(values)
+                values[:] = np.nan_to_num(values[last_known_rows(fresh).clip(0)], copy=False)
+
+        run_on_cores(fill, block_slices(count, -(-count // SETTINGS.filled_at_once)))
         usable[:, self.run_start] = usable[scaler.spread == 0] = False
         self.knots = np.quantile(self.levels[:, _sampled(np.arange(length))], SETTINGS.knots, axis=1).astype(np.float32)
         self.innovations = np.zeros(self.levels.shape, np.float32)
         self.common_rows = common = _sampled(np.flatnonzero(usable.any(axis=0)))
-        self.targets: dict[int, Target] = {}
-        for sensor in np.flatnonzero(np.count_nonzero(usable, axis=1) >= arx.min_rows).tolist():
+
+        def target(sensor: int) -> Target:
             rows = common[usable[sensor, common]]
-            rows = rows if len(rows) > len(common) // 2 else _sampled(np.flatnonzero(usable[sensor]))
-            self.targets[sensor] = self._whiten(sensor, rows)
+            return self._whiten(
+                sensor, rows if len(rows) > len(common) // 2 else _sampled(np.flatnonzero(usable[sensor]))
+            )
+
+        sensors = np.flatnonzero(np.count_nonzero(usable, axis=1) >= arx.min_rows).tolist()
+        self.targets = {each.sensor: each for each in map_on_cores(target, sensors)}
 
     def regressors(self, sensor: int, rows: Rows, *inputs: Signals) -> Table:
         """Those of an ARX model whose output is the sensor's change."""
@@ -111,12 +119,15 @@ class Prewhitened:
         correlate = LaggedProducts(centred, self.run_start, max_lag)
         scores = np.empty((len(targets), count), np.float32)
         lags = np.empty((*scores.shape, min(SETTINGS.lags_kept, max_lag + 1)), np.int16)
-        for sources in np.array_split(np.arange(count), min(count, -(-count * 4 // correlate.signals_at_once))):
+
+        def screen(sources: Rows) -> None:
             products = correlate(self._screened_basis(sources, correlate.needed))
             by_lag = products.square_().unflatten(2, (-1, len(sources))).amax(dim=2)
             by_lag[0].masked_fill_(torch.from_numpy(earliest[np.ix_(sources, sensors)].T > 0), -1)
             best, where = (each.numpy() for each in by_lag.permute(1, 2, 0).contiguous().topk(lags.shape[-1]))
             scores[:, sources], lags[:, sources] = best[..., 0], where
+
+        run_on_cores(screen, np.array_split(np.arange(count), min(count, -(-count * 4 // correlate.signals_at_once))))
         scores[max_lag < earliest[:, sensors].T] = -1
         return zip(targets, scores, lags, strict=True)
 

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from stgraph.cores import map_on_cores
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.bins import GeometricBins, from_last
 from stgraph.data.ratios import Ratios
@@ -22,7 +23,7 @@ from stgraph.nn.kernels import eager
 from stgraph.nn.kernels.forest import MOST_LEAVES, Forest
 from stgraph.nn.medians import MEDIAN_SPANS, median_offsets
 from stgraph.progress import progress
-from stgraph.threads import limit_lightgbm, shared_pool
+from stgraph.threads import limit_lightgbm
 
 if TYPE_CHECKING:
     from lightgbm import Booster
@@ -192,8 +193,8 @@ class LightGBM(Model):
         self._choose_sensors(*labelled[0])
         # One thread a target is faster than several on each, and the trees do not depend on the number of cores.
         boosters = []
-        with shared_pool(torch.get_num_threads()) as pool, progress("lightgbm", len(self.trees)) as update:
-            for booster in pool.map(partial(self._boost, labelled), range(len(self.trees))):
+        with progress("lightgbm", len(self.trees)) as update:
+            for booster in map_on_cores(partial(self._boost, labelled), range(len(self.trees))):
                 boosters.append(booster)
                 update(len(boosters))
         self.keep(boosters)

@@ -11,7 +11,7 @@ from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.models.neighbourhoods import Neighbourhoods
 from stgraph.models.upstream import MAX_LAG, Transport
 from stgraph.nn.delay import interpolate
-from stgraph.nn.kernels import eager_cpu
+from stgraph.nn.kernels import eager, eager_cpu
 from stgraph.nn.kernels.delay import interpolate_shared
 
 # Where a source is read, in rows after the material left it. Those after 0 allow for a lag that is declared too long,
@@ -47,8 +47,13 @@ class Signals(NamedTuple):
 
 def window_level(batch: GraphBatch) -> Float[Tensor, "batch 1 node"]:
     """The mean of the readings. The last value counts once more, in case there are none."""
-    known = batch.mask.to(batch.past)
+    known = _as_numbers(batch)
     return ((batch.past * known).sum(dim=1, keepdim=True) + batch.past[:, -1:]) / (known.sum(dim=1, keepdim=True) + 1)
+
+
+def _as_numbers(batch: GraphBatch) -> Float[Tensor, "batch time node"]:
+    """The mask. torch converts bytes several times faster than booleans."""
+    return (batch.mask.view(torch.uint8) if eager() else batch.mask).to(batch.past)
 
 
 class GraphFilter(nn.Module):
@@ -70,7 +75,7 @@ class GraphFilter(nn.Module):
 
     def signals(self, batch: GraphBatch, least_locality: Float[Tensor, "batch 1"] | None = None) -> Signals:
         """So that a forecast does not depend on the levels at which a machine runs."""
-        past, known, level = batch.past, batch.mask.to(batch.past), window_level(batch)
+        past, known, level = batch.past, _as_numbers(batch), window_level(batch)
         moves = (past[:, FILTER.span :] - past[:, : -FILTER.span]).abs() / self.usual
         age = torch.arange(moves.shape[1] - 1, -1, -1, device=past.device, dtype=past.dtype)[:, None]
         weight = known[:, : -FILTER.span] * 0.5 ** (age / FILTER.half_life)
@@ -93,8 +98,11 @@ class GraphFilter(nn.Module):
     ) -> Float[Tensor, "tap edge batch"]:
         """`series` ends with the row that is being forecast: the controls as planned, and the other sensors held."""
         read = self.read(series, departure[:, None] + self.taps)
-        taps = torch.cat([read[:-2] - read[1:-1], FILTER.level * read[-1:]])
-        return (taps / (taps.abs() * (self.locality / FILTER.bend)).add_(1)).clamp(-FILTER.limit, FILTER.limit)
+        taps = read[:-1] - read[1:]
+        taps[-1] = FILTER.level * read[-1]
+        if not eager_cpu(taps) or self.locality:
+            taps = taps / (taps.abs() * (self.locality / FILTER.bend)).add_(1)
+        return taps.clamp_(-FILTER.limit, FILTER.limit)
 
     def first_messages(self, signals: Signals) -> Float[Tensor, "batch edge tap"]:
         known = signals.timeline[:, : self.transport.lookback + 1]
@@ -109,11 +117,21 @@ class GraphFilter(nn.Module):
     def forward(self, signals: Signals, weights: Weights) -> Float[Tensor, "batch horizon node"]:
         """Every sensor's change from the origin, in standard units."""
         by_edge = (weights.flatten(1, 2)[:, self.places] * self.shares[:, None]).permute(2, 1, 0).contiguous()
-        series, plan = signals.timeline.tensor_split([self.transport.lookback], dim=1)
-        targets = self.targets.expand(len(series), -1)
+        # A copy with the batch last in memory, as `interpolate_shared` reads it.
+        series = signals.timeline.movedim(0, -1).clone(memory_format=torch.contiguous_format).movedim(-1, 0)
+        targets = self.targets[:, None].expand(-1, len(series))
         for step in range(self.horizon):
-            row = plan[:, step].where(self.planned, series[:, -1])
-            messages = self.messages(torch.cat([series, row[:, None]], dim=1), signals.departures[..., step + 1])
-            row = row.scatter_add(1, targets, (messages * by_edge).sum(dim=0).T)
-            series = torch.cat([series, row[:, None]], dim=1)
+            now = self.transport.lookback + step
+            row = series[:, now].where(self.planned, series[:, now - 1])
+            series = _with_row(series, now, row)
+            messages = self.messages(series[:, : now + 1], signals.departures[..., step + 1])
+            series = _with_row(series, now, row.T.scatter_add(0, targets, messages.mul_(by_edge).sum(dim=0)).T)
         return (series[:, -self.horizon :] - series[:, -self.horizon - 1, None]) * signals.unit
+
+
+def _with_row(series: Tensor, place: int, row: Float[Tensor, "batch node"]) -> Float[Tensor, "batch time node"]:
+    """Written over the old row, unless gradients or an exported graph need that kept."""
+    if not eager() or row.requires_grad:
+        return torch.cat([series[:, :place], row[:, None], series[:, place + 1 :]], dim=1)
+    series[:, place] = row
+    return series

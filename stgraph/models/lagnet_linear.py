@@ -7,6 +7,7 @@ from jaxtyping import Float
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from stgraph.cores import run_on_cores
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.bins import GeometricBins
 from stgraph.data.ratios import Ratios
@@ -122,10 +123,14 @@ class LinearPath(nn.Module):
 
         self.weights.zero_()
         penalty = torch.where(self.kind == 1, TUNING.arrival_penalty, 1.0).where(self.kind > 0, TUNING.own_penalty)
-        for target, (rows, problem, alone) in begun.items():
+
+        def solve(target: int) -> None:
+            rows, problem, alone = begun[target]
             arriving = torch.cat([moves[..., self.near[target]], routes[:, target]], dim=-1)
             self.arrival_scale.fit(arriving, target)
             parts = (own[:, target], history[:, self.shown[target]], self.arrival_scale(arriving, target))
             features = torch.cat([part.flatten(1) for part in parts], dim=1)[rows]
             weights = problem.solve_sparse(features, penalty, self.sensor, self.kind, alone)
             self.weights[target] = weights * sizes[:, target]
+
+        run_on_cores(solve, begun)

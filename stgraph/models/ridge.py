@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from jaxtyping import Float
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from stgraph.cores import map_on_cores, run_on_cores
 from stgraph.data.batch import GraphBatch, PlantGraph
 from stgraph.data.bins import GeometricBins, from_last
 from stgraph.data.windows import Examples
@@ -74,7 +76,9 @@ class Ridge(Model):
         holdout = _holdout(features, changes, *self._table(validation.thinned(LIMITS.origins))) if validation else None
         steps, penalties = (self.graph.horizon, -1), sorted(self.settings.penalties, reverse=True)
         self.weights.zero_()
-        for columns, targets in self._parts(features, changes):
+
+        def solve(part: tuple[Tensor | slice, slice]) -> None:
+            columns, targets = part
             problem, labels = LeastSquares(_chosen(features, columns)), changes[..., targets].flatten(1)
             if holdout:
                 rows = holdout.known[..., targets], _chosen(holdout.unseen, columns), holdout.actual[..., targets]
@@ -82,6 +86,8 @@ class Ridge(Model):
             weights, bias = problem.solve(labels, self.penalty[targets].repeat(self.graph.horizon))
             self.weights.unflatten(1, steps)[columns, :, targets] = weights.unflatten(1, steps)
             self.bias.view(steps)[:, targets] = bias.view(steps)
+
+        run_on_cores(solve, self._parts(features, changes))
 
     def _table(self, examples: Examples) -> tuple[Float[Tensor, "origin feature"], Changes]:
         return examples.collect(lambda batch: [self.features(batch)], self.lookback)[0], examples.changes
@@ -108,10 +114,12 @@ class Ridge(Model):
             """Each target's features, given its sensors and the steps of the plan that it reads."""
             return torch.cat([past[sensors].flatten(1), steps[:, near].transpose(0, 1).flatten(1)], dim=1)
 
+        def residuals(reads: Tensor, target: int) -> Tensor:
+            return _rough_residuals(_chosen(features, reads[target]), changes[..., target])
+
         # Each round looks for what the sensors so far leave unexplained, or a bank of like ones would take every place.
         for done in range(1, LIMITS.rounds + 1):
-            reads = enumerate(columns(shown, rough_plan))
-            errors = [_rough_residuals(_chosen(features, read), changes[..., n]) for n, read in reads]
+            errors = list(map_on_cores(partial(residuals, columns(shown, rough_plan)), range(len(shown))))
             count = near.shape[1] + max(1, self.settings.sensors * done // LIMITS.rounds)
             shown = correlated_sensors(history, torch.stack(errors, dim=-1), shown, count)
         for target, read in enumerate(columns(shown, plan)):
