@@ -34,7 +34,8 @@ def write_parquet(first: pd.DataFrame, rest: Iterable[pd.DataFrame], path: Path)
     to_arrow = partial(pa.Table.from_pandas, schema=schema, preserve_index=False, nthreads=1)
     # Statistics take a third of the time, and only those of times let a reader skip rows.
     times = [each.name for each in schema if pa.types.is_timestamp(each.type)]
-    with pq.ParquetWriter(path, schema, write_statistics=times) as writer:
+    repeating = [each.name for each in schema if not pa.types.is_floating(each.type)]
+    with pq.ParquetWriter(path, schema, write_statistics=times, use_dictionary=repeating) as writer:
         for piece in map_ahead(to_arrow, (piece.rename(columns=str) for piece in chain([first], rest))):
             writer.write_table(piece)
 
