@@ -71,7 +71,7 @@ def fit_what_if(graph: PlantGraph, process_model: ProcessModel, windows: Windows
         model.shown[number] = torch.tensor(sensors_to_read(graph, process_model, section)[: model.shown.shape[1]])
         training_weights[section.targets] = _fit_section(model, section, number, clean, training)
 
-    run_on_cores(fit, range(len(parts)))
+    run_on_cores(fit, range(len(parts)), training_weights.is_cuda)
     return WhatIfFit(model, training_weights)
 
 

@@ -26,7 +26,7 @@ def pooled_ridge(
     for members in (sizes == 1).nonzero()[:, 0].split(AT_ONCE):
         gram, penalty = grams[members].double(), own_penalty[members].double()
         penalty = 1 / (1 / penalty + shared[members] / group_penalty)
-        weights[members] = torch.linalg.solve(gram[:, :-1, :-1] + penalty.diag_embed(), gram[:, :-1, -1]).float()
+        weights[members] = (_inverse(gram, penalty) @ gram[:, :-1, -1:])[..., 0].float()
     for number in group[sizes > 1].unique():
         members = (group == number).nonzero()[:, 0]
         weights[members] = _one_group(grams[members], shared[members[0]], own_penalty[members], group_penalty)
@@ -39,9 +39,14 @@ def _one_group(grams: Tensor, shared: Tensor, own_penalty: Tensor, group_penalty
     total, alone = group_penalty * torch.eye(len(shared)).to(penalty), torch.empty_like(penalty)
     for part in torch.arange(len(grams)).split(AT_ONCE):
         gram = grams[part].double()
-        inverse = torch.linalg.inv(gram[:, :-1, :-1] + penalty[part].diag_embed())
+        inverse = _inverse(gram, penalty[part])
         alone[part], pull = (inverse @ gram[:, :-1, -1:])[..., 0], inverse * penalty[part, None]
         total += penalty[part].sum(dim=0).diag() - (penalty[part, :, None] * pull).sum(dim=0)
         inverses[part] = pull.float()
     common = torch.linalg.solve(total[shared][:, shared], (penalty * alone).sum(dim=0)[shared])
     return alone.float() + inverses[..., shared] @ common.float()
+
+
+def _inverse(grams: Tensor, penalty: Tensor) -> Tensor:
+    """(G + D)⁻¹, one at a time: MKL's batched LU solver fails once `torch.set_num_threads` has been called."""
+    return torch.stack([each.inverse() for each in grams[:, :-1, :-1] + penalty.diag_embed()])

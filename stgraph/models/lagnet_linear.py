@@ -133,4 +133,4 @@ class LinearPath(nn.Module):
             weights = problem.solve_sparse(features, penalty, self.sensor, self.kind, alone)
             self.weights[target] = weights * sizes[:, target]
 
-        run_on_cores(solve, begun)
+        run_on_cores(solve, begun, own.is_cuda)

@@ -87,7 +87,7 @@ class Ridge(Model):
             self.weights.unflatten(1, steps)[columns, :, targets] = weights.unflatten(1, steps)
             self.bias.view(steps)[:, targets] = bias.view(steps)
 
-        run_on_cores(solve, self._parts(features, changes))
+        run_on_cores(solve, self._parts(features, changes), features.is_cuda)
 
     def _table(self, examples: Examples) -> tuple[Float[Tensor, "origin feature"], Changes]:
         return examples.collect(lambda batch: [self.features(batch)], self.lookback)[0], examples.changes
@@ -119,7 +119,8 @@ class Ridge(Model):
 
         # Each round looks for what the sensors so far leave unexplained, or a bank of like ones would take every place.
         for done in range(1, LIMITS.rounds + 1):
-            errors = list(map_on_cores(partial(residuals, columns(shown, rough_plan)), range(len(shown))))
+            left = partial(residuals, columns(shown, rough_plan))
+            errors = list(map_on_cores(left, range(len(shown)), features.is_cuda))
             count = near.shape[1] + max(1, self.settings.sensors * done // LIMITS.rounds)
             shown = correlated_sensors(history, torch.stack(errors, dim=-1), shown, count)
         for target, read in enumerate(columns(shown, plan)):

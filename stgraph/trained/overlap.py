@@ -6,12 +6,13 @@ LightGBM fills those, since it works without the interpreter's lock.
 
 from collections.abc import Callable
 from contextvars import copy_context
+from importlib import import_module
 from threading import Event
 
 import torch
 
 from stgraph.allocator import reusing_memory
-from stgraph.cores import core_pool, lending
+from stgraph.cores import core_pool, lending, limit_to
 from stgraph.models.boosting import LightGBM
 from stgraph.models.lagnet import LagNet
 from stgraph.progress import unseen
@@ -25,10 +26,10 @@ def fit_at_once(fits: list[MemberFit], identification: Callable[[], object]) -> 
     trees = next((fit for fit in pending if fit.recipe.kind is LightGBM and _draws_only_when_built(fit)), None)
     if not (network and trees and threads > 1 and network.split.windows.values.is_cpu):
         return
+    import_module("lightgbm")  # now, since two threads that import parts of scipy at once can fail
     network_done, abandoned = Event(), Event()
-    with reusing_memory(), core_pool(threads) as cores, core_pool(1) as aside:
+    with reusing_memory(), core_pool(threads) as cores, core_pool(1) as aside, limit_to(threads // 2):
         try:
-            torch.set_num_threads(threads // 2)
             for _ in range(threads // 2):
                 cores.submit(network_done.wait)  # keeps a core free for it
             with unseen(abandoned):

@@ -10,6 +10,13 @@ def interpolate_shared(series: Tensor, nodes: Tensor, at: Tensor) -> Tensor:
     batch, length, width = series.shape
     row = at.floor().clamp_(0, length - 2)
     before, later = (row.int() * width + nodes.int()).flatten(), (at - row).clamp_(0, 1).flatten()
+    if batch == 1:  # a bag for each single number costs more than two lookups
+        cells = series.flatten()
+        return (
+            cells.index_select(0, before)
+            .lerp_(cells[width:].index_select(0, before), later.to(cells))
+            .view(*at.shape, 1)
+        )
     rows, weights = torch.stack([before, before + width], dim=1), torch.stack([1 - later, later], dim=1)
     table = series.flatten(1).T.contiguous()
     return F.embedding_bag(rows, table, mode="sum", per_sample_weights=weights.to(table)).view(*at.shape, batch)
