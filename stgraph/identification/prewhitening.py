@@ -6,6 +6,7 @@ own past does not predict, and that is correlated with every other sensor at eve
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from mmap import ACCESS_COPY, mmap
 
 import numpy as np
 import torch
@@ -68,7 +69,10 @@ class Prewhitened:
         run_on_cores(fill, block_slices(count, -(-count // SETTINGS.filled_at_once)))
         usable[:, self.run_start] = usable[scaler.spread == 0] = False
         self.knots = np.quantile(self.levels[:, _sampled(np.arange(length))], SETTINGS.knots, axis=1).astype(np.float32)
-        self.innovations = np.zeros(self.levels.shape, np.float32)
+        # Zeros that take memory only where they are written. NumPy's huge pages would take it all.
+        self.innovations = np.ndarray(
+            self.levels.shape, np.float32, mmap(-1, self.levels.nbytes + 1, access=ACCESS_COPY)
+        )
         self.common_rows = common = _sampled(np.flatnonzero(usable.any(axis=0)))
 
         def target(sensor: int) -> Target:

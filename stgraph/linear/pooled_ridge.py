@@ -49,4 +49,7 @@ def _one_group(grams: Tensor, shared: Tensor, own_penalty: Tensor, group_penalty
 
 def _inverse(grams: Tensor, penalty: Tensor) -> Tensor:
     """(G + D)⁻¹, one at a time: MKL's batched LU solver fails once `torch.set_num_threads` has been called."""
-    return torch.stack([each.inverse() for each in grams[:, :-1, :-1] + penalty.diag_embed()])
+    matrices = grams[:, :-1, :-1] + penalty.diag_embed()
+    for each in matrices:
+        each.copy_(each.inverse())
+    return matrices
