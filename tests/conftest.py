@@ -1,15 +1,21 @@
+import os
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
+from stgraph.evaluation.local_workers import THREAD_LIMITS
 from tests.browser import browser, page  # noqa: F401
 
 SHARED = Path(__file__).parents[2] / "shared"
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+# Two test processes share the cores, so neither they nor the commands that they start may spread their algebra.
+os.environ |= dict.fromkeys(THREAD_LIMITS, "1")
+threadpool_limits(1)
 torch.set_num_threads(1)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from stgraph.data.recording import Recording
 from stgraph.data.stoppages import find_stops
@@ -24,7 +25,9 @@ BETWEEN_RUNS = "it moved only between runs"
 
 def identify(recording: Recording) -> ProcessModel:
     """Everything falls together in a stop, which would pass for gains, so stops are left out."""
-    return identify_by_state(stops.left_out(recording) if (stops := find_stops(recording)) else recording, _identify)
+    running = stops.left_out(recording) if (stops := find_stops(recording)) else recording
+    with threadpool_limits(1, "blas"):  # its products are small, and on a busy machine threads treble their time
+        return identify_by_state(running, _identify)
 
 
 def _identify(recording: Recording) -> ProcessModel:

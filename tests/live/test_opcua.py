@@ -1,5 +1,4 @@
 import asyncio
-import os
 import signal
 import subprocess
 import sys
@@ -193,8 +192,7 @@ def test_namespaces_that_change_within_a_session_are_followed(plant, file):
 def command(*words):
     port = free_port()
     words = [sys.executable, "-m", "stgraph", "serve", *words, "--no-publish", "--port", port]
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    with subprocess.Popen(list(map(str, words)), stderr=subprocess.PIPE, text=True, env=environment) as process:
+    with subprocess.Popen(list(map(str, words)), stderr=subprocess.PIPE, text=True) as process:
         try:
             assert any("Dashboard" in line for line in process.stderr)
             yield process, Api(f"http://127.0.0.1:{port}")
