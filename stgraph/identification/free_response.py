@@ -65,6 +65,8 @@ def fit_what_if(graph: PlantGraph, process_model: ProcessModel, windows: Windows
     model.take_states(process_model).to(windows.device)
     model.seen[:], model.normal[:] = operating_range(running)
     training_weights = torch.zeros_like(model.drift_weights)
+    for number, section in enumerate(parts):
+        model.control_section[section.controls] = model.target_section[section.targets] = number
 
     def fit(number: int) -> None:
         section = parts[number]
@@ -79,7 +81,6 @@ def _fit_section(
     model: StepResponseModel, section: PlantSection, number: int, windows: Windows, training: Examples
 ) -> Tensor:
     """Fills in that part of `model`, and gives the section's `training_weights`."""
-    model.control_section[section.controls] = model.target_section[section.targets] = number
     examples, regular = sample_origins(windows, section.controls)
     (binned,) = examples.collect(lambda batch: [model.binned(batch, model.shown[number])], model.lookback)
     model.scale.fit(binned, number)
@@ -91,9 +92,9 @@ def _fit_section(
 
     usual = control_offsets(examples[regular], model.graph.horizon, section.controls)
     operator = past if regular.all() else HoldoutRidge(features[regular], max(1, int(regular[:known].sum())))
-    model.move_weights[section.controls] = (
-        operator.fit(usual, operator.penalties(usual)).permute(2, 0, 1) * prior[:, None]
-    )
+    weights = operator.fit(usual, operator.penalties(usual)).permute(2, 0, 1) * prior[:, None]
+    own = model.control_section == number  # a control of several sections is the last one's
+    model.move_weights[own] = weights[own[section.controls]]
 
     free = target_changes(examples, model.reach, section.targets) - _forced(model, examples, model.reach, section)
     # The first steps are far more predictable than the rest, and want less shrinkage.
