@@ -15,7 +15,7 @@ from stgraph.errors import StgraphError, some
 from stgraph.files.paths import Sourced
 from stgraph.io.alignment.clock import calendar_of
 from stgraph.io.calendar import Calendar
-from stgraph.io.times import from_index, microseconds, to_index
+from stgraph.io.times import from_index, microseconds, ticks, to_index
 from stgraph.overlay import Overlay
 from stgraph.plant.plant import MACHINE, Plant
 
@@ -153,8 +153,7 @@ class Recording(Sourced):
         return calendar_of(self.plant, self.times)
 
     def ticks(self, rows: slice | Rows) -> Rows:
-        """The rows' times in steps, which do not depend on where a file or a stream starts."""
-        return from_index(self.times[rows]) // microseconds(self.plant.step)
+        return ticks(self.times[rows], self.plant.step)
 
     def after(self, rows: Rows | int, steps: Rows | int) -> pd.DatetimeIndex:
         """The time so many steps after each row: `after(-1, np.arange(1, 4))` gives those of the next three rows."""

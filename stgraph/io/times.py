@@ -31,6 +31,11 @@ def to_index(times: Times, zone: tzinfo | None = None) -> pd.DatetimeIndex:
     return index if zone is None else index.tz_localize(UTC).tz_convert(zone)
 
 
+def ticks(index: pd.DatetimeIndex, step: timedelta) -> Times:
+    """The times in steps, which do not depend on where a file or a stream starts."""
+    return from_index(index) // microseconds(step)
+
+
 def from_index(index: pd.DatetimeIndex) -> Times:
     return index.as_unit("us").asi8
 

@@ -18,6 +18,7 @@ class OutageSettings:
 
 
 SETTINGS = OutageSettings()
+ALL_LOST = "so is every other tag"  # the reason of a gap in all of them, for which the targets stand
 
 
 class Outages:
@@ -40,7 +41,7 @@ class Outages:
         if self.last is not None and block.starts_run and not block.stopped:
             rows = round((first - self.last) / self.step) - 1
             if rows > self.longest_gap:
-                event = self._event(self.last + self.step, list(self.plant.targets), "so is every other tag")
+                event = self._event(self.last + self.step, list(self.plant.targets), ALL_LOST)
                 ended.append(replace(event, end=first - self.step, alarms=rows, standing=False))
         self.last = None if block.stopped else block.times[-1]
         if self.blank or (block.stopped and self.tags):

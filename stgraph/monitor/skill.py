@@ -21,7 +21,7 @@ from stgraph.data.windows import actuals
 from stgraph.errors import some
 from stgraph.forecasting.forecaster import Forecaster
 from stgraph.forecasting.training_summary import SUMMARY, mean_skill
-from stgraph.io.times import from_index, microseconds
+from stgraph.io.times import ticks
 from stgraph.plant.names import printable
 from stgraph.training.metrics import ratio
 
@@ -79,12 +79,9 @@ class SkillTracker:
         self.period: int | None = None
         self.origins, self.sums, self.span = 0, np.zeros((3, len(self.targets))), (pd.NaT, pd.NaT)
 
-    def ticks(self, times: pd.DatetimeIndex) -> Rows:
-        return from_index(times) // microseconds(self.plant.step)
-
     def scored(self, times: pd.DatetimeIndex) -> Flags:
         """Which of these origins are."""
-        return self.ticks(times) % self.stride == 0
+        return ticks(times, self.plant.step) % self.stride == 0
 
     def add(self, recording: Recording, origins: Rows, forecasts: Table) -> list[Skill]:
         """Score the next forecasts (origin, horizon, target). Gives the periods that are over with that."""
@@ -97,7 +94,7 @@ class SkillTracker:
             [each.sum(axis=1, where=sound) for each in (sound, abs(forecasts - actual), abs(last - actual))], 1
         )
         times, sums, over = recording.times[origins[kept]], sums[kept], []
-        periods = self.ticks(times) // self.length
+        periods = ticks(times, self.plant.step) // self.length
         for period, places in groupby(range(len(times)), periods.__getitem__):
             own = list(places)
             if self.period is None or (period != self.period and self.origins >= SKILL.fewest_origins):

@@ -12,6 +12,7 @@ from stgraph.arrays import Flags, Rows
 from stgraph.errors import some
 from stgraph.formatting import count, duration, number
 from stgraph.monitor.events import EventKind, Priority
+from stgraph.monitor.outages import ALL_LOST
 from stgraph.monitor.reasons import REASON_TEXTS
 from stgraph.monitor.result import MonitoringResult
 from stgraph.monitor.rows import STATUS_NAMES, Status
@@ -24,6 +25,7 @@ from stgraph.report.skill_section import latest_skill, skill_explorer, skill_tab
 from stgraph.report.tables import Format, Table, Tagged, rows_with, titled
 
 MOST_NAMED = 3
+EVERY_TAG = "every tag"
 TAGS = {Priority.HIGH: "bad", Priority.MEDIUM: "doubtful", Priority.LOW: ""}
 REMEDIES = {
     EventKind.PROCESS: "Look at the process around {}.",
@@ -113,7 +115,7 @@ def _sizes(result: MonitoringResult, events: pd.DataFrame) -> Iterator[str | Lin
 
 
 def _causes(events: pd.DataFrame, sensors: pd.DataFrame) -> Iterator[str | Linked]:
-    for sensor, many in _first_suspects(events).value_counts()[:MOST_NAMED].items():
+    for sensor, many in _first_suspects(events).value_counts().drop(EVERY_TAG, errors="ignore")[:MOST_NAMED].items():
         yield Linked(f"{sensor} is the first suspect in {count(many, 'event')}.", rows_with("event-list", sensor))
     worst = sensors.iloc[0]
     if worst["corrected"]:
@@ -137,7 +139,8 @@ def _advice(result: MonitoringResult, events: pd.DataFrame, skill: pd.DataFrame 
 
 
 def _first_suspects(events: pd.DataFrame) -> pd.Series:
-    return pd.Series([names[0] if len(names) else "" for names in events["suspects"]], events.index, str)
+    first = pd.Series([names[0] if len(names) else "" for names in events["suspects"]], events.index, str)
+    return first.mask(events["description"].str.endswith(f"({ALL_LOST})"), EVERY_TAG)
 
 
 def _event_table(events: pd.DataFrame) -> Table:

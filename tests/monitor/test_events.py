@@ -257,6 +257,13 @@ def test_a_freeze_outlasts_a_gap_and_is_found_though_it_began_before_the_first_r
     assert watched.sensors.set_index("sensor")["corrected"]["ambient"] == 0
 
 
+def test_the_page_blames_no_one_tag_for_a_gap_in_all(tmp_path):
+    pipe_model().monitor(pipe_history().drop(range(100, 150))).report(tmp_path / "page.html")
+    text = (tmp_path / "page.html").read_text()
+    assert "Find out why the signal was lost: every tag." in text
+    assert "outlet is the first suspect" not in text
+
+
 def test_an_export_of_changes_alone_has_no_lost_signals_until_one_is():
     data = pipe_history(700)
     for name in ("inlet", "ambient"):
