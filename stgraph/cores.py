@@ -3,13 +3,13 @@
 import ctypes
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
 import torch
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,8 +41,14 @@ def run_on_cores(work: Callable[[Item], None], items: Iterable[Item], on_gpu: bo
 @contextmanager
 def core_pool(cores: int) -> Iterator[ThreadPoolExecutor]:
     """Its threads use one core each: those of one operation spin while they wait, which is ruinous on busy cores."""
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores, initializer=limit_to, initargs=(1,)) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(cores, initializer=limit_to, initargs=(1,)) as pool:
         yield pool
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """For NumPy. The limit is the whole process's, so one that another thread has set is left for it to lift."""
+    blas = ThreadpoolController().select(user_api="blas")
+    return blas.limit(limits=1) if any(each["num_threads"] > 1 for each in blas.info()) else nullcontext()
 
 
 @contextmanager

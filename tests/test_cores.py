@@ -2,13 +2,15 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import stgraph
-from stgraph.cores import core_pool, lending, limit_to, map_on_cores
+from stgraph.cores import core_pool, lending, limit_to, map_on_cores, one_blas_thread
 from stgraph.evaluation.local_workers import THREAD_LIMITS
 from stgraph.identification import sections
 from stgraph.models import ridge
@@ -33,6 +35,14 @@ def test_an_error_reaches_the_caller_and_no_thread_is_left():
     with limit_to(2), pytest.raises(ZeroDivisionError):
         list(map_on_cores(lambda item: 1 / item, [1, 0, 2]))
     assert threading.active_count() == before
+
+
+def test_blas_gets_its_threads_back_though_two_limits_overlap():
+    with threadpool_limits(2, "blas"), ExitStack() as second:
+        with one_blas_thread():
+            second.enter_context(one_blas_thread())
+        second.close()
+        assert {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"} == {2}
 
 
 def test_regressions_that_share_the_cores_give_exactly_the_model_of_one_core(monkeypatch):

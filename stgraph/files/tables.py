@@ -19,6 +19,7 @@ from stgraph.threads import map_ahead
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 DIGITS = 10
+MOST_DISTINCT = 2**16
 CHUNK_CELLS = 2_000_000
 _POWERS = np.array([float(10**power) for power in range(300)])
 
@@ -34,7 +35,11 @@ def write_parquet(first: pd.DataFrame, rest: Iterable[pd.DataFrame], path: Path)
     to_arrow = partial(pa.Table.from_pandas, schema=schema, preserve_index=False, nthreads=1)
     # Statistics take a third of the time, and only those of times let a reader skip rows.
     times = [each.name for each in schema if pa.types.is_timestamp(each.type)]
-    repeating = [each.name for each in schema if not pa.types.is_floating(each.type)]
+    # Another third goes on dictionaries for numbers that seldom repeat, which the writer gives up only after a while.
+    sample = first.head(2 * MOST_DISTINCT).rename(columns=str)
+    repeating = [
+        name for name, column in sample.items() if column.dtype.kind != "f" or column.nunique() < MOST_DISTINCT
+    ]
     with pq.ParquetWriter(path, schema, write_statistics=times, use_dictionary=repeating) as writer:
         for piece in map_ahead(to_arrow, (piece.rename(columns=str) for piece in chain([first], rest))):
             writer.write_table(piece)

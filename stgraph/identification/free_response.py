@@ -93,8 +93,9 @@ def _fit_section(
     usual = control_offsets(examples[regular], model.graph.horizon, section.controls)
     operator = past if regular.all() else HoldoutRidge(features[regular], max(1, int(regular[:known].sum())))
     weights = operator.fit(usual, operator.penalties(usual)).permute(2, 0, 1) * prior[:, None]
-    own = model.control_section == number  # a control of several sections is the last one's
-    model.move_weights[own] = weights[own[section.controls]]
+    controls = model.control_section.new_tensor(section.controls)
+    own = model.control_section[controls] == number  # a control of several sections is the last one's
+    model.move_weights[controls[own]] = weights[own]
 
     free = target_changes(examples, model.reach, section.targets) - _forced(model, examples, model.reach, section)
     # The first steps are far more predictable than the rest, and want less shrinkage.

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from stgraph.cores import one_blas_thread
 from stgraph.data.recording import Recording
 from stgraph.data.stoppages import find_stops
 from stgraph.identification.assessment import ResponseAssessment
@@ -26,7 +26,7 @@ BETWEEN_RUNS = "it moved only between runs"
 def identify(recording: Recording) -> ProcessModel:
     """Everything falls together in a stop, which would pass for gains, so stops are left out."""
     running = stops.left_out(recording) if (stops := find_stops(recording)) else recording
-    with threadpool_limits(1, "blas"):  # its products are small, and on a busy machine threads treble their time
+    with one_blas_thread():  # its products are small, and on a busy machine threads treble their time
         return identify_by_state(running, _identify)
 
 

@@ -6,6 +6,7 @@ LightGBM fills those, since it works without the interpreter's lock.
 
 from collections.abc import Callable
 from contextvars import copy_context
+from dataclasses import replace
 from importlib import import_module
 from threading import Event
 
@@ -15,7 +16,8 @@ from stgraph.allocator import reusing_memory
 from stgraph.cores import core_pool, lending, limit_to
 from stgraph.models.boosting import LightGBM
 from stgraph.models.lagnet import LagNet
-from stgraph.progress import unseen
+from stgraph.progress import progress, unseen
+from stgraph.training.devices import rank_and_world_size
 from stgraph.training.member import MemberFit
 
 
@@ -24,7 +26,8 @@ def fit_at_once(fits: list[MemberFit], identification: Callable[[], object]) -> 
     threads, pending = torch.get_num_threads(), [fit for fit in fits if fit.outcome is None]
     network = next((fit for fit in pending if fit.recipe.kind is LagNet), None)
     trees = next((fit for fit in pending if fit.recipe.kind is LightGBM and _draws_only_when_built(fit)), None)
-    if not (network and trees and threads > 1 and network.split.windows.values.is_cpu):
+    alone = rank_and_world_size()[1] == 1  # under `torchrun`, all processes must take their steps in one order
+    if not (network and trees and alone and threads > 1 and network.split.windows.values.is_cpu):
         return
     import_module("lightgbm")  # now, since two threads that import parts of scipy at once can fail
     network_done, abandoned = Event(), Event()
@@ -35,14 +38,25 @@ def fit_at_once(fits: list[MemberFit], identification: Callable[[], object]) -> 
             with unseen(abandoned):
                 identified = cores.submit(copy_context().run, identification)
                 with lending(cores):
-                    boosted = aside.submit(copy_context().run, trees.run, trees.build())
+                    built = trees.build()
+                    boosted = aside.submit(copy_context().run, lambda: trees.accept(trees.run(built)))
             network.result()
             network_done.set()
-            trees.accept(boosted.result())
-            identified.result()
+            with progress("lightgbm and gains"):
+                boosted.result()
+                identified.result()
         finally:
             network_done.set()
             abandoned.set()
+    _share_time([network, trees])
+
+
+def _share_time(fits: list[MemberFit]) -> None:
+    """So that the members' times add up to that which has passed."""
+    seconds = [fit.result().member.seconds for fit in fits]
+    for fit, own in zip(fits, seconds, strict=True):
+        member = replace(fit.result().member, seconds=own * max(seconds) / sum(seconds))
+        fit.outcome = fit.result()._replace(member=member)
 
 
 def _draws_only_when_built(fit: MemberFit) -> bool:

@@ -91,10 +91,14 @@ class MemberFit:
 
     def result(self) -> MemberResult:
         if self.outcome is None:
-            self.accept(self.run())
+            self.accept(self._made)
         if isinstance(self.outcome, Exception):
             raise self.outcome
         return cast(MemberResult, self.outcome)
+
+    @cached_property
+    def _made(self) -> MemberResult:
+        return self.run()
 
     def accept(self, outcome: MemberResult | Exception) -> None:
         """Store the result or error of `run`, from this process or a worker."""
@@ -137,8 +141,8 @@ class MemberFit:
 
     @cached_property
     def finished(self) -> Member:
-        """The member after its final fit, whether or not `run` makes one."""
-        member, started = self.result().member, time.perf_counter()
+        """The member after its final fit, whether or not `run` makes one. Only `result` logs and keeps a fit."""
+        member, started = (self.result() if self.outcome else self._made).member, time.perf_counter()
         if self.final:
             return member
         model = copy.deepcopy(member.model, {id(self.graph): self.graph})

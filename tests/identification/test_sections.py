@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import stgraph
-from stgraph.identification.sections import SETTINGS, sections
+from stgraph.identification.sections import SETTINGS, PlantSection, sections
 from tests.many_controls import GAINS, INERTIA, tanks, tanks_history
 
 TANKS = 15
@@ -95,3 +95,9 @@ def test_several_sections_find_every_gain_and_open_again(wide, tmp_path):
     assert [(each.control, each.sensor) for each in model.process_model.feedback] == [("valve00a", "level00")]
     plan = pd.DataFrame({"valve01b": [3.0]})
     pd.testing.assert_frame_equal(opened.forecast(history, plan), model.forecast(history, plan))
+
+
+def test_a_control_that_no_target_reads_has_no_usual_moves(monkeypatch):
+    monkeypatch.setattr("stgraph.identification.free_response.sections", lambda *_: [PlantSection([0, 1], [1, 2, 3])])
+    moves = stgraph.train(tanks(2), tanks_history(2, 400), "ridge").forecaster.what_if.move_weights
+    assert moves.flatten(1).any(dim=1).tolist() == [False, True, True, True]

@@ -42,6 +42,11 @@ def test_fits_that_would_both_draw_random_numbers_are_left_to_take_turns(recordi
     assert on_two_cores(slow_fits(recording, **trainer)) == [None, None]
 
 
+def test_the_processes_of_torchrun_take_their_steps_in_turn(recording, monkeypatch):
+    monkeypatch.setattr("stgraph.trained.overlap.rank_and_world_size", lambda: (0, 2))
+    assert on_two_cores(slow_fits(recording)) == [None, None]
+
+
 def test_the_three_steps_overlap_and_the_callback_stays_in_the_callers_thread(recording, monkeypatch):
     all_three, callers = threading.Barrier(3, timeout=60), set()
 
