@@ -4,7 +4,7 @@ import copy
 import hashlib
 import time
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
@@ -81,6 +81,9 @@ class MemberFit:
     final: bool = True  # whether it ends by learning from the validation rows too
     outcome: MemberResult | Exception | None = None
     callback: Callback | None = None
+    # Not cached properties: in Python 3.11 each has one lock, for which the fits of other threads would wait.
+    _made: MemberResult | None = field(default=None, init=False, repr=False)
+    _finished: Member | None = field(default=None, init=False, repr=False)
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -91,14 +94,14 @@ class MemberFit:
 
     def result(self) -> MemberResult:
         if self.outcome is None:
-            self.accept(self._made)
+            self.accept(self._run_once())
         if isinstance(self.outcome, Exception):
             raise self.outcome
         return cast(MemberResult, self.outcome)
 
-    @cached_property
-    def _made(self) -> MemberResult:
-        return self.run()
+    def _run_once(self) -> MemberResult:
+        self._made = self._made or self.run()
+        return self._made
 
     def accept(self, outcome: MemberResult | Exception) -> None:
         """Store the result or error of `run`, from this process or a worker."""
@@ -139,16 +142,17 @@ class MemberFit:
         seconds = max(time.perf_counter() - started, descent.seconds)
         return MemberResult(Member(recipe, model.eval(), descent.steps, descent.hit_budget, seconds, curves), forecasts)
 
-    @cached_property
+    @property
     def finished(self) -> Member:
         """The member after its final fit, whether or not `run` makes one. Only `result` logs and keeps a fit."""
-        member, started = (self.result() if self.outcome else self._made).member, time.perf_counter()
-        if self.final:
-            return member
+        member, started = (self.result() if self.outcome else self._run_once()).member, time.perf_counter()
+        if self.final or self._finished:
+            return self._finished or member
         model = copy.deepcopy(member.model, {id(self.graph): self.graph})
         curves = member.curves | {FINAL: self._final_fit(model, member.curves[FIRST])}
         seconds = member.seconds + time.perf_counter() - started
-        return replace(member, model=model.eval(), curves=curves, seconds=seconds)
+        self._finished = replace(member, model=model.eval(), curves=curves, seconds=seconds)
+        return self._finished
 
     def _final_fit(self, model: Model, first: list[Losses]) -> list[Losses]:
         settings, seed, examples = self.recipe.trainer, self.seed + 1, self._augmented(self.split.everything)
