@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
+from importlib import import_module
 from typing import TypeVar
 
 import torch
@@ -46,7 +47,8 @@ def core_pool(cores: int) -> Iterator[ThreadPoolExecutor]:
 
 
 def one_blas_thread() -> AbstractContextManager:
-    """For NumPy. The limit is the whole process's, so one that another thread has set is left for it to lift."""
+    """The limit is the whole process's, so one that another thread has set is left for it to lift."""
+    import_module("scipy.linalg")  # beside NumPy's it has a BLAS of its own, which must be loaded to be limited
     blas = ThreadpoolController().select(user_api="blas")
     return blas.limit(limits=1) if any(each["num_threads"] > 1 for each in blas.info()) else nullcontext()
 

@@ -1,11 +1,15 @@
 """Numbers and lengths of time as people read them. `report/static/format.js` writes the same in a browser."""
 
 import math
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from typing import TypeVar
 
 MISSING = "–"
 UNITS = [(86400, "d"), (3600, "h"), (60, "min"), (1, "s")]
 MONTH = 2_629_746  # seconds: the mean, which stands for calendar months
+
+Item = TypeVar("Item")
 
 
 def number(value: float | None, digits: int = 5, signed: bool = False) -> str:
@@ -38,3 +42,12 @@ def duration(seconds: float, digits: int = 3) -> str:
 
 def count(many: int, noun: str) -> str:
     return f"{many:,} {noun}{'' if many == 1 else 's'}"
+
+
+def naturally_sorted(items: Iterable[Item], key: Callable[[Item], str | None] = str) -> list[Item]:
+    """With zone2 before zone10."""
+    if len(items := list(items)) < 2:
+        return items
+    from natsort import natsorted  # slow to set up, and most commands have one file
+
+    return natsorted(items, key)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.ndimage import median_filter
+import scipy
 
 from stgraph.arrays import Flags, Rows, Table, last_known_rows
 from stgraph.data.recording import Recording
@@ -45,7 +45,7 @@ class _SampleSeries:
 
     def deviation(self) -> Table:
         """How far each sample lies from the median of the recent ones; NaN until its run has had enough."""
-        recent = np.roll(median_filter(self.values, RECENT, origin=RECENT // 2, mode="nearest"), 1)
+        recent = np.roll(scipy.ndimage.median_filter(self.values, RECENT, origin=RECENT // 2, mode="nearest"), 1)
         return np.where(self.earlier >= RECENT, abs(self.values - recent), np.nan)
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from stgraph.arrays import Rows, Table
 from stgraph.errors import StgraphError
@@ -14,7 +15,9 @@ from stgraph.plant.plant import Plant
 LEVEL = 0.9
 TAIL = np.array([1e-6, 1e-5, 1e-4, 0.001, 0.003, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4])
 KNOTS = np.concatenate([TAIL, [0.5], 1 - TAIL[::-1]])  # the levels at which a distribution's quantiles are kept
-SCORES = ndtri(KNOTS)  # between them it is linear in the normal score, so a normal distribution is kept exactly
+normal_scores = np.vectorize(NormalDist().inv_cdf)
+# Between the knots it is linear in the normal score, so a normal distribution is kept exactly.
+SCORES = normal_scores(KNOTS)
 
 Levels = Iterable[float] | float | str
 
@@ -35,7 +38,7 @@ class Questions:
         if not 0.01 <= level <= 0.99:
             raise StgraphError(f"an interval's level lies from 0.01 to 0.99, not {level}")
         self.quantiles = quantile_levels(() if quantiles is None else quantiles)
-        scores = ndtri([0.5 - level / 2, 0.5 + level / 2, *self.quantiles])
+        scores = normal_scores([0.5 - level / 2, 0.5 + level / 2, *self.quantiles])
         self.weights = np.stack([np.interp(scores, SCORES, knot) for knot in np.eye(len(KNOTS))], axis=1)
         self.valid, self.specified = limits(plant, "valid"), specified(plant)
         self.spec = limits(plant, "spec")[:, self.specified]
@@ -112,7 +115,8 @@ class Distribution:
             return np.empty((*self.forecast.shape[:2], 0))
         forecast, scale, shape = (each[..., asked.specified] for each in (self.forecast, self.scale, self.shape))
         low, high = (_interpolate((limit - forecast) / scale, shape, SCORES) for limit in asked.spec)
-        return np.minimum(asked.crossable[0] * ndtr(low) + asked.crossable[1] * ndtr(-high), KNOTS[-1])
+        below, above = scipy.special.ndtr([low, -high])
+        return np.minimum(asked.crossable[0] * below + asked.crossable[1] * above, KNOTS[-1])
 
 
 def _interpolate(x: Table, xs: Table, ys: Table) -> Table:

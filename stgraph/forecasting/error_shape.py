@@ -1,7 +1,6 @@
 """The shape of standardised errors, kept as a histogram so that it can be added to and forgotten."""
 
 import numpy as np
-from scipy.special import stdtr
 
 from stgraph.arrays import Table
 from stgraph.forecasting.distribution import KNOTS
@@ -10,7 +9,8 @@ from stgraph.forecasting.distribution import KNOTS
 CORE, WIDTH, BINS = 0.2, 0.125, 129
 EDGES = (np.arange(BINS + 1) - BINS / 2) * WIDTH
 # What is assumed until errors say otherwise: Student's t with 3 degrees of freedom, whose tails fall as a power.
-HEAVY_TAILED = np.diff(stdtr(3, 0.866 * CORE * np.sinh(EDGES)))[:, None]  # its `typical` error is 1
+_ANGLES = 2 * np.arctan(0.866 * CORE * np.sinh(EDGES) / 3**0.5)  # at this scale its `typical` error is 1
+HEAVY_TAILED = np.diff(_ANGLES + np.sin(_ANGLES))[:, None] / (2 * np.pi)
 LEAST_SHARE = 0.1  # of that one's quantiles, so that a biased forecast keeps an interval on both sides
 
 

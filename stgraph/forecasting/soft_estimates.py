@@ -13,7 +13,6 @@ from stgraph.soft_sensors.estimator import Estimator
 from stgraph.soft_sensors.remarks import warn_of_assays
 from stgraph.soft_sensors.track_record import quantile
 
-SHAPE = quantile(KNOTS)
 MOST_RECALLED = 2_500_000  # readings, after a restart: under a minute's work
 
 
@@ -42,7 +41,7 @@ class SoftEstimates:
         shape = np.broadcast_to(forecasts.shape, (*forecasts.shape.shape[:-1], forecast.shape[-1])).copy()
         for place, estimator in zip(self.places, self.estimators, strict=True):
             forecast[:, 0, place], scale[:, 0, place] = estimator.on_to(recording, origins)
-            shape[..., place] = SHAPE[:, None, None]
+            shape[..., place] = quantile(KNOTS)[:, None, None]
         return Distribution(within_valid(forecast, self.plant), scale, shape)
 
     def at(self, recording: Validated, row: int) -> dict[str, float]:

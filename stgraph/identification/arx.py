@@ -13,8 +13,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from stgraph.arrays import Rows, Table
 from stgraph.linear.gram import block_grams
@@ -123,12 +123,12 @@ class SparseArx:
         return int(self.lags.max()) + 1
 
     @cached_property
-    def _matrix(self) -> csr_array | Table:
+    def _matrix(self) -> "scipy.sparse.csr_array | Table":
         count, used = len(self.constant), self.weights.nonzero()
         cells = self.lags[used] * count + self.sources[used]
-        matrix = csr_array((self.weights[used], (used[0], cells)), (count, self.depth * count))
+        matrix = scipy.sparse.csr_array((self.weights[used], (used[0], cells)), (count, self.depth * count))
         return matrix.toarray() if self.depth * count**2 < DENSE_CELLS else matrix
 
     @cached_property
-    def _squares(self) -> csr_array | Table:
+    def _squares(self) -> "scipy.sparse.csr_array | Table":
         return self._matrix**2

@@ -1,8 +1,7 @@
 """The level about which a plant runs, from a short history and known dynamics."""
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, eye_array
-from scipy.sparse.linalg import spsolve
+import scipy
 
 from stgraph.arrays import Table
 from stgraph.identification.arx import SparseArx
@@ -23,8 +22,9 @@ def equilibrium(arx: SparseArx, noise: Table, rows: Table, prior: Table) -> Tabl
     lags, totals = np.arange(arx.depth), np.vstack([np.zeros(sensors), (rows - rows[0]).cumsum(axis=0)])
     past = rows[0] + totals[(len(rows) - lags).clip(0)] / max(count, 1)
     cells = np.arange(sensors).repeat(terms), arx.sources.ravel()
-    settled = eye_array(sensors) - csr_array((arx.weights.ravel(), cells), (sensors, sensors))
+    settled = scipy.sparse.eye_array(sensors) - scipy.sparse.csr_array((arx.weights.ravel(), cells), (sensors, sensors))
     # Rows whose lags reach before the first count for less.
-    weighted = settled.T @ diags_array(count**2 / (count + arx.depth) / noise**2)
-    precision = weighted @ settled + diags_array(1 + 1 / prior**2)
-    return np.atleast_1d(spsolve(precision.tocsc(), weighted @ (past[0] - arx(past)) + rows.mean(axis=0)))
+    weighted = settled.T @ scipy.sparse.diags_array(count**2 / (count + arx.depth) / noise**2)
+    precision = weighted @ settled + scipy.sparse.diags_array(1 + 1 / prior**2)
+    wanted = weighted @ (past[0] - arx(past)) + rows.mean(axis=0)
+    return np.atleast_1d(scipy.sparse.linalg.spsolve(precision.tocsc(), wanted))

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, median_filter
+import scipy
 
 from stgraph.arrays import Flags, Rows, Table, last_known_rows
 from stgraph.data.batch import PlantGraph
@@ -93,7 +93,7 @@ class EstimationData:
     def of(cls, recording: Recording) -> Self:
         """Without the rows in which controls move in step, as at a start-up, if those would drown their own moves."""
         data = cls._of_rows(recording, _most_informative(recording))
-        moving = maximum_filter1d(data.moves[list(data.collinear)] != 0, SETTINGS.block, axis=1)
+        moving = scipy.ndimage.maximum_filter1d(data.moves[list(data.collinear)] != 0, SETTINGS.block, axis=1)
         separate = np.flatnonzero(moving.sum(axis=0) < 2)
         if not data.collinear or len(separate) < SETTINGS.separate * len(data):
             return data
@@ -236,4 +236,4 @@ def _without_spikes(readings: Table, control: bool = False) -> Rows:
     large = (
         np.ptp(np.quantile(values, [0.03, 0.97])) / 4 or np.inf if control else np.quantile(changes[changes > 0], 0.9)
     )
-    return known[abs(values - median_filter(values, 5, mode="mirror")) <= SETTINGS.spike * large]
+    return known[abs(values - scipy.ndimage.median_filter(values, 5, mode="mirror")) <= SETTINGS.spike * large]

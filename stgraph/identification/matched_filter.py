@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from stgraph.identification.box_jenkins import BoxJenkins
 from stgraph.identification.estimation_data import EstimationData
@@ -33,10 +33,10 @@ class MatchedFilter:
         self.dead_times = int(min(SETTINGS.longest_dead_time, most)) + 1
         self.bank = [TransferFunction(1, 0, lag) for lag in SETTINGS.time_constants if lag <= max(2, 2 * most)]
         self.lags = min(len(data), self.dead_times + 2 * int(self.bank[-1].time_constant))
-        self.size = fft.next_fast_len(len(data) + self.lags, real=True)
-        self.spectra = fft.rfft(data.moves.astype(np.float32), self.size).conj()
+        self.size = scipy.fft.next_fast_len(len(data) + self.lags, real=True)
+        self.spectra = scipy.fft.rfft(data.moves.astype(np.float32), self.size).conj()
         self.powers = abs(self.spectra) ** 2
-        self.angles = 2 * np.pi * fft.rfftfreq(self.size)
+        self.angles = 2 * np.pi * scipy.fft.rfftfreq(self.size)
         poles = -np.array([lag.denominator[0] for lag in self.bank])[:, None]
         self.gains = (1 - poles) ** 2 / (1 - 2 * poles * np.cos(self.angles) + poles**2)
 
@@ -49,8 +49,8 @@ class MatchedFilter:
         spread = np.zeros(len(self.data) + 1)
         spread[output.before + 1] += errors
         spread[output.rows + 1] -= errors
-        spectrum = fft.rfft(spread.cumsum()[:-1].astype(np.float32), self.size)
-        backwards = fft.irfft(self.spectra[sources] * spectrum, self.size)[:, self.lags - 1 :: -1].astype(float)
+        spectrum = scipy.fft.rfft(spread.cumsum()[:-1].astype(np.float32), self.size)
+        backwards = scipy.fft.irfft(self.spectra[sources] * spectrum, self.size)[:, self.lags - 1 :: -1].astype(float)
         position = np.tile(np.arange(self.lags), len(sources))
         matches = np.array([lag.lagged(backwards.ravel(), position).reshape(backwards.shape) for lag in self.bank])
         matches = matches[..., ::-1][..., : self.dead_times]
@@ -60,7 +60,7 @@ class MatchedFilter:
         # The energy of each candidate once it is sampled and whitened, by Parseval's theorem.
         span = spans.mean()
         aliased = abs((self.angles * span + np.pi) % (2 * np.pi) - np.pi)
-        whitening = np.interp(aliased, 2 * np.pi * fft.rfftfreq(model.basis.size), abs(model.whitening) ** 2)
+        whitening = np.interp(aliased, 2 * np.pi * scipy.fft.rfftfreq(model.basis.size), abs(model.whitening) ** 2)
         summing = (span * np.sinc(self.angles * span / (2 * np.pi)) / np.sinc(self.angles / (2 * np.pi))) ** 2
         weights = (self.gains * whitening * summing).astype(np.float32)
         energy = weights @ self.powers[sources].T * 2 / self.size * len(spans) / len(self.data)

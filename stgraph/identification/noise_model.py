@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from stgraph.arrays import Table
 
@@ -31,8 +31,8 @@ class AutoregressiveBasis:
         since = np.arange(lags + 1 + 6 * max(memories, default=0)) - lags - 1
         sums = [np.exp(-since.clip(0) / memory) * (since >= 0) / memory**0.5 for memory in memories]
         self.kernels = np.vstack([np.eye(lags, len(since), 1), *sums])
-        self.lags, self.rows, self.size = lags, rows, fft.next_fast_len(rows + len(since), real=True)
-        self.spectra = fft.rfft(self.kernels, self.size)
+        self.lags, self.rows, self.size = lags, rows, scipy.fft.next_fast_len(rows + len(since), real=True)
+        self.spectra = scipy.fft.rfft(self.kernels, self.size)
 
     def past(self, changes: Table) -> Table:
         """The regressors (basis, row)."""
@@ -47,7 +47,7 @@ class AutoregressiveBasis:
         return 1 - weights[: len(self.spectra)] @ self.spectra
 
     def filtered(self, signals: Table, spectrum: np.ndarray) -> Table:
-        return fft.irfft(fft.rfft(signals, self.size) * spectrum, self.size)[..., : self.rows]
+        return scipy.fft.irfft(scipy.fft.rfft(signals, self.size) * spectrum, self.size)[..., : self.rows]
 
 
 autoregressive_basis = lru_cache(maxsize=8)(AutoregressiveBasis)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
+import scipy
 import torch
 from jaxtyping import Float, Int
-from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
 from stgraph.data.batch import PlantGraph
@@ -50,7 +50,8 @@ def nearest_controls(graph: PlantGraph, count: int | None = None) -> Int[Tensor,
     count = count or min(SETTINGS.most_controls, max(SETTINGS.fewest_controls, SETTINGS.pairs // len(targets)))
     if len(controls) <= count:
         return torch.arange(len(controls)).repeat(len(targets), 1)
-    cost = dijkstra(nx.to_scipy_sparse_array(against_flow(graph), weight="cost"), indices=targets)[:, controls]
+    reverse = nx.to_scipy_sparse_array(against_flow(graph), weight="cost")
+    cost = scipy.sparse.csgraph.dijkstra(reverse, indices=targets)[:, controls]
     cost[:, np.isin(controls, graph.broadcast)] = 0
     return torch.tensor(np.sort(np.lexsort((abs(controls - targets[:, None]), cost))[:, :count]))
 

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dtbtrs
+import scipy
 
 from stgraph.arrays import Rows, Table
 
@@ -44,7 +44,7 @@ class TransferFunction:
         for lag, coefficient in enumerate((first, second)[: len(bands) - 1], 1):
             bands[lag, :-lag] = coefficient * (position[lag:] >= lag)
         # The tiny constant keeps a long decay from reaching subnormal numbers, which are slow.
-        return dtbtrs(bands, (1 + first + second) * signal + 1e-30, uplo="L", diag="U")[0]
+        return scipy.linalg.lapack.dtbtrs(bands, (1 + first + second) * signal + 1e-30, uplo="L", diag="U")[0]
 
     def delayed(self, signal: Table, position: Rows) -> Table:
         whole, part = divmod(self.dead_time, 1)

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from natsort import natsorted
 
 from stgraph.arrays import Table, each_column
 from stgraph.errors import StgraphError, nearest
+from stgraph.formatting import naturally_sorted
 from stgraph.io.aligned import Aligned
 from stgraph.io.parts import default_parts
 from stgraph.io.relations import Relation, find_relations
@@ -111,7 +111,7 @@ class Draft:
         groups: dict[str, list[str]] = {}
         for tag in self.sensors:
             groups.setdefault(fold(prefix[tag]), []).append(tag)
-        named = [(prefix[tags[0]], natsorted(tags)) for key, tags in groups.items() if key and len(tags) > 1]
+        named = [(prefix[tags[0]], naturally_sorted(tags)) for key, tags in groups.items() if key and len(tags) > 1]
         if rest := [tag for key, tags in groups.items() if not key or len(tags) == 1 for tag in tags]:
             named.append(("other" if named else "plant", rest))
         stages, taken = {}, set(map(fold, self.sensors))

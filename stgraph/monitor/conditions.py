@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, minimum_filter1d
+import scipy
 
 from stgraph.arrays import Flags, Rows, Table, gap_lengths
 from stgraph.data.ranges import Ranges
@@ -228,5 +228,6 @@ def _longest_usual(gaps: Rows) -> float:
 def _stays(levels: Table) -> Table:
     smoothed, rows = Ewma(SETTINGS.stay_smoothing)(levels).T, SETTINGS.stay // 2
     low, high = np.quantile(levels, [SETTINGS.usual, 1 - SETTINGS.usual], axis=0)
-    lowest, highest = maximum_filter1d(smoothed, rows).min(axis=1), minimum_filter1d(smoothed, rows).max(axis=1)
+    lowest = scipy.ndimage.maximum_filter1d(smoothed, rows).min(axis=1)
+    highest = scipy.ndimage.minimum_filter1d(smoothed, rows).max(axis=1)
     return np.stack([np.minimum(low, lowest) - SETTINGS.beyond / 5, np.maximum(high, highest) + SETTINGS.beyond / 5])

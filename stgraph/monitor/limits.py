@@ -8,7 +8,7 @@ score that each half of the rows gets under the scales of the other half.
 from dataclasses import astuple, dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+import scipy
 
 from stgraph.arrays import Flags, Table, stretches
 from stgraph.identification.arx import SparseArx
@@ -76,14 +76,15 @@ def _sizes(averages: Singles, charted: Flags) -> Table:
         return np.where(charted, WHITE_NOISE, np.inf)
     usual = np.maximum(np.sqrt((averages**2).mean(axis=0, dtype=float)), SETTINGS.least * WHITE_NOISE)
     tail = np.quantile(abs(deviations_of(averages, usual)), SETTINGS.tail, axis=0)
-    return np.where(charted, widened(usual, (tail / ndtri((1 + SETTINGS.tail) / 2)).clip(1)), np.inf)
+    return np.where(charted, widened(usual, (tail / scipy.special.ndtri((1 + SETTINGS.tail) / 2)).clip(1)), np.inf)
 
 
 def _prediction_factor(samples: Table) -> Table:
     """The width of a prediction interval, as a multiple of that for a known mean and variance."""
     samples = samples.clip(1)
     # Squares decorrelate twice as fast, so a variance has twice as many degrees of freedom as a mean has samples.
-    return stdtrit(2 * samples, ndtr(SETTINGS.deviations)) / SETTINGS.deviations * np.sqrt(1 + 1 / samples)
+    student = scipy.special.stdtrit(2 * samples, scipy.special.ndtr(SETTINGS.deviations))
+    return student / SETTINGS.deviations * np.sqrt(1 + 1 / samples)
 
 
 def _wander(samples: Table, rows: int, walks: Flags, walks_in_residual: np.ndarray) -> Table:
@@ -101,5 +102,5 @@ def _quantiles(scores: Table) -> Table:
 
     The median score gives m. They are taken at half the rate, since the deadband makes each alarm last longer.
     """
-    tests = np.log(0.5) / np.log(2 * ndtr(np.clip(np.median(scores), 0.7, 5)) - 1)
-    return np.maximum(np.quantile(scores, SCORE_LEVELS), ndtri((1 + SCORE_LEVELS ** (0.5 / tests)) / 2))
+    tests = np.log(0.5) / np.log(2 * scipy.special.ndtr(np.clip(np.median(scores), 0.7, 5)) - 1)
+    return np.maximum(np.quantile(scores, SCORE_LEVELS), scipy.special.ndtri((1 + SCORE_LEVELS ** (0.5 / tests)) / 2))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.sparse import csr_array
 
 from stgraph.arrays import Flags, Table
 from stgraph.identification.arx import SparseArx
@@ -53,8 +53,8 @@ class Residuals:
         pairs, pair = np.unique(sources[used] * self.depth + lags[used], return_inverse=True)
         self.sources, self.lags = np.divmod(pairs, self.depth)
 
-        def matrix(entries: Table) -> csr_array:
-            return csr_array((entries.astype(np.float32), (outputs, pair)), (2 * count, len(pairs)))
+        def matrix(entries: Table) -> "scipy.sparse.csr_array":
+            return scipy.sparse.csr_array((entries.astype(np.float32), (outputs, pair)), (2 * count, len(pairs)))
 
         self.weights, self.squares = matrix(weights[used]), matrix(weights[used] ** 2)
         self.others = matrix(weights[used] * (sources[used] != outputs % count))
@@ -114,7 +114,7 @@ class Residuals:
         largest = sizes[rows, sensors] >= sizes[rows[:, None], self.inputs[sensors]].max(axis=1)
         return rows[largest], sensors[largest]
 
-    def _sums(self, matrix: csr_array, name: object, table: Singles) -> Singles:
+    def _sums(self, matrix: "scipy.sparse.csr_array", name: object, table: Singles) -> Singles:
         """The weighted sums (row, model, sensor) of the lagged entries of the stream of this name."""
         past = self.past[name] if name in self.past else table[:1].T.repeat(self.depth - 1, axis=1)
         whole = np.concatenate([past, table.T], axis=1)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from stgraph.arrays import Flags, Rows, Table
 from stgraph.monitor.ewma import LEVEL, RESIDUAL, WHITE_NOISE, Singles
@@ -60,7 +60,7 @@ class StepLimits:
         rows = np.arange(0, len(averages), stride)
         own = averages[rows, SIGNALS]
         low, high = np.quantile(own, [SETTINGS.usual, 1 - SETTINGS.usual], axis=0).astype(float)
-        deviation = np.maximum((high - low) / (2 * ndtri(1 - SETTINGS.usual)), WHITE_NOISE[SIGNALS])
+        deviation = np.maximum((high - low) / (2 * scipy.special.ndtri(1 - SETTINGS.usual)), WHITE_NOISE[SIGNALS])
         deviation *= np.sqrt(1 + SETTINGS.short / len(averages))
         offsets = -SETTINGS.rise, -SETTINGS.rise - SETTINGS.calm, SETTINGS.stay
         before, earlier, later = (averages[(rows + each).clip(0, len(averages) - 1), SIGNALS] for each in offsets)

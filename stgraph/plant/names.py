@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
+from stgraph.formatting import naturally_sorted
+
 
 @lru_cache(maxsize=2**15)
 def fold(name: str) -> str:
@@ -47,9 +49,4 @@ class NameIndex:
         if "*" not in pattern:
             return []
         fitting = fnmatch.filter(self.by_fold, "*".join(map(glob.escape, fold(pattern).split("*"))))
-        names = [name for folded in fitting for name in self.by_fold[folded]]
-        if len(names) < 2:
-            return names
-        from natsort import natsorted  # slow to set up, and mistakes in a plant file do not wait for it
-
-        return natsorted(names)
+        return naturally_sorted(name for folded in fitting for name in self.by_fold[folded])

@@ -1,8 +1,8 @@
 """The physical prior: how closely each sensor follows each other one along the flow."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 
 from stgraph.plant.plant import Link, Plant
 
@@ -29,7 +29,7 @@ def _shortest(plant: Plant, links: list[Link], lengths: list[float]) -> NDArray[
     direct = np.full((len(plant.sensors),) * 2, np.inf)
     for link, length in zip(links, lengths, strict=True):
         direct[plant.position[link.source], plant.position[link.target]] = length
-    return shortest_path(csgraph_from_dense(direct, null_value=np.inf))
+    return scipy.sparse.csgraph.shortest_path(scipy.sparse.csgraph.csgraph_from_dense(direct, null_value=np.inf))
 
 
 def default_sigma(plant: Plant, links: list[Link]) -> float:

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import cholesky, lapack
+import scipy
 
 from stgraph.arrays import Flags, Rows, Table
 from stgraph.soft_sensors.kernel import Kernel
@@ -59,7 +59,8 @@ class Posterior:
         if self.count:
             covariance = self.covariance(assays.terms, assays.sampled, assays.machine, assays.shift)
             np.fill_diagonal(covariance, self.kernel.variance(assays.terms) + assays.shift + assays.extra_noise)
-            self.whitener[: self.count, : self.count] = lapack.dtrtri(cholesky(covariance, lower=True), lower=True)[0]
+            factor = scipy.linalg.cholesky(covariance, lower=True)
+            self.whitener[: self.count, : self.count] = scipy.linalg.lapack.dtrtri(factor, lower=True)[0]
             self.innovations[: self.count] = self.whitener[: self.count, : self.count] @ assays.value
 
     @property

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from stgraph.arrays import Table
 from stgraph.soft_sensors.posterior import Assays, Posterior
@@ -78,7 +78,7 @@ class TrackRecord:
 
 def quantile(level: Table | float) -> Table:
     """Of an error, in its deviations. Assays are too few to show a shape, so this is Student's t with 4 degrees."""
-    return MEAN_SIZE * stdtrit(4, level)
+    return MEAN_SIZE * scipy.special.stdtrit(4, level)
 
 
 def widening_after(widening: float, error: float) -> float:

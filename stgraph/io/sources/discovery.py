@@ -10,11 +10,11 @@ from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
-from natsort import natsorted
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from stgraph.errors import StgraphError, nearest
 from stgraph.files.paths import TEXT, is_table
+from stgraph.formatting import naturally_sorted
 from stgraph.io.frames import InMemory, as_frames
 from stgraph.io.sources.delimited import open_text
 from stgraph.io.sources.grids import Frame, Grid, Parquet, Sheet
@@ -69,7 +69,7 @@ def _files(path: Path) -> list[Path]:
         ]
     else:
         found = list(path.parent.glob(path.name)) if "*" in path.name else []
-    if files := natsorted(filter(Path.is_file, found), key=str):
+    if files := naturally_sorted(filter(Path.is_file, found)):
         return files
     if path.is_dir():
         raise StgraphError(f"{path} holds no CSV, text, Excel or Parquet file")

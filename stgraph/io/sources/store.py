@@ -11,11 +11,11 @@ from operator import attrgetter
 from typing import Self
 
 import numpy as np
-from natsort import natsorted
 from numpy.typing import NDArray
 
 from stgraph.arrays import last_known_rows
 from stgraph.errors import StgraphError
+from stgraph.formatting import naturally_sorted
 from stgraph.io.calendar import Calendar
 from stgraph.io.read_log import ReadLog
 from stgraph.io.sources.cells import Codes
@@ -123,7 +123,7 @@ class TagStore:
             self._forget_labels()
 
     def _tables_by_machine(self) -> dict[str, list[SourceTable]]:
-        tables = natsorted(self.tables, key=attrgetter("machine")) if self.settings.is_fleet else self.tables
+        tables = naturally_sorted(self.tables, key=attrgetter("machine")) if self.settings.is_fleet else self.tables
         return {machine: list(own) for machine, own in groupby(tables, attrgetter("machine"))}
 
     @cached_property

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from natsort import natsorted
 
 from stgraph.arrays import Rows
 from stgraph.data.recording import Recording
 from stgraph.errors import StgraphError, nearest
+from stgraph.formatting import naturally_sorted
 from stgraph.io.sources.stamps import Stamps, read_stamps
 from stgraph.io.times import DAY, NO_TIME, Times, instants, microseconds
 from stgraph.monitor.classifier.label_file import FAIL, NORMAL, Labels, plain
@@ -37,7 +37,7 @@ def label_rows(labels: Labels | None, recording: Recording, runs: Runs) -> RowLa
     if missed := [row for row, rows in zip(table.index, places, strict=True) if not len(rows)]:
         log.warning("%s: %d label(s) match no data and are left out, from row %s", labels.name, len(missed), missed[0])
     used = table["label"].drop(missed)
-    names = [NORMAL, *natsorted(set(used) - {NORMAL})]
+    names = [NORMAL, *naturally_sorted(set(used) - {NORMAL})]
     if len(names) == 1:
         raise StgraphError(f"{labels.name} names no anomaly or failed run in this data, so there is nothing to learn")
     classes, said_by = np.full(len(recording), UNKNOWN), np.zeros(len(recording), np.int64)
