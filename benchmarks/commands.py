@@ -5,6 +5,7 @@ python -m benchmarks.commands FOLDER [--sizes small,580-year] [--only train,moni
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -98,6 +99,8 @@ def main() -> None:
             subprocess.run([sys.executable, "-m", "benchmarks.large_plant", folder, *map(str, SIZES[size])], check=True)
         write_labels(folder / "labels.csv", *SIZES[size][1:])
         for name in options.only.split(","):
+            for unfinished in folder.glob(".*.unfinished"):  # or a killed run would be resumed, and seem quick
+                shutil.rmtree(unfinished)
             words, call = WORK[name]
             in_python = options.python or not words
             arguments = ["-c", f"import stgraph; {call}"] if in_python else ["-m", "stgraph", *words.split()]

@@ -34,7 +34,7 @@ def check_workers(workers: Workers) -> Workers:
 
 def fit_on_workers(fits: Sequence[MemberFit], workers: Workers) -> None:
     """Have the workers make the unfinished fits. With one worker, each is left until it is needed."""
-    wanted = [fit for fit in dict.fromkeys(fits) if fit.outcome is None and not fit.checkpoint.exists()]
+    wanted = [fit for fit in dict.fromkeys(fits) if fit.pending and not fit.checkpoint.exists()]
     if workers == 1 or not wanted:
         return
     for fit in wanted:

@@ -58,7 +58,7 @@ class BoxJenkins:
     @cached_property
     def _noise_regressors(self) -> tuple[Table, Table]:
         """And their Gram matrix."""
-        regressors = np.vstack([self.basis.past(self.disturbance), np.ones(self.basis.rows), *self.covariates])
+        regressors = self.basis.past(self.disturbance, np.ones(self.basis.rows), *self.covariates)
         return regressors, regressors @ regressors.T
 
     @cached_property

@@ -216,7 +216,7 @@ def _before(data: EstimationData, sensors: int | Rows) -> Table:
 
 
 def _past(data: EstimationData, sensor: int) -> Table:
-    return np.vstack([autoregressive_basis(len(data)).past(data.moves[sensor]), _before(data, sensor)])
+    return autoregressive_basis(len(data)).past(data.moves[sensor], _before(data, sensor))
 
 
 def _views(data: EstimationData, sensor: int) -> Table:

@@ -68,7 +68,8 @@ class FopdtEstimator:
         before = self.filtered[(self.row - 1) % ring]
         self.filtered[self.row % ring] = self.poles * before + (1 - self.poles) * moves[self.sources, None]
         counted = trusted[self.targets] & trusted[self.sources][self.source_of] & (self.row > self.dead_times[:, -1])
-        delayed = self.filtered[(self.row - self.dead_times) % ring, self.source_of[:, None]]
+        places = (self.row - self.dead_times) % ring * len(self.sources) + self.source_of[:, None]
+        delayed = self.filtered.reshape(-1, len(self.poles)).take(places, axis=0)  # far quicker than two indices
         self.regression.update(delayed.reshape(self.regression.products.shape), moves[self.targets], counted)
 
     def to_frame(self) -> pd.DataFrame:

@@ -34,13 +34,11 @@ class AutoregressiveBasis:
         self.lags, self.rows, self.size = lags, rows, scipy.fft.next_fast_len(rows + len(since), real=True)
         self.spectra = scipy.fft.rfft(self.kernels, self.size)
 
-    def past(self, changes: Table) -> Table:
-        """The regressors (basis, row)."""
-        past = np.zeros((len(self.spectra), self.rows))
-        for lag in range(1, self.lags + 1):
-            past[lag - 1, lag:] = changes[:-lag]
-        past[self.lags :] = self.filtered(changes, self.spectra[self.lags :])
-        return past
+    def past(self, changes: Table, *others: Table) -> Table:
+        """The regressors (basis, row), followed by any `others`."""
+        padded = np.concatenate([np.zeros(self.lags), changes])
+        lagged = [padded[self.lags - lag : -lag] for lag in range(1, self.lags + 1)]
+        return np.vstack([*lagged, self.filtered(changes, self.spectra[self.lags :]), *others])
 
     def whitening(self, weights: Table) -> np.ndarray:
         """The spectrum of A."""

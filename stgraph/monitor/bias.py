@@ -134,9 +134,11 @@ class BiasTest:
         offset = (recent[:, : SETTINGS.lasting_rows].mean(axis=1) / bias > SETTINGS.lasting) | stepped[sensors]
         offset &= (noise < SETTINGS.livelier**2 * usual.step_variance[sensors]) & ~self.excused[sensors]
         offset &= abs(bias) > self.min_offset[sensors]
+        if not (kept := (ramp | offset) & (squares[:, -1] > 0)).any():
+            return rows[kept], sensors[kept]
+        rows, sensors, bias, ramp = rows[kept], sensors[kept], bias[kept], ramp[kept]
         thresholds = self._thresholds(past.values[rows], 1)[np.arange(len(rows)), sensors]
-        kept = np.where(ramp, abs(bias) > SETTINGS.ramp * thresholds, offset & (abs(bias) > thresholds))
-        kept &= squares[:, -1] > 0
+        kept = abs(bias) > np.where(ramp, SETTINGS.ramp, 1) * thresholds
         return rows[kept], sensors[kept]
 
     def isolate(self, past: Reconstruction, row: int, suspects: Rows) -> bool:

@@ -59,7 +59,7 @@ class Residuals:
         self.weights, self.squares = matrix(weights[used]), matrix(weights[used] ** 2)
         self.others = matrix(weights[used] * (sources[used] != outputs % count))
         self.constant = np.array([each.constant for each in models], np.float32)
-        self.inputs = np.where(cross_sensor.weights != 0, cross_sensor.sources, np.arange(count)[:, None])
+        self.inputs = np.where(cross_sensor.weights != 0, cross_sensor.sources, np.arange(count)[:, None]).T.copy()
         self.estimated = cross_sensor.weights.any(axis=1)
         steps = 3 * usual_step[:, None] * np.arange(self.depth - 1, 0, -1)
         self.unseen = np.minimum(steps, SETTINGS.unseen).astype(np.float32)
@@ -111,7 +111,7 @@ class Residuals:
     def _suspects(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cells whose residual is large, and the largest among those of the sensor's inputs."""
         rows, sensors = cells_of((sizes >= self.least) & self.estimated)
-        largest = sizes[rows, sensors] >= sizes[rows[:, None], self.inputs[sensors]].max(axis=1)
+        largest = sizes[rows, sensors] >= sizes.take(rows * sizes.shape[1] + self.inputs[:, sensors]).max(axis=0)
         return rows[largest], sensors[largest]
 
     def _sums(self, matrix: "scipy.sparse.csr_array", name: object, table: Singles) -> Singles:

@@ -1,7 +1,7 @@
-"""Running the three slowest steps of a fit at once.
+"""Running the slowest steps of a fit at once.
 
-LagNet's descent and the identification are long chains of small operations, which gain little from more cores.
-LightGBM fills those, since it works without the interpreter's lock.
+LagNet's descent, the identification and normal operation are long chains of small operations, which gain little
+from more cores. LightGBM fills those, since it works without the interpreter's lock.
 """
 
 from collections.abc import Callable
@@ -21,9 +21,9 @@ from stgraph.training.devices import rank_and_world_size
 from stgraph.training.member import MemberFit
 
 
-def fit_at_once(fits: list[MemberFit], identification: Callable[[], object]) -> None:
-    """Where it saves time, make the fits of LagNet and LightGBM now, and call `identification` meanwhile."""
-    threads, pending = torch.get_num_threads(), [fit for fit in fits if fit.outcome is None]
+def fit_at_once(fits: list[MemberFit], *meanwhile: Callable[[], object]) -> None:
+    """Where it saves time, make the fits of LagNet and LightGBM now, and take the other steps `meanwhile`."""
+    threads, pending = torch.get_num_threads(), [fit for fit in fits if fit.pending]
     network = next((fit for fit in pending if fit.recipe.kind is LagNet), None)
     trees = next((fit for fit in pending if fit.recipe.kind is LightGBM and _draws_only_when_built(fit)), None)
     alone = rank_and_world_size()[1] == 1  # under `torchrun`, all processes must take their steps in one order
@@ -36,15 +36,15 @@ def fit_at_once(fits: list[MemberFit], identification: Callable[[], object]) -> 
             for _ in range(threads // 2):
                 cores.submit(network_done.wait)  # keeps a core free for it
             with unseen(abandoned):
-                identified = cores.submit(copy_context().run, identification)
+                others = [cores.submit(copy_context().run, step) for step in meanwhile]
                 with lending(cores):
                     built = trees.build()
                     boosted = aside.submit(copy_context().run, lambda: trees.accept(trees.run(built)))
             network.result()
             network_done.set()
             with progress("lightgbm and gains"):
-                boosted.result()
-                identified.result()
+                for job in (boosted, *others):
+                    job.result()
         finally:
             network_done.set()
             abandoned.set()

@@ -92,6 +92,10 @@ class MemberFit:
         inputs = repr((self.split.fingerprint, self.recipe, self.recipe.code, self.seed, self.final))
         return Checkpoint(self.folder / hashlib.blake2b(inputs.encode(), digest_size=12).hexdigest())
 
+    @property
+    def pending(self) -> bool:
+        return self.outcome is None and self._made is None
+
     def result(self) -> MemberResult:
         if self.outcome is None:
             self.accept(self._run_once())
