@@ -4,6 +4,7 @@ python -m benchmarks.trends [--days 90] [--sensors 30]
 """
 
 import argparse
+import gc
 import tempfile
 import time
 from datetime import timedelta
@@ -48,6 +49,7 @@ def measure(path: Path, days: int, sensors: int) -> None:
 
         took = milliseconds(partial(record.db.write, summarise))
         print(f"{rows:,} rows; summarising took {took / rows:.2f} ms for each")
+        gc.freeze()  # as the service does
         for span in (1, 5, 30, days):
             trend = milliseconds(partial(record.trends.read, ["s0"], end - span * DAY, end, None))
             every_row = milliseconds(partial(record.trend, ["s0"], span * DAY // STEP, end))

@@ -29,3 +29,9 @@ def reusing_memory() -> Iterator[None]:
         for option, value in USUAL.items():
             libc.mallopt(option, value)
         libc.malloc_trim(0)
+
+
+def release_memory() -> None:
+    """Hand back what `reusing_memory` has kept so far, before work of another kind."""
+    if _reusing.get():
+        ctypes.CDLL(None).malloc_trim(0)

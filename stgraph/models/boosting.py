@@ -34,6 +34,7 @@ class BoostingLimits:
     most_origins: int = 10_000  # more would add time, since only `rows` pairs are drawn from them
     arrivals: int = 250_000_000  # a gigabyte; more targets than fit into it learn from fewer origins
     fewest_origins: int = 2000
+    validation: int = 4  # times fewer pairs tell when to stop
     patience: int = 30  # trees without a gain before boosting stops, and so the fewest in a final fit
 
 
@@ -181,8 +182,11 @@ class LightGBM(Model):
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
         affordable = LIMITS.arrivals // (len(self.upstream.lags) * self.graph.horizon)
-        most = min(LIMITS.most_origins, max(LIMITS.fewest_origins, affordable))
-        parts = [examples.thinned(most) for examples in (training, validation) if examples]
+        parts = [
+            examples.thinned(min(LIMITS.most_origins, max(LIMITS.fewest_origins, affordable // share)))
+            for examples, share in ((training, 1), (validation, LIMITS.validation))
+            if examples
+        ]
         features = [Features(*examples.collect(self.features, self.lookback)) for examples in parts]
         self.anchor.fit(features[0].medians, parts[0].changes, recency(features[0].medians))
         self.change_size = parts[0].change_size.clamp(min=1e-6)
@@ -206,7 +210,7 @@ class LightGBM(Model):
     def _boost(self, parts: list[tuple[Features, Tensor]], target: int) -> "Booster":
         lightgbm = _lightgbm()
         settings, generator, sets = self.settings, torch.Generator().manual_seed(self.seed), []
-        for (features, changes), most in zip(parts, (settings.rows, settings.rows // 4), strict=False):
+        for (features, changes), most in zip(parts, (settings.rows, settings.rows // LIMITS.validation), strict=False):
             pairs = changes[..., target].isfinite().nonzero()
             origin, step = pairs[torch.randperm(len(pairs), generator=generator)[:most]].T
             table = self.table(features, target, origin, step)

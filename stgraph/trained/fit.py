@@ -80,8 +80,7 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     blended_as = _blended_as(name, graph)
     fits = _member_fits(work, blended_as, recipes, split, seed)
     identification = partial(_identify, work, rows, split)
-    normal_operation = partial(_normal_operation, work, rows, every_sensor)
-    fit_at_once(fits, identification, normal_operation)
+    fit_at_once(fits, identification)
     blended = blend(blended_as, [each.result() for each in fits], split)
     members = [each.result().member for each in fits[: len(blended.weights)]]
     for place in in_use(members, blended.weights):
@@ -95,7 +94,7 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
     what_if, quantiles = calibrated(linear, errors, blended.changes["held"][0], split)
 
     # 5. Learn normal operation, of every sensor.
-    normal = normal_operation()
+    normal_operation = work.once(_learn_normal_operation, rows, every_sensor, work.once(find_links, every_sensor))
 
     forecaster = Forecaster(
         name=name,
@@ -106,7 +105,7 @@ def fit(work: Workspace, name: str, recipes: Recipes, seed: int = 0) -> Forecast
         quantiles=quantiles,
         process_model=process_model,
         what_if=what_if,
-        normal_operation=normal,
+        normal_operation=normal_operation,
         trained_on=(rows.sorted_times[0], rows.sorted_times[-1]),
         opening=opening_of(work.recording),
         relative_mae=blended.relative_mae,
@@ -139,10 +138,6 @@ def find_regimes(split: Split, graph: PlantGraph) -> Regimes:
 
 def _identify(work: Workspace, rows: Recording, split: Split) -> ProcessModel | None:
     return work.once(identify, work.once(levelled, rows, split.boundary)) if rows.plant.controls else None
-
-
-def _normal_operation(work: Workspace, rows: Recording, split: Split) -> NormalOperation:
-    return work.once(_learn_normal_operation, rows, split, work.once(find_links, split))
 
 
 def _blended_as(name: str, graph: PlantGraph) -> str:
@@ -213,7 +208,7 @@ def _better_while_running(work: Workspace, with_stops: Split, without: Split) ->
     other = MemberFit(ridge.recipe, without, graph, find_regimes(without, graph), seed=0)
     errors = {
         split: _error(member, Examples(split.windows, origins))
-        for split, member in ((with_stops, ridge.finished), (without, other.finished))
+        for split, member in ((with_stops, ridge.finished), (without, other.run().member))
     }
     log.info("ridge while the plant runs: %.3f if it learns from the stops, %.3f if not", *errors.values())
     better = without if errors[with_stops] > HARM * errors[without] else with_stops

@@ -47,7 +47,7 @@ def test_the_processes_of_torchrun_take_their_steps_in_turn(recording, monkeypat
     assert on_two_cores(slow_fits(recording)) == [None, None]
 
 
-def test_the_three_steps_overlap_and_the_callback_stays_in_the_callers_thread(recording, monkeypatch):
+def test_the_three_steps_overlap_on_four_cores_and_the_callback_stays_in_the_callers_thread(recording, monkeypatch):
     all_three, callers = threading.Barrier(3, timeout=60), set()
 
     def meeting(call):
@@ -61,8 +61,22 @@ def test_the_three_steps_overlap_and_the_callback_stays_in_the_callers_thread(re
         return meet
 
     monkeypatch.setattr(LightGBM, "solve", meeting(LightGBM.solve))
-    on_two_cores(slow_fits(recording, meeting(lambda _: callers.add(threading.current_thread()))), meeting(list))
+    with limit_to(4):
+        fit_at_once(slow_fits(recording, meeting(lambda _: callers.add(threading.current_thread()))), meeting(list))
     assert callers == {threading.current_thread()}
+
+
+def test_the_trees_take_no_memory_until_a_core_is_free_for_them(recording, monkeypatch):
+    trees_began, gains_ended, solve, beside = threading.Event(), threading.Event(), LightGBM.solve, []
+
+    def identification():
+        beside.append(trees_began.wait(0.5))
+        gains_ended.set()
+
+    monkeypatch.setattr(LightGBM, "solve", lambda *given: trees_began.set() or solve(*given))
+    on_two_cores(slow_fits(recording, lambda _: gains_ended.wait(60) and None), identification)
+    assert beside == [False]
+    assert trees_began.is_set()
 
 
 def test_an_interrupt_abandons_the_work_in_the_background(recording):
