@@ -18,8 +18,14 @@ def declared_sign(graph: PlantGraph, control: str, target: str) -> int:
     """The sign of the edge between them, or else the one that every route has; 0 if there is none."""
     if sign := _edges(graph).get_edge_data(control, target, {}).get("sign"):
         return SIGNS[sign][0]
-    reached = nx.descendants(_signed(graph), (control, 1))
-    return sum(sign for sign in (1, -1) if (target, sign) in reached)
+    return sum(sign for sign in (1, -1) if (control, sign) in _raising(graph, target))
+
+
+@lru_cache(maxsize=1)
+def _raising(graph: PlantGraph, target: str) -> set[tuple[str, int]]:
+    """The sensors that may raise the target, each with the direction in which it has to move."""
+    edges = _signed(graph)
+    return nx.ancestors(edges, (target, 1)) if (target, 1) in edges else set()
 
 
 @lru_cache(maxsize=1)
@@ -36,7 +42,6 @@ def _edges(graph: PlantGraph) -> nx.DiGraph:
 def _signed(graph: PlantGraph) -> nx.DiGraph:
     """A node for each sensor and each direction in which it may move."""
     edges = nx.DiGraph()
-    edges.add_nodes_from((control, 1) for control in graph.plant.controls)
     for source, target, declared in _edges(graph).edges.data("sign"):
         edges.add_edges_from(((source, way), (target, way * sign)) for way in (1, -1) for sign in SIGNS[declared])
     return edges

@@ -53,7 +53,8 @@ class MatchedFilter:
         backwards = scipy.fft.irfft(self.spectra[sources] * spectrum, self.size)[:, self.lags - 1 :: -1].astype(float)
         position = np.tile(np.arange(self.lags), len(sources))
         matches = np.array([lag.lagged(backwards.ravel(), position).reshape(backwards.shape) for lag in self.bank])
-        matches = matches[..., ::-1][..., : self.dead_times]
+        delays = np.arange(int(min(self.dead_times - 1, longest)) + 1)
+        matches = matches[..., ::-1][..., : len(delays)]
         for place, source in enumerate(sources):
             matches[:, place, 0] *= source not in model.reactions
 
@@ -65,10 +66,8 @@ class MatchedFilter:
         weights = (self.gains * whitening * summing).astype(np.float32)
         energy = weights @ self.powers[sources].T * 2 / self.size * len(spans) / len(self.data)
         scores = matches**2 / (energy[..., None] * model.variance + 1e-30)
-        delays = np.arange(self.dead_times)
-        scores = np.where(delays > longest, -np.inf, scores - dead_time_penalty(delays))
-        scores = scores.swapaxes(0, 1).reshape(len(sources), -1)
-        lags, dead_times = np.divmod(scores.argmax(axis=1), self.dead_times)
+        scores = (scores - dead_time_penalty(delays)).swapaxes(0, 1).reshape(len(sources), -1)
+        lags, dead_times = np.divmod(scores.argmax(axis=1), len(delays))
         return [
             (score, Term(self.data, source, TransferFunction(1, float(dead_time), self.bank[lag].time_constant)))
             for score, source, lag, dead_time in zip(scores.max(axis=1), sources, lags, dead_times, strict=True)
