@@ -39,9 +39,9 @@ class SoftEstimates:
         forecast = forecasts.forecast.copy()
         scale = np.broadcast_to(forecasts.scale, forecast.shape).copy()
         shape = np.broadcast_to(forecasts.shape, (*forecasts.shape.shape[:-1], forecast.shape[-1])).copy()
+        shape[..., self.places] = quantile(KNOTS)[:, None, None, None]
         for place, estimator in zip(self.places, self.estimators, strict=True):
             forecast[:, 0, place], scale[:, 0, place] = estimator.on_to(recording, origins)
-            shape[..., place] = quantile(KNOTS)[:, None, None]
         return Distribution(within_valid(forecast, self.plant), scale, shape)
 
     def at(self, recording: Validated, row: int) -> dict[str, float]:

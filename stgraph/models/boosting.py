@@ -34,7 +34,6 @@ class BoostingLimits:
     most_origins: int = 10_000  # more would add time, since only `rows` pairs are drawn from them
     arrivals: int = 250_000_000  # a gigabyte; more targets than fit into it learn from fewer origins
     fewest_origins: int = 2000
-    validation: int = 4  # times fewer pairs tell when to stop
     patience: int = 30  # trees without a gain before boosting stops, and so the fewest in a final fit
 
 
@@ -182,19 +181,16 @@ class LightGBM(Model):
 
     def solve(self, training: Examples, validation: Examples | None) -> None:
         affordable = LIMITS.arrivals // (len(self.upstream.lags) * self.graph.horizon)
-        parts = [
-            examples.thinned(min(LIMITS.most_origins, max(LIMITS.fewest_origins, affordable // share)))
-            for examples, share in ((training, 1), (validation, LIMITS.validation))
-            if examples
-        ]
-        features = [Features(*examples.collect(self.features, self.lookback)) for examples in parts]
-        self.anchor.fit(features[0].medians, parts[0].changes, recency(features[0].medians))
-        self.change_size = parts[0].change_size.clamp(min=1e-6)
-        labelled = [
-            (each, ((examples.changes - self._start(each)) / self.change_size / each.level).cpu())
-            for each, examples in zip(features, parts, strict=True)
-        ]
+        most = min(LIMITS.most_origins, max(LIMITS.fewest_origins, affordable))
+        training = training.thinned(most)
+        features = self._features_of(training)
+        self.anchor.fit(features.medians, training.changes, recency(features.medians))
+        self.change_size = training.change_size.clamp(min=1e-6)
+        labelled = [self._labelled(features, training)]
         self._choose_sensors(*labelled[0])
+        if validation:  # only now, since choosing the sensors copies much of the features
+            validation = validation.thinned(most)
+            labelled.append(self._labelled(self._features_of(validation), validation))
         # One thread a target is faster than several on each, and the trees do not depend on the number of cores.
         boosters = []
         with progress("lightgbm", len(self.trees)) as update:
@@ -203,6 +199,12 @@ class LightGBM(Model):
                 update(len(boosters))
         self.keep(boosters)
 
+    def _features_of(self, examples: Examples) -> Features:
+        return Features(*examples.collect(self.features, self.lookback))
+
+    def _labelled(self, features: Features, examples: Examples) -> tuple[Features, Tensor]:
+        return features, ((examples.changes - self._start(features)) / self.change_size / features.level).cpu()
+
     def _choose_sensors(self, features: Features, changes: Float[Tensor, "origin horizon target"]) -> None:
         history, wanted = standardised(features.history[..., 1:]), self.control_nodes.cpu()[self.near]
         self.shown.copy_(correlated_sensors(history, changes.nan_to_num(), wanted, self.shown.shape[1]))
@@ -210,7 +212,7 @@ class LightGBM(Model):
     def _boost(self, parts: list[tuple[Features, Tensor]], target: int) -> "Booster":
         lightgbm = _lightgbm()
         settings, generator, sets = self.settings, torch.Generator().manual_seed(self.seed), []
-        for (features, changes), most in zip(parts, (settings.rows, settings.rows // LIMITS.validation), strict=False):
+        for (features, changes), most in zip(parts, (settings.rows, settings.rows // 4), strict=False):
             pairs = changes[..., target].isfinite().nonzero()
             origin, step = pairs[torch.randperm(len(pairs), generator=generator)[:most]].T
             table = self.table(features, target, origin, step)

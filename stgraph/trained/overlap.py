@@ -6,7 +6,7 @@ LightGBM fills those, since it works without the interpreter's lock.
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Future
 from contextvars import copy_context
 from dataclasses import replace
 from importlib import import_module
@@ -16,6 +16,7 @@ import torch
 
 from stgraph.allocator import release_memory, reusing_memory
 from stgraph.cores import core_pool, lending, limit_to
+from stgraph.forecasting.blending import is_large
 from stgraph.models.boosting import LightGBM
 from stgraph.models.lagnet import LagNet
 from stgraph.models.model import Model
@@ -41,27 +42,28 @@ def fit_at_once(fits: list[MemberFit], identification: Callable[[], object]) -> 
             with unseen(abandoned):
                 identified = cores.submit(copy_context().run, identification)
                 with lending(cores):
-                    boosted = aside.submit(copy_context().run, _boost, trees, trees.build(), cores, abandoned)
+                    boosted = aside.submit(copy_context().run, _boost, trees, trees.build(), identified)
             network.result()
             network_done.set()
             with progress("lightgbm and gains"):
                 boosted.result()
                 identified.result()
         finally:
-            network_done.set()
             abandoned.set()
+            network_done.set()
     _share_time([network, trees], time.perf_counter() - started)
 
 
-def _boost(trees: MemberFit, built: Model, cores: Executor, abandoned: Event) -> None:
-    """Once a core is free. Its features are large, and would only add to the other steps' memory until then."""
-    if not cores.submit(abandoned.is_set).result():
+def _boost(trees: MemberFit, built: Model, identified: Future) -> None:
+    """On a large plant it follows the identification, or its features would come on top of the others' peaks."""
+    if is_large(trees.split):
+        identified.result()
         release_memory()
-        trees.accept(trees.run(built))
+    trees.accept(trees.run(built))
 
 
 def _share_time(fits: list[MemberFit], passed: float) -> None:
-    """So that the members' times add up to that which has passed. A resumed fit has some from before."""
+    """So that the members' times add up to no more than has passed. A resumed fit has some from before."""
     seconds = [fit.result().member.seconds for fit in fits]
     share = min(1, max(passed, *seconds) / sum(seconds))
     for fit, own in zip(fits, seconds, strict=True):

@@ -10,6 +10,9 @@ import torch
 
 import stgraph
 from stgraph.evaluation import workers
+from stgraph.trained.fit import Workspace, member_fits
+from stgraph.training.recipe import recipes
+from tests.plants import tank, tank_history
 from tests.witness import ROOT, WITNESS, steps_taken, tank_files
 
 WORDS = ["trainer.max_steps=30", "trainer.validate_every=10", "trainer.final_share=0", "model.dropout=0.2"]
@@ -93,3 +96,13 @@ def test_a_ray_cluster_gives_the_same_results_and_outlives_a_killed_worker(tmp_p
     subprocess.run(driver, env=os.environ | quiet, check=True, timeout=600)
     assert_same_as_serial(tmp_path)
     assert steps_taken(tmp_path) == {0: 30, 1: 35, 2: 30}
+
+
+def test_a_fit_that_was_made_on_the_way_is_not_sent_to_a_worker(monkeypatch):
+    work, sent = Workspace(stgraph.read(tank(), tank_history(400))), []
+    made, new = (member_fits(work, name, recipes([name], {}))[0] for name in ("ridge", "last"))
+    member = made.finished  # as the test for harmful stops does
+    monkeypatch.setattr(workers, "map_unordered", lambda _, jobs, *__: sent.extend(jobs) or [])
+    workers.fit_on_workers([made, new], 2)
+    assert sent == [new]
+    assert made.result().member is member

@@ -47,7 +47,7 @@ def test_the_processes_of_torchrun_take_their_steps_in_turn(recording, monkeypat
     assert on_two_cores(slow_fits(recording)) == [None, None]
 
 
-def test_the_three_steps_overlap_on_four_cores_and_the_callback_stays_in_the_callers_thread(recording, monkeypatch):
+def test_the_three_steps_overlap_and_the_callback_stays_in_the_callers_thread(recording, monkeypatch):
     all_three, callers = threading.Barrier(3, timeout=60), set()
 
     def meeting(call):
@@ -61,26 +61,24 @@ def test_the_three_steps_overlap_on_four_cores_and_the_callback_stays_in_the_cal
         return meet
 
     monkeypatch.setattr(LightGBM, "solve", meeting(LightGBM.solve))
-    with limit_to(4):
-        fit_at_once(slow_fits(recording, meeting(lambda _: callers.add(threading.current_thread()))), meeting(list))
+    on_two_cores(slow_fits(recording, meeting(lambda _: callers.add(threading.current_thread()))), meeting(list))
     assert callers == {threading.current_thread()}
 
 
-def test_the_trees_take_no_memory_until_a_core_is_free_for_them(recording, monkeypatch):
-    trees_began, gains_ended, solve, beside = threading.Event(), threading.Event(), LightGBM.solve, []
-
-    def identification():
-        beside.append(trees_began.wait(0.5))
-        gains_ended.set()
-
+def test_on_a_large_plant_the_trees_follow_the_gains(recording, monkeypatch):
+    trees_began, solve, beside = threading.Event(), LightGBM.solve, []
+    monkeypatch.setattr("stgraph.trained.overlap.is_large", lambda _: True)
     monkeypatch.setattr(LightGBM, "solve", lambda *given: trees_began.set() or solve(*given))
-    on_two_cores(slow_fits(recording, lambda _: gains_ended.wait(60) and None), identification)
+    on_two_cores(slow_fits(recording), lambda: beside.append(trees_began.wait(1)))
     assert beside == [False]
     assert trees_began.is_set()
 
 
-def test_an_interrupt_abandons_the_work_in_the_background(recording):
-    steps, before = [], threading.active_count()
+@pytest.mark.parametrize("large", [False, True])
+def test_an_interrupt_abandons_the_work_in_the_background(recording, monkeypatch, large):
+    steps, before, solved, solve = [], threading.active_count(), [], LightGBM.solve
+    monkeypatch.setattr("stgraph.trained.overlap.is_large", lambda _: large)
+    monkeypatch.setattr(LightGBM, "solve", lambda *given: solved.append(True) or solve(*given))
 
     def half_a_minute():
         with progress("gains") as update:
@@ -94,6 +92,7 @@ def test_an_interrupt_abandons_the_work_in_the_background(recording):
     with pytest.raises(KeyboardInterrupt):
         on_two_cores(slow_fits(recording, interrupt), half_a_minute)
     assert len(steps) < 3000
+    assert bool(solved) != large
     assert threading.active_count() == before
 
 
