@@ -7,6 +7,7 @@ DATA holds faults/tep, exports/furnace-database.csv and cases/furnace. docs/vali
 
 import argparse
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,8 @@ def furnace(options):
     old, new = (stgraph.train(plant, history[: history.row_at(end)], options.model) for end in ("2021-10-01", cut))
     december = history[history.row_at("2021-12-01") :].to_frame()
     print(stgraph.check(data=december, against=old).compared)
+    if options.no_online:
+        old, new = (stgraph.TrainedModel(replace(each.forecaster, online=None)) for each in (old, new))
     skill = old.monitor(history, "2021-10-01").skill
     print("First calls:", skill[skill["retrain"] == 1].groupby("sensor")["end"].first().to_dict())
     last = history.to_frame().set_index("time")[history.plant.targets].ffill().stack()
@@ -103,6 +106,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", default=",".join(PARTS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--model", default="ridge")
+    parser.add_argument("--no-online", action="store_true", help="on the furnace")
     arguments = parser.parse_args()
     logging.getLogger("stgraph").setLevel("ERROR")
     for part in arguments.only.split(","):
