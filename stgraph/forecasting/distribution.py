@@ -15,7 +15,7 @@ from stgraph.plant.plant import Plant
 LEVEL = 0.9
 TAIL = np.array([1e-6, 1e-5, 1e-4, 0.001, 0.003, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4])
 KNOTS = np.concatenate([TAIL, [0.5], 1 - TAIL[::-1]])  # the levels at which a distribution's quantiles are kept
-normal_scores = np.vectorize(NormalDist().inv_cdf)
+normal_scores = np.vectorize(NormalDist().inv_cdf)  # `scipy.special` is slow to import
 # Between the knots it is linear in the normal score, so a normal distribution is kept exactly.
 SCORES = normal_scores(KNOTS)
 

@@ -9,6 +9,7 @@ from stgraph.forecasting.distribution import KNOTS
 CORE, WIDTH, BINS = 0.2, 0.125, 129
 EDGES = (np.arange(BINS + 1) - BINS / 2) * WIDTH
 # What is assumed until errors say otherwise: Student's t with 3 degrees of freedom, whose tails fall as a power.
+# In closed form, since `scipy.special` would add a tenth of a second to a forecast.
 _ANGLES = 2 * np.arctan(0.866 * CORE * np.sinh(EDGES) / 3**0.5)  # at this scale its `typical` error is 1
 HEAVY_TAILED = np.diff(_ANGLES + np.sin(_ANGLES))[:, None] / (2 * np.pi)
 LEAST_SHARE = 0.1  # of that one's quantiles, so that a biased forecast keeps an interval on both sides

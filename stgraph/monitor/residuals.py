@@ -59,6 +59,7 @@ class Residuals:
         self.weights, self.squares = matrix(weights[used]), matrix(weights[used] ** 2)
         self.others = matrix(weights[used] * (sources[used] != outputs % count))
         self.constant = np.array([each.constant for each in models], np.float32)
+        # As (input, sensor), since a maximum down the rows is the quicker one.
         self.inputs = np.where(cross_sensor.weights != 0, cross_sensor.sources, np.arange(count)[:, None]).T.copy()
         self.estimated = cross_sensor.weights.any(axis=1)
         steps = 3 * usual_step[:, None] * np.arange(self.depth - 1, 0, -1)

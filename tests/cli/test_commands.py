@@ -148,8 +148,8 @@ def test_a_forecast_imports_nothing_heavy_that_it_does_not_use():
     imported = {line.split()[-1] for line in imports}
     assert "stgraph.forecasting.forecaster" in imported
     libraries = "chardet hydra jinja2 lightgbm matplotlib onnx plotly sklearn torch_geometric torch._dynamo sympy"
-    parts = "natsort stgraph.control.adviser stgraph.interpret stgraph.monitor.monitor"
-    assert not imported & {*libraries.split(), *parts.split()}
+    parts = "scipy.optimize scipy.signal scipy.stats stgraph.control.adviser stgraph.interpret stgraph.monitor.monitor"
+    assert not imported & {"natsort", *libraries.split(), *parts.split()}
     assert not [name for name in imported if name.startswith(("scipy.special", "scipy.sparse", "scipy.linalg"))]
 
 
