@@ -37,9 +37,15 @@ def line(page, chart, name):
     return pd.DataFrame(page.wait_for_function(find, arg=[chart, name]).json_value())
 
 
+def advance(page, live, rows=1):
+    """Until the page has the last of them. It is a poll behind the service, and earlier rows may read the same."""
+    live.advance(rows)
+    expect(page.locator("#time")).to_contain_text(f"{live.service.latest.time:%Y-%m-%d %H:%M}")
+
+
 def new_advice(page, live):
     live.clock += 61
-    live.advance()
+    advance(page, live)
     expect(page.locator("#advice-state")).to_have_text("Waiting for you")
     expect(page.locator("#validity")).to_contain_text(f"{live.service.latest.time}")
     return page.locator("#confirm")
@@ -59,7 +65,7 @@ def test_advice_stays_current_and_goes_with_its_grounds(page, tmp_path):
         assert page.evaluate(months, parse_duration("3mo").total_seconds()) == "3 mo"
         first = live.api.state()["advice"]
 
-        live.advance(5)
+        advance(page, live, 5)
         advice = live.api.state()["advice"]
         assert (advice["id"], advice["moves"]) == (first["id"], first["moves"])
         assert advice["reason"] == live.service.latest.advice.reason != first["reason"]
@@ -67,13 +73,13 @@ def test_advice_stays_current_and_goes_with_its_grounds(page, tmp_path):
         plan = line(page, "#outcomes .compact", "with the plan")
         assert (plan.x[0], list(plan.y)) == ("2024-04-01T00:35:00.000", advice["outcomes"][0]["expected"])
 
-        live.advance(11)
+        advance(page, live, 11)
         expect(page.locator("#concerns li").first).to_contain_text("level has had no new reading for 10 min")
         expect(page.locator(".chip[data-sensor=level]")).to_have_attribute("data-status", "old")
         expect(page.locator(".target").first).to_contain_text("10 min old, overdue")
         expect(page.locator("#advice-state")).to_have_text("No advice")
 
-        live.advance(2)
+        advance(page, live, 2)
         expect(page.locator("#confirm")).to_be_visible()
         live.source.problem = "the link is down"
         expect(page.locator("#banner")).to_contain_text("the link is down")
@@ -97,7 +103,7 @@ def test_every_answer_has_an_outcome_whatever_is_lost(page, tmp_path, monkeypatc
     answer, latest, held = page.locator("#answer"), page.locator("#decisions li").first, []
     with scripted(tmp_path) as live:
         page.goto(live.api.url)
-        live.advance(2)
+        advance(page, live, 2)
         page.click("#cancel")
         expect(latest).to_contain_text(re.compile(r"Cancelled 2024-04-01 00:31:00.*valve: 50 → 52 %.*from 127"))
 
@@ -202,7 +208,7 @@ def test_on_a_small_screen_by_keyboard_with_awkward_names_a_break_and_a_fault(pa
             if page.locator(".chip:focus").count():
                 break
         page.keyboard.press("ArrowRight")
-        live.advance(20)
+        advance(page, live, 20)
         expect(page.locator("#time")).to_contain_text("2024-04-02 06:49")
         expect(page.locator(".chip[data-sensor=inlet_temp]")).to_be_focused()
         expect(page.locator(":focus")).to_have_css("outline-style", "solid")
@@ -227,7 +233,7 @@ def test_on_a_small_screen_by_keyboard_with_awkward_names_a_break_and_a_fault(pa
         change = live.api.state()["forecasts"][name]["forecast"][why["step"] - 1] - rows[name][49]
         assert sum(part["amount"] for part in why["contributions"]) == pytest.approx(change) == why["change"]
 
-        live.advance(22)
+        advance(page, live, 22)
         event = page.locator("#alarms button", has_text=name).first
         expect(event).to_contain_text(re.compile("high by.*still standing"))
         expect(page.locator("#concerns")).to_contain_text(name)
