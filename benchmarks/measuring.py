@@ -10,6 +10,8 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from stgraph.nn.kernels.product import PREFER_ONEDNN, product
+
 Call = Callable[[], object]
 
 
@@ -54,7 +56,12 @@ def operations(call: Call) -> int:
     def in_place(_: torch.Size, left: torch.Size, right: torch.Size, **__: object) -> int:
         return 2 * math.prod(left) * right[-1]
 
+    def linear(left: torch.Size, weight: torch.Size, *_: object, **__: object) -> int:
+        return 2 * math.prod(left) * weight[0]
+
     counted = dict.fromkeys((torch.ops.aten.addmm_, torch.ops.aten.baddbmm_), in_place)
+    if PREFER_ONEDNN:
+        counted[torch.ops.mkldnn._linear_pointwise] = linear
     with FlopCounterMode(display=False, custom_mapping=counted) as counter:
         call()
     return counter.get_total_flops()
@@ -63,4 +70,4 @@ def operations(call: Call) -> int:
 def product_rate(device: torch.device, size: int = 2048) -> float:
     """Operations a second on one large matrix product."""
     square = torch.randn(size, size, device=device)
-    return 2 * size**3 / median_seconds([lambda: square @ square], 1, warm_up=1, rounds=3)[0]
+    return 2 * size**3 / median_seconds([lambda: product(square, square)], 1, warm_up=1, rounds=3)[0]

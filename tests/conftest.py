@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from stgraph.evaluation.local_workers import THREAD_LIMITS
+from stgraph.nn.kernels import product
 from tests.browser import browser, page  # noqa: F401
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -25,3 +27,14 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the real plant data is not beside the checkout")
     return SHARED
+
+
+@pytest.fixture
+def onednn(monkeypatch):
+    """Sends it products of any size, on any processor, and counts them."""
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("this build of torch has no oneDNN")
+    for name, value in {"PREFER_ONEDNN": True, "FEWEST": 1, "NARROWEST": 1}.items():
+        monkeypatch.setattr(product, name, value)
+    monkeypatch.setattr(product, "_by_onednn", calls := Mock(wraps=product._by_onednn))
+    return calls

@@ -4,6 +4,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from stgraph.nn.kernels.product import product
 from stgraph.nn.pointwise import Pointwise
 
 Shorter = Float[Tensor, "channel shorter batch node"]
@@ -30,7 +31,7 @@ class GatedConvolution(nn.Module):
             weight, bias = (by_tap @ embed.weight).flatten(1), bias + by_tap.sum(dim=1) @ embed.bias
         earlier, later = signal[:, : -self.dilation], signal[:, self.dilation :]
         # tanh(a) is 2·sigmoid(2a) - 1, so one pass serves both halves.
-        both = torch.addmm(self.slope * bias[:, None], self.slope * weight, torch.cat([earlier, later]).flatten(1))
-        value, gate = both.sigmoid_().chunk(2)
+        both = product(self.slope * weight, torch.cat([earlier, later]).flatten(1))
+        value, gate = both.add_(self.slope * bias[:, None]).sigmoid_().chunk(2)
         gated = ((2 * value).sub_(1) * gate).unflatten(1, later.shape[1:])
         return gated, embed(later) if embed else later

@@ -7,6 +7,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from stgraph.nn.kernels.product import product
+
 
 class StepMap(NamedTuple):
     """Each step's `drive + weights @ spread(state)`. The drive is what the input adds, made for all steps at once."""
@@ -19,7 +21,7 @@ def spread(
     signal: Float[Tensor, "node channel column"], supports: Sequence[Float[Tensor, "node node"]]
 ) -> Float[Tensor, "node term column"]:
     """The signal, then its product with each support. Columns act on rows."""
-    return torch.cat([signal, *((each @ signal.flatten(1)).view_as(signal) for each in supports)], dim=1)
+    return torch.cat([signal, *(product(each, signal.flatten(1)).view_as(signal) for each in supports)], dim=1)
 
 
 class GRUStep(NamedTuple):

@@ -5,6 +5,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from stgraph.nn.kernels import eager_cpu
+from stgraph.nn.kernels.product import product
 from stgraph.nn.pointwise import Pointwise
 
 
@@ -35,7 +36,8 @@ class NodeMLP(nn.Module):
 
     def forward(self, signal: Float[Tensor, "*lead kind"]) -> Float[Tensor, "*lead output"]:
         gather = self.gather.weight if self.members is None else self.gather.weight @ self.members.T
-        return self.spread(nn.functional.gelu(nn.functional.linear(signal, gather, self.gather.bias)))
+        hidden = nn.functional.gelu(product(signal.flatten(0, -2), gather.T).add_(self.gather.bias))
+        return product(hidden, self.spread.weight.T).add_(self.spread.bias).unflatten(0, signal.shape[:-1])
 
 
 class ChannelMLP(nn.Sequential):
@@ -74,6 +76,6 @@ class Mixer(nn.Module):
         """Where the mixing gives other nodes than it takes, `own` is the signal that they all have."""
         own, mixed = signal if own is None else own, self.mix(self.norm(signal))
         on_own, on_mixed = self.gate.weight.chunk(2, dim=1)
-        from_own = (on_own @ own.flatten(1)).add_(self.gate.bias[:, None]).view_as(own)
-        gate = ((on_mixed @ mixed.flatten(1)).view_as(mixed) + from_own).sigmoid_()
+        from_own = product(on_own, own.flatten(1)).add_(self.gate.bias[:, None]).view_as(own)
+        gate = (product(on_mixed, mixed.flatten(1)).view_as(mixed) + from_own).sigmoid_()
         return ((mixed - own) * gate).add_(own)

@@ -1,8 +1,9 @@
 """The 1×1 convolution, as one matrix product."""
 
-import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+
+from stgraph.nn.kernels.product import product
 
 
 class Pointwise(nn.Linear):
@@ -11,4 +12,4 @@ class Pointwise(nn.Linear):
     def forward(self, signal: Float[Tensor, "channel *place"]) -> Float[Tensor, "output *place"]:
         if signal.ndim > 2:
             return self.forward(signal.flatten(1)).unflatten(1, signal.shape[1:])
-        return torch.addmm(self.bias[:, None], self.weight, signal)
+        return product(self.weight, signal).add_(self.bias[:, None])

@@ -5,7 +5,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from stgraph.nn.kernels import multiply
+from stgraph.nn.kernels.product import multiply
 
 BAND = 32  # nodes
 

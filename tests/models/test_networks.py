@@ -79,6 +79,13 @@ def test_the_paths_for_large_plants_agree_too(name, monkeypatch):
     assert_agrees_with_plain_form(name, chain_graph(30, 6), torch.float32, 1e-3)
 
 
+@pytest.mark.parametrize("name", PLAIN)
+def test_products_by_onednn_agree_too(name, monkeypatch, onednn):
+    monkeypatch.setattr(transitions, "BAND", 2)
+    assert_agrees_with_plain_form(name, chain_graph(30, 6), torch.float32, 1e-3)
+    assert onednn.called
+
+
 @pytest.mark.parametrize("variant", PROMIX_VARIANTS, ids=str)
 def test_no_promix_variant_has_an_idle_parameter(variant):
     graph = chain_graph(14, 3)
@@ -101,7 +108,7 @@ def test_any_plant_trains_and_the_oldest_row_reaches_the_forecast(name, nodes, c
 
 
 @pytest.mark.parametrize("name", PLAIN)
-def test_exports_with_standard_operators(name, monkeypatch):
+def test_exports_with_standard_operators(name, onednn):
     graph = chain_graph(12, 2, window=2, horizon=2)
     model, batch = small(name, graph, **{"dilations": [1, 2]} if name == "gwnet" else {}).eval(), random_batch(graph, 2)
 

@@ -11,16 +11,3 @@ def eager() -> bool:
 def eager_cpu(tensor: Tensor) -> bool:
     """Whether the kernels apply. A GPU, and exported and compiled graphs, get the standard operators."""
     return tensor.is_cpu and eager() and not torch.is_autocast_enabled("cpu")
-
-
-def multiply(left: Tensor, right: Tensor, into: Tensor, add: bool = False) -> Tensor:
-    """`left @ right`, written over `into` or added to it."""
-    if into.ndim == 2:
-        return into.addmm_(left, right, beta=add)
-    if into.is_contiguous():
-        return into.baddbmm_(left, right, beta=add)
-    result = left @ right  # a batched product cannot write with gaps
-    if add:
-        return into.add_(result)
-    into.copy_(result)
-    return result

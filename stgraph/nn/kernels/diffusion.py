@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from stgraph.nn.kernels import multiply
+from stgraph.nn.kernels.product import multiply, product
 from stgraph.nn.transitions import Transitions
 
 MAX_STACKED = 8_000_000  # values; the allocator would fetch a larger stack from the system each time
@@ -41,7 +41,7 @@ class _Horner(torch.autograd.Function):
     ) -> Tensor:
         ctx.hops, ctx.prior = list(walks(prior.steps.unbind(), hops)), prior
         weights = weight.split((1 + 2 * hops) * len(signal))
-        fixed, kept = ((part @ signal.flatten(1)).view(-1, *signal.shape) for part in weights)
+        fixed, kept = (product(part, signal.flatten(1)).view(-1, *signal.shape) for part in weights)
         terms, kept = fixed.flatten(1, 3).unbind(), as_rows(kept, learned).contiguous()
         for term, source, graph in reversed(ctx.hops):
             prior.walk(terms[term], graph, terms[source], add=True)
@@ -65,5 +65,5 @@ class _Horner(torch.autograd.Function):
             multiply(spread.mT, source_term, grad_learned, add=True)
             spread = multiply(spread, learned.mT, term)
         stack = stack.view(len(weight), -1)
-        grad_signal, grad_weight = (weight.T @ stack).view(signal.shape), stack @ signal.flatten(1).T
+        grad_signal, grad_weight = product(weight.T, stack).view(signal.shape), product(stack, signal.flatten(1).T)
         return grad_signal, grad_weight, gradient.sum(dim=(1, 2, 3), keepdim=True), grad_learned.mT, None, None

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from stgraph.nn.graph_recurrence import GRUStep, unroll
-from stgraph.nn.kernels import multiply
+from stgraph.nn.kernels.product import multiply
 
 
 class ThroughTime(torch.autograd.Function):
