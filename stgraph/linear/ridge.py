@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float
@@ -27,7 +28,7 @@ class LeastSquares:
         self.centre = features.mean(dim=0)
         self.centred = centred = features - self.centre
         tall = len(centred) >= centred.shape[1]
-        energy, vectors = torch.linalg.eigh(_gram(centred if tall else centred.T))
+        energy, vectors = _gram_eigh(centred if tall else centred.T)
         kept = energy > 1e-7 * energy[-1].clamp(min=1e-6)
         energy, vectors = energy[kept], vectors[:, kept]
         self.axes = (vectors if tall else centred.T.double() @ (vectors / energy.sqrt())).to(centred)
@@ -122,10 +123,14 @@ class LeastSquares:
         return solution
 
 
-def _gram(table: Tensor) -> Tensor:
-    """In double precision, since rows are taken out of it again. NumPy works out only one half."""
-    blocks = (block.cpu().double().numpy() for block in table.split(BLOCK))
-    return torch.as_tensor(sum(block.T @ block for block in blocks), device=table.device)
+def _gram_eigh(table: Tensor) -> list[Tensor]:
+    """The eigenvalues and eigenvectors of its Gram matrix, in double precision, since rows are taken out of it again.
+
+    NumPy works out only half of the matrix. It does the rest too, or its threads and torch's would spin in turn.
+    """
+    blocks = (block.cpu().numpy().astype(float) for block in table.split(BLOCK))
+    found = np.linalg.eigh(sum(block.T @ block for block in blocks))
+    return [torch.as_tensor(each, device=table.device) for each in found]
 
 
 def without_few_gaps(changes: Labels) -> Labels:
