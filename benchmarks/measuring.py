@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from stgraph.nn.kernels.product import PREFER_ONEDNN, product
+from stgraph.nn.kernels.product import PREFER_ONEDNN, product, repeating_shapes
 
 Call = Callable[[], object]
 
@@ -67,6 +67,7 @@ def operations(call: Call) -> int:
     return counter.get_total_flops()
 
 
+@repeating_shapes()
 def product_rate(device: torch.device, size: int = 2048) -> float:
     """Operations a second on one large matrix product."""
     square = torch.randn(size, size, device=device)

@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a 
 from benchmarks.cases import CASES, Case, Side
 from benchmarks.epoch import epochs
 from benchmarks.measuring import Call, median_seconds, operations, peak_megabytes, product_rate
+from stgraph.nn.kernels.product import repeating_shapes
 from stgraph.progress import console
 from stgraph.training.cuda_graph import CudaGraph, capturable
 
@@ -25,6 +26,7 @@ def training_step(side: Side, inputs: object, replayed: bool = False) -> Call:
     optimiser = torch.optim.AdamW(side.module.parameters(), lr=1e-4, fused=True)
     unused = next(side.module.parameters()).new_zeros(1)
 
+    @repeating_shapes()  # as the trainer does it
     def differentiate(_: torch.Tensor) -> None:
         optimiser.zero_grad()
         side.forecast(inputs).abs().mean().backward()

@@ -31,7 +31,7 @@ def shared():
 
 @pytest.fixture
 def onednn(monkeypatch):
-    """Sends it products of any size, on any processor, and counts them."""
+    """Prefers oneDNN for products of any size, on any processor, and counts its calls."""
     if not torch.backends.mkldnn.is_available():
         pytest.skip("this build of torch has no oneDNN")
     for name, value in {"PREFER_ONEDNN": True, "FEWEST": 1, "NARROWEST": 1}.items():

@@ -124,13 +124,12 @@ class LeastSquares:
 
 
 def _gram_eigh(table: Tensor) -> list[Tensor]:
-    """The eigenvalues and eigenvectors of its Gram matrix, in double precision, since rows are taken out of it again.
-
-    NumPy works out only half of the matrix. It does the rest too, or its threads and torch's would spin in turn.
-    """
+    """The eigenvalues and eigenvectors of `table.T @ table`, in double precision, since rows are taken out again."""
     blocks = (block.cpu().numpy().astype(float) for block in table.split(BLOCK))
-    found = np.linalg.eigh(sum(block.T @ block for block in blocks))
-    return [torch.as_tensor(each, device=table.device) for each in found]
+    gram = sum(block.T @ block for block in blocks)  # NumPy works out only one half
+    if table.is_cpu:  # its threads still spin, and would slow torch's down
+        return list(map(torch.from_numpy, np.linalg.eigh(gram)))
+    return list(torch.linalg.eigh(torch.as_tensor(gram, device=table.device)))
 
 
 def without_few_gaps(changes: Labels) -> Labels:

@@ -34,7 +34,7 @@ class NodeMLP(nn.Module):
         self.gather, self.spread = nn.Linear(nodes, hidden), nn.Linear(hidden, outputs)
         self.members = None if members is None else nn.Buffer(members, persistent=False)
 
-    def forward(self, signal: Float[Tensor, "*lead kind"]) -> Float[Tensor, "*lead output"]:
+    def forward(self, signal: Float[Tensor, "*lead batch kind"]) -> Float[Tensor, "*lead batch output"]:
         gather = self.gather.weight if self.members is None else self.gather.weight @ self.members.T
         hidden = nn.functional.gelu(product(signal.flatten(0, -2), gather.T).add_(self.gather.bias))
         return product(hidden, self.spread.weight.T).add_(self.spread.bias).unflatten(0, signal.shape[:-1])

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from stgraph.allocator import reusing_memory
 from stgraph.errors import StgraphError
 from stgraph.models.model import Model
+from stgraph.nn.kernels.product import repeating_shapes
 from stgraph.progress import progress
 from stgraph.training.adamw import AdamW
 from stgraph.training.checkpoint import Checkpoint, Tensors
@@ -117,6 +118,7 @@ class Trainer:
                 shuffled, order = epoch, torch.from_numpy(permutation).to(self.device)
             yield order[place * size + rank : (place + 1) * size : processes]
 
+    @repeating_shapes()
     def _differentiate(self, objective: nn.Module, chosen: Tensor) -> None:
         self.model.zero_grad()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision):

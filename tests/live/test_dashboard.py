@@ -38,7 +38,7 @@ def line(page, chart, name):
 
 
 def advance(page, live, rows=1):
-    """Until the page has the last of them. It is a poll behind the service, and earlier rows may read the same."""
+    """Also waits until the page shows the last row: it is a poll behind, and earlier rows may read the same."""
     live.advance(rows)
     expect(page.locator("#time")).to_contain_text(f"{live.service.latest.time:%Y-%m-%d %H:%M}")
 

@@ -9,6 +9,7 @@ import torch
 import stgraph
 from stgraph.nn import kernels, transitions
 from stgraph.nn.kernels import diffusion
+from stgraph.nn.kernels.product import repeating_shapes
 from stgraph.plant.plant import Link
 from tests.chains import chain_graph, network, random_batch
 from tests.models.plain_networks import plain_agcrn, plain_gwnet, plain_promix
@@ -82,8 +83,17 @@ def test_the_paths_for_large_plants_agree_too(name, monkeypatch):
 @pytest.mark.parametrize("name", PLAIN)
 def test_products_by_onednn_agree_too(name, monkeypatch, onednn):
     monkeypatch.setattr(transitions, "BAND", 2)
-    assert_agrees_with_plain_form(name, chain_graph(30, 6), torch.float32, 1e-3)
+    with repeating_shapes():
+        assert_agrees_with_plain_form(name, chain_graph(30, 6), torch.float32, 1e-3)
     assert onednn.called
+
+
+def test_training_uses_onednn_and_forecasts_do_not(onednn):
+    model = stgraph.train(tank(), history := tank_history(200), "gwnet", overrides={"trainer.max_steps": 2})
+    assert onednn.called
+    onednn.reset_mock()
+    model.backtest(history)
+    assert not onednn.called
 
 
 @pytest.mark.parametrize("variant", PROMIX_VARIANTS, ids=str)
@@ -108,7 +118,7 @@ def test_any_plant_trains_and_the_oldest_row_reaches_the_forecast(name, nodes, c
 
 
 @pytest.mark.parametrize("name", PLAIN)
-def test_exports_with_standard_operators(name, onednn):
+def test_exports_with_standard_operators(name):
     graph = chain_graph(12, 2, window=2, horizon=2)
     model, batch = small(name, graph, **{"dilations": [1, 2]} if name == "gwnet" else {}).eval(), random_batch(graph, 2)
 

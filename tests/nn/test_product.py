@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from stgraph.nn.kernels.product import multiply, product
+from stgraph.nn.kernels.product import multiply, product, repeating_shapes
+
+
+@pytest.fixture(autouse=True)
+def in_a_training_step():
+    with repeating_shapes():
+        yield
+
 
 LAYOUTS = {
     "by row": lambda rows, columns: torch.randn(rows, columns),

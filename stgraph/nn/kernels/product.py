@@ -3,6 +3,9 @@
 Torch calls MKL, which leaves the AVX-512 units of AMD processors idle. oneDNN uses them, and is about twice as fast.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -17,13 +20,25 @@ PREFER_ONEDNN = _AMD and _CPU.get("avx512_f", False) and torch.backends.mkldnn.i
 FEWEST = 2_000_000  # multiplications; with fewer, oneDNN's cost for each call outweighs its speed
 NARROWEST = 32  # it copies its operands, which a narrower result does not repay
 
+_repeating = ContextVar("repeating", default=False)
+
+
+@contextmanager
+def repeating_shapes() -> Iterator[None]:
+    """For a training step. oneDNN keeps code for each shape: gigabytes, over the many batch sizes of forecasts."""
+    token = _repeating.set(True)
+    try:
+        yield
+    finally:
+        _repeating.reset(token)
+
 
 def product(left: Float[Tensor, "row inner"], right: Float[Tensor, "inner column"]) -> Float[Tensor, "row column"]:
     return _Product.apply(left, right) if _suits_onednn(left, right) else left @ right
 
 
 def multiply(left: Tensor, right: Tensor, into: Tensor, add: bool = False) -> Tensor:
-    """`left @ right`, written over `into` or added to it. It has no gradient."""
+    """`left @ right`, written over `into` or added to it. Not for use under autograd."""
     if _suits_onednn(left, right):
         result = _by_onednn(left, right)
     elif into.ndim == 2:
@@ -41,8 +56,9 @@ def multiply(left: Tensor, right: Tensor, into: Tensor, add: bool = False) -> Te
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     return bool(
         PREFER_ONEDNN
-        and torch.backends.mkldnn.enabled
         and eager_cpu(left)
+        and _repeating.get()
+        and torch.backends.mkldnn.enabled
         and left.ndim == right.ndim == 2
         and left.dtype == right.dtype == torch.float32
         and left.numel() * right.shape[1] >= FEWEST
