@@ -16,7 +16,7 @@ from stgraph.nn.kernels import eager_cpu
 
 _CPU = torch.cpu.get_capabilities()
 _AMD = _CPU.get("sse4a", False)  # no other maker has it
-PREFER_ONEDNN = _AMD and _CPU.get("avx512_f", False) and torch.backends.mkldnn.is_available()
+PREFER_ONEDNN = _AMD and _CPU.get("avx512_f", False) and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 FEWEST = 2_000_000  # multiplications; with fewer, oneDNN's cost for each call outweighs its speed
 NARROWEST = 32  # it copies its operands, which a narrower result does not repay
 
