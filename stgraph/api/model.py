@@ -40,8 +40,6 @@ from stgraph.trained import storage
 from stgraph.training.curves import loss_table
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     import networkx as nx
     from matplotlib.figure import Figure
 

@@ -56,7 +56,7 @@ def multiply(left: Tensor, right: Tensor, into: Tensor, add: bool = False) -> Te
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     return bool(
         PREFER_ONEDNN
-        and eager_cpu(left)
+        and eager_cpu(left)  # before the context variable, which torch.compile cannot read
         and _repeating.get()
         and torch.backends.mkldnn.enabled
         and left.ndim == right.ndim == 2
